@@ -1,0 +1,100 @@
+// AMD GPUs, through clang's builtins alone. platform.hpp describes each name.
+#pragma once
+
+#include <stdint.h>
+
+#define ROCSHMEM_DEVICE __attribute__((device, always_inline)) inline
+#define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
+#define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
+
+// clang 21 and later assume that an atomic never reaches remote or fine-grained memory.
+#if __has_cpp_attribute(clang::atomic)
+#define ROCSHMEM_ANY_MEMORY [[clang::atomic(remote_memory, fine_grained_memory)]]
+#else
+#define ROCSHMEM_ANY_MEMORY
+#endif
+
+namespace rocshmem::detail {
+
+ROCSHMEM_DEVICE uint32_t thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+ROCSHMEM_DEVICE uint32_t block_size() { return __builtin_amdgcn_workgroup_size_x(); }
+ROCSHMEM_DEVICE uint32_t block_index() { return __builtin_amdgcn_workgroup_id_x(); }
+ROCSHMEM_DEVICE uint32_t grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
+
+template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+template <typename T> ROCSHMEM_DEVICE void store_relaxed(T *address, T value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+// PCIe carries these three atomics only; the core builds the others from compare_exchange.
+template <typename T> ROCSHMEM_DEVICE T fetch_add(T *address, T value) {
+  ROCSHMEM_ANY_MEMORY {
+    return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  }
+}
+
+template <typename T> ROCSHMEM_DEVICE T exchange(T *address, T value) {
+  ROCSHMEM_ANY_MEMORY {
+    return __hip_atomic_exchange(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  }
+}
+
+template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected, T value) {
+  ROCSHMEM_ANY_MEMORY {
+    __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED,
+                                         __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  }
+  return expected;
+}
+
+ROCSHMEM_DEVICE void fence_release() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+#if defined(__GFX9__)
+  // LLVM drops the wait after buffer_wbl2 when it sees no pending access, and a flag could then
+  // overtake the write-back.
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#endif
+}
+
+ROCSHMEM_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
+
+ROCSHMEM_DEVICE void block_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// A work-group barrier does not wait for stores on gfx9, so every wave releases its own first.
+ROCSHMEM_DEVICE void block_release() {
+  fence_release();
+  block_barrier();
+}
+
+ROCSHMEM_DEVICE void block_acquire() {
+  block_barrier();
+  fence_acquire();
+}
+
+ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
+  fence_release();
+  const uint32_t before = fetch_add(counter, 1u);
+  fence_acquire();
+  return before;
+}
+
+// HIP may fence a launch boundary at agent scope only, which says nothing of a peer's memory.
+ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
+ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
+
+ROCSHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+
+ROCSHMEM_DEVICE float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
+
+ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
+  return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
+}
+
+} // namespace rocshmem::detail

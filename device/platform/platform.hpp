@@ -1,0 +1,26 @@
+// The seam between the device core and a GPU. Each platform header defines the same names:
+//
+//   ROCSHMEM_DEVICE                 qualifiers of an inlined device function
+//   ROCSHMEM_KERNEL(name, Args)     opens the definition of a kernel that takes `Args args`
+//   ROCSHMEM_BLOCK_SHARED           storage class of a variable that one block shares
+//
+//   thread_index, block_size, block_index, grid_size     positions in a one-dimensional launch
+//   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
+//   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
+//   fence_release, fence_acquire                         one thread, at system scope
+//   block_barrier     orders a block's shared variables
+//   block_release     a barrier after which one thread's fence_release covers the block's writes
+//   block_acquire     a barrier that extends one thread's fence_acquire to the block
+//   count_arrival     adds one to a counter of this GPU, acquiring and releasing within the GPU
+//   kernel_acquire, kernel_release     whatever a launch boundary lacks of system scope
+//   pause             one step of a spin
+//   half_to_float, float_to_half
+#pragma once
+
+#if defined(ROCSHMEM_DEVICE_ON_CPU)
+#include "cpu.hpp"
+#elif defined(__HIP__)
+#include "amdgpu.hpp"
+#else
+#include "nvptx.hpp"
+#endif

@@ -1,0 +1,101 @@
+// The CPU, for tests: the stand-in in tests/support/standin runs a block's threads as fibers of one
+// host thread. platform.hpp describes each name.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ROCSHMEM_DEVICE inline
+#define ROCSHMEM_BLOCK_SHARED thread_local
+#define ROCSHMEM_KERNEL(name, Args)                                                                \
+  static void name##_on_cpu(const Args args);                                                      \
+  [[maybe_unused]] static const bool name##_enrolled = ::rocshmem::cpu::enrol(                     \
+      #name,                                                                                       \
+      {sizeof(Args), [](const void *raw) { name##_on_cpu(*static_cast<const Args *>(raw)); }});    \
+  static void name##_on_cpu([[maybe_unused]] const Args args)
+
+// What the stand-in provides.
+#pragma GCC visibility push(hidden)
+namespace rocshmem::cpu {
+
+struct Kernel {
+  size_t args_size;
+  void (*entry)(const void *args);
+};
+
+struct Fiber {
+  uint32_t thread_index, block_size, block_index, grid_size;
+  bool wrote; // tells the scheduler that a spinning kernel is getting somewhere
+};
+
+extern __thread Fiber running;
+
+bool enrol(const char *name, Kernel kernel);
+void yield();
+void barrier();
+
+} // namespace rocshmem::cpu
+#pragma GCC visibility pop
+
+namespace rocshmem::detail {
+
+ROCSHMEM_DEVICE uint32_t thread_index() { return cpu::running.thread_index; }
+ROCSHMEM_DEVICE uint32_t block_size() { return cpu::running.block_size; }
+ROCSHMEM_DEVICE uint32_t block_index() { return cpu::running.block_index; }
+ROCSHMEM_DEVICE uint32_t grid_size() { return cpu::running.grid_size; }
+
+// x86 would forgive a misaligned atomic, and a GPU does not.
+template <typename T> ROCSHMEM_DEVICE T *checked_alignment(T *address) {
+  if (reinterpret_cast<uintptr_t>(address) % sizeof(T) != 0)
+    __builtin_trap();
+  return address;
+}
+
+template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
+  return __atomic_load_n(checked_alignment(address), __ATOMIC_RELAXED);
+}
+
+template <typename T> ROCSHMEM_DEVICE void store_relaxed(T *address, T value) {
+  cpu::running.wrote = true;
+  __atomic_store_n(checked_alignment(address), value, __ATOMIC_RELAXED);
+}
+
+template <typename T> ROCSHMEM_DEVICE T fetch_add(T *address, T value) {
+  cpu::running.wrote = true;
+  return __atomic_fetch_add(checked_alignment(address), value, __ATOMIC_RELAXED);
+}
+
+template <typename T> ROCSHMEM_DEVICE T exchange(T *address, T value) {
+  cpu::running.wrote = true;
+  return __atomic_exchange_n(checked_alignment(address), value, __ATOMIC_RELAXED);
+}
+
+template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected, T value) {
+  cpu::running.wrote |= __atomic_compare_exchange_n(checked_alignment(address), &expected, value,
+                                                    false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+
+ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); }
+ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+
+ROCSHMEM_DEVICE void block_barrier() { cpu::barrier(); }
+ROCSHMEM_DEVICE void block_release() { block_barrier(); }
+ROCSHMEM_DEVICE void block_acquire() { block_barrier(); }
+
+ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
+  return __atomic_fetch_add(counter, 1u, __ATOMIC_ACQ_REL);
+}
+
+ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
+ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
+
+ROCSHMEM_DEVICE void pause() { cpu::yield(); }
+
+ROCSHMEM_DEVICE float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
+
+ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
+  return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
+}
+
+} // namespace rocshmem::detail

@@ -1,0 +1,67 @@
+//! Finds the tools that building and testing need, and installs those that are missing.
+//!
+//! Each function says in one line what it uses or installs.
+
+mod apt;
+mod hip;
+mod llvm;
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use hip::hip_include;
+pub use llvm::{clang_format, gpu_compiler};
+
+/// Provides C and C++ compilers, pkg-config and binutils.
+pub fn c_tools() -> Result<()> {
+    provide(&[
+        ("cc", "gcc"),
+        ("c++", "g++"),
+        ("pkg-config", "pkg-config"),
+        ("nm", "binutils"),
+        ("readelf", "binutils"),
+    ])
+}
+
+/// Provides an MPI: the installed one, else Open MPI.
+pub fn mpi() -> Result<()> {
+    provide(&[("mpicc", "libopenmpi-dev"), ("mpirun", "openmpi-bin")])
+}
+
+/// Installs the package of each `(program, package)` whose program is not on `PATH`.
+fn provide(tools: &[(&str, &str)]) -> Result<()> {
+    let mut missing: Vec<&str> = tools
+        .iter()
+        .filter(|(program, _)| on_path(program).is_none())
+        .map(|&(_, package)| package)
+        .collect();
+    missing.dedup();
+    if !missing.is_empty() {
+        return apt::install(&missing);
+    }
+    let programs: Vec<&str> = tools.iter().map(|&(program, _)| program).collect();
+    eprintln!("using the installed {}", programs.join(", "));
+    Ok(())
+}
+
+fn path_dirs() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    path_dirs()
+        .into_iter()
+        .map(|dir| dir.join(program))
+        .find(|path| path.is_file())
+}
+
+/// Where ROCm may be installed, the user's choice first.
+fn rocm_roots() -> impl Iterator<Item = PathBuf> {
+    ["ROCM_PATH", "HIP_PATH"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
+        .chain([PathBuf::from("/opt/rocm")])
+}

@@ -1,0 +1,126 @@
+//! The environment variables. One table feeds parsing, the listings and the documentation.
+
+mod choice;
+mod log;
+mod parse;
+mod render;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use choice::{Backend, EnvListing, HeapKind, PlatformKind};
+pub use log::LogFilter;
+pub use render::markdown;
+use table::Variable;
+
+/// The settings that have an effect, as read from the environment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// Bytes of symmetric heap on each PE.
+    pub heap_size: usize,
+    /// `None` leaves the choice to the platform.
+    pub heap_kind: Option<HeapKind>,
+    /// `None` takes the first platform that has a device.
+    pub platform: Option<PlatformKind>,
+    /// `None` leaves the choice to the library.
+    pub backend: Option<Backend>,
+    /// Live teams on one PE, besides the predefined ones.
+    pub max_num_teams: usize,
+    /// Live host contexts on one PE, counting the default one.
+    pub max_num_host_contexts: usize,
+    /// Live symmetric registrations.
+    pub max_symm_regions: usize,
+    /// `None` waits for ever.
+    pub bootstrap_timeout: Option<Duration>,
+    /// Stands in for the machine's own identity.
+    pub host_id: Option<String>,
+    /// Whether calls are counted.
+    pub stats: bool,
+    /// Which messages are printed.
+    pub log: LogFilter,
+}
+
+impl Config {
+    /// Reads the process's environment. Each bad value gives one complaint, and its default.
+    pub fn from_env() -> (Config, Vec<String>) {
+        Config::read(&Environment(&process_variable))
+    }
+
+    fn read(env: &Environment) -> (Config, Vec<String>) {
+        let config = Config {
+            heap_size: env.value("ROCSHMEM_HEAP_SIZE", parse::bytes),
+            heap_kind: env.optional("ROCSHMEM_HEAP_ALLOCATOR_TYPE", HeapKind::parse),
+            platform: env.optional("ROCSHMEM_PLATFORM", PlatformKind::parse),
+            backend: env.optional("ROCSHMEM_BACKEND", Backend::find_in),
+            max_num_teams: env.value("ROCSHMEM_MAX_NUM_TEAMS", parse::count),
+            max_num_host_contexts: env.value("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", parse::count),
+            max_symm_regions: env.value("ROCSHMEM_MAX_SYMM_REGIONS", parse::count),
+            bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
+            host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", |text| Some(text.to_owned())),
+            stats: env.value("ROCSHMEM_STATS", parse::boolean),
+            log: LogFilter::read(env),
+        };
+        let complaints = table::variables().filter_map(|variable| env.complaint(variable));
+        (config, complaints.collect())
+    }
+}
+
+impl Default for Config {
+    /// The settings of an empty environment.
+    fn default() -> Config {
+        Config::read(&Environment(&|_| None)).0
+    }
+}
+
+/// The environment block of `rocshmem_info` and of `ROCSHMEM_DEBUG_LEVEL=env`, ending in a newline.
+pub fn listing(which: EnvListing) -> String {
+    render::listing(&Environment(&process_variable), which)
+}
+
+fn process_variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Where values come from. Tests supply their own, since they share the process's.
+struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Environment<'_> {
+    /// What the user wrote, valid or not. A blank value counts as unset.
+    fn given(&self, variable: &Variable) -> Option<String> {
+        let value = self.0(variable.name)?;
+        let text = value.lines().next()?.trim();
+        (!text.is_empty()).then(|| text.to_owned())
+    }
+
+    /// The text in force: the user's if it is valid, or else the default.
+    fn effective(&self, variable: &Variable) -> Option<String> {
+        self.given(variable)
+            .filter(|text| variable.kind.accepts(text))
+            .or_else(|| variable.default.map(str::to_owned))
+    }
+
+    fn complaint(&self, variable: &Variable) -> Option<String> {
+        let text = self.given(variable)?;
+        (!variable.kind.accepts(&text)).then(|| {
+            format!(
+                "{}={} is not {}; using the default ({})",
+                variable.name,
+                text.escape_debug(),
+                variable.kind.expected(),
+                variable.default_text(),
+            )
+        })
+    }
+
+    fn optional<T>(&self, name: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+        let variable = table::variables().find(|variable| variable.name == name);
+        parse(&self.effective(variable.expect("every setting has a row in the table"))?)
+    }
+
+    fn value<T>(&self, name: &str, parse: fn(&str) -> Option<T>) -> T {
+        self.optional(name, parse)
+            .expect("the table gives this setting a valid default")
+    }
+}

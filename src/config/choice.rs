@@ -1,0 +1,93 @@
+//! Settings that are one word out of a few.
+
+use std::fmt;
+
+/// Defines an enum together with its spellings, so that parsing and printing cannot disagree.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)+
+        }
+
+        impl $name {
+            pub(super) const WORDS: &[&str] = &[$($word),+];
+
+            pub(super) fn parse(text: &str) -> Option<Self> {
+                let index = Self::WORDS.iter().position(|word| word.eq_ignore_ascii_case(text))?;
+                Some([$(Self::$variant),+][index])
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $(Self::$variant => $word,)+
+                })
+            }
+        }
+    };
+}
+
+choice! {
+    /// The memory behind the symmetric heap.
+    HeapKind {
+        /// Device memory that bypasses the GPU's caches.
+        Uncached = "uncached",
+        /// Device memory that is coherent while kernels run.
+        Finegrained = "finegrained",
+        /// Device memory that is coherent between kernels.
+        Coarsegrained = "coarsegrained",
+        /// Virtual-memory allocations shared by file descriptor.
+        VmmPosix = "vmm_posix",
+        /// Virtual-memory allocations shared by fabric handle.
+        VmmFabric = "vmm_fabric",
+        /// Shared host memory, pinned and mapped for the GPU.
+        Host = "host",
+    }
+}
+
+choice! {
+    /// The runtime that owns the heap and runs stream calls.
+    PlatformKind {
+        /// AMD GPUs.
+        Hip = "hip",
+        /// NVIDIA GPUs.
+        Cuda = "cuda",
+        /// No GPU.
+        Host = "host",
+    }
+}
+
+choice! {
+    /// How PEs reach each other. Listed in the order that `find_in` tries them.
+    Backend {
+        /// The GPU drives the network card.
+        Gda = "gda",
+        /// A CPU thread drives the network for the GPU.
+        Ro = "ro",
+        /// Peers' heaps are mapped.
+        Ipc = "ipc",
+    }
+}
+
+choice! {
+    /// How much of the environment a listing shows.
+    EnvListing {
+        /// The variables that are set.
+        Modified = "modified",
+        /// Every variable.
+        All = "all",
+        /// Every variable, with its help and default.
+        Full = "full",
+    }
+}
+
+impl Backend {
+    /// Upstream takes any text that contains a backend's name, such as `ro_net` or `gda_mlx5`.
+    pub(super) fn find_in(text: &str) -> Option<Backend> {
+        let text = text.to_ascii_lowercase();
+        Backend::parse(Backend::WORDS.iter().find(|&word| text.contains(word))?)
+    }
+}

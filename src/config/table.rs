@@ -1,0 +1,172 @@
+//! Every variable, once.
+
+use super::parse::Kind::{self, Backend, Bool, Bytes, Count, Integer, LogLevel, Text, Word};
+use super::{HeapKind, PlatformKind};
+use Support::{Added, Applied, Ignored};
+
+/// What this library does with a variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Support {
+    /// Upstream's, with an effect here.
+    Applied,
+    /// Ours alone.
+    Added,
+    /// Upstream's; checked, but with no effect here.
+    Ignored,
+}
+
+pub(super) struct Variable {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Option<&'static str>,
+    pub support: Support,
+    pub help: &'static str,
+}
+
+impl Variable {
+    pub(super) fn default_text(&self) -> &'static str {
+        self.default.unwrap_or("unset")
+    }
+}
+
+pub(super) fn variables() -> impl Iterator<Item = &'static Variable> {
+    SECTIONS.iter().flat_map(|&(_, variables)| variables)
+}
+
+const fn row(
+    name: &'static str,
+    kind: Kind,
+    default: Option<&'static str>,
+    support: Support,
+    help: &'static str,
+) -> Variable {
+    Variable {
+        name,
+        kind,
+        default,
+        support,
+        help,
+    }
+}
+
+const SOCKET_FAMILIES: &[&str] = &[
+    "AF_UNSPEC",
+    "AF_INET",
+    "AF_INET6",
+    "UNSPEC",
+    "INET",
+    "INET6",
+];
+
+/// The variables, under the headings of the documentation.
+#[rustfmt::skip] // A row reads better on two lines than on seven.
+pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
+    ("Core", &[
+        row("ROCSHMEM_PLATFORM", Word(PlatformKind::WORDS), None, Added,
+            "Where the heap lives and stream calls run. Unset, the first of the three that has a \
+             device."),
+        row("ROCSHMEM_HEAP_SIZE", Bytes, Some("1G"), Applied,
+            "Size of each PE's symmetric heap."),
+        row("ROCSHMEM_HEAP_ALLOCATOR_TYPE", Word(HeapKind::WORDS), None, Applied,
+            "The memory behind the heap. Unset, whatever suits the GPU. `host` is an addition: \
+             pinned shared memory that both the CPU and any GPU can address."),
+        row("ROCSHMEM_BACKEND", Backend, None, Applied,
+            "How PEs reach each other. Any text that contains one of the names selects it. Only \
+             `ipc`, for the PEs of one machine, is implemented."),
+        row("ROCSHMEM_MAX_NUM_TEAMS", Count, Some("40"), Applied,
+            "How many teams a PE can hold at once, not counting the predefined ones."),
+        row("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", Count, Some("1024"), Applied,
+            "How many host contexts a PE can hold at once, counting the default one. Upstream's \
+             default is 1."),
+        row("ROCSHMEM_MAX_SYMM_REGIONS", Count, Some("4"), Applied,
+            "How many buffers can be registered as symmetric at once."),
+        row("ROCSHMEM_DEBUG_LEVEL", LogLevel, Some("error"), Applied,
+            "Which messages are printed: a level, then any modifiers, joined by colons."),
+        row("ROCSHMEM_STATS", Bool, Some("false"), Added,
+            "Count calls, for `rocshmem_dump_stats`."),
+    ]),
+    ("Start-up", &[
+        row("ROCSHMEM_BOOTSTRAP_TIMEOUT", Integer, Some("300"), Applied,
+            "Seconds that init waits for the other PEs; 0 or less waits for ever. Upstream's \
+             default is 5."),
+        row("ROCSHMEM_BOOTSTRAP_HOSTID", Text, None, Applied,
+            "A name that replaces this machine's own when PEs work out which of them share a \
+             machine."),
+        row("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", Text, None, Ignored,
+            "The network interface on which PEs of different machines meet."),
+        row("ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY", Word(SOCKET_FAMILIES), Some("AF_UNSPEC"), Ignored,
+            "The IP version with which PEs of different machines meet."),
+        row("ROCSHMEM_UNIQUEID_WITH_MPI", Bool, Some("false"), Ignored,
+            "Hand over to MPI after an init by unique id."),
+    ]),
+    ("Device calls", &[
+        row("ROCSHMEM_MAX_NUM_CONTEXTS", Count, Some("32"), Ignored,
+            "How many device contexts can exist at once, not counting the default one."),
+        row("ROCSHMEM_MAX_WF_BUFFERS", Count, Some("1024"), Ignored,
+            "Result slots for the wavefronts that share the default context."),
+        row("ROCSHMEM_SDMA_ENABLED", Bool, Some("false"), Ignored,
+            "Let kernels pass large copies to the GPU's copy engines."),
+        row("ROCSHMEM_SDMA_THRESHOLD", Bytes, Some("1024"), Ignored,
+            "Bytes for each calling thread from which a copy counts as large."),
+        row("ROCSHMEM_SDMA_NUM_CHANNELS", Count, Some("1"), Ignored,
+            "Copy-engine queues for each target PE."),
+        row("ROCSHMEM_SDMA_SPREAD_CHANNELS", Bool, Some("false"), Ignored,
+            "Share wavefronts among those queues in user contexts too."),
+        row("ROCSHMEM_SDMA_FAIL_CONNECT_LOCAL_RANK", Integer, Some("-1"), Ignored,
+            "For testing: the local rank that pretends its copy engines are out of reach."),
+    ]),
+    ("Network", &[
+        row("ROCSHMEM_DISABLE_MIXED_IPC", Bool, Some("false"), Ignored,
+            "Send even the traffic within one machine through the network."),
+        row("ROCSHMEM_DISABLE_IPC", Bool, Some("false"), Ignored,
+            "An old name of `ROCSHMEM_DISABLE_MIXED_IPC`."),
+        row("ROCSHMEM_RO_DISABLE_IPC", Bool, Some("false"), Ignored,
+            "An old name of `ROCSHMEM_DISABLE_MIXED_IPC`."),
+        row("ROCSHMEM_RO_PROGRESS_DELAY", Count, Some("3"), Ignored,
+            "The proxy thread's rest between polls, in microseconds."),
+        row("ROCSHMEM_RO_NET_CPU_QUEUE", Bool, Some("false"), Ignored,
+            "Keep the proxy's requests in a queue on the CPU's side."),
+        row("ROCSHMEM_USE_IB_HCA", Text, None, Ignored,
+            "The one network card to use."),
+        row("ROCSHMEM_HCA_LIST", Text, None, Ignored,
+            "Network cards to choose from, joined by commas; after `^`, cards to avoid."),
+        row("ROCSHMEM_HOST_TRANSPORT", Text, None, Ignored,
+            "The transport that carries host calls."),
+        row("ROCSHMEM_HCA", Text, None, Ignored,
+            "The network card that carries host calls."),
+    ]),
+    ("GPU-driven network", &[
+        row("ROCSHMEM_GDA_PROVIDER", Word(&["bnxt", "mlx5", "ionic", "pensando"]), None, Ignored,
+            "The make of network card."),
+        row("ROCSHMEM_GDA_ALTERNATE_QP_PORTS", Bool, Some("true"), Ignored,
+            "Vary the queue-pair mapping from one context to the next."),
+        row("ROCSHMEM_GDA_TRAFFIC_CLASS", Count, Some("0"), Ignored,
+            "The traffic class of RoCE packets."),
+        row("ROCSHMEM_GDA_PCIE_RELAXED_ORDERING", Bool, Some("false"), Ignored,
+            "Let PCIe reorder the card's accesses to the heap."),
+        row("ROCSHMEM_GDA_ENABLE_DMABUF", Bool, Some("false"), Ignored,
+            "Give the card its access to GPU memory by dma-buf."),
+        row("ROCSHMEM_GDA_OVERRIDE_NIC_FIRMWARE_CHECK", Bool, Some("false"), Ignored,
+            "Go on whatever firmware the card has."),
+        row("ROCSHMEM_GDA_ALLTOALLV_WG_ALGO", Word(&["GET", "COPY"]), Some("GET"), Ignored,
+            "The algorithm of a work-group's alltoallv."),
+        row("ROCSHMEM_GDA_SQ_SIZE", Count, Some("1024"), Ignored,
+            "Entries in each send queue."),
+        row("ROCSHMEM_GDA_NUM_QPS_PER_PE_DEFAULT_CTX", Count, Some("1"), Ignored,
+            "The default context's queue pairs to each PE."),
+        row("ROCSHMEM_GDA_NUM_QPS_PER_PE_USR_CTX", Count, Some("1"), Ignored,
+            "A user context's queue pairs to each PE."),
+        row("ROCSHMEM_GDA_NUM_USER_BUFFERS", Count, Some("4"), Ignored,
+            "How many local buffers can be registered with the card."),
+        row("ROCSHMEM_GDA_MERGE_NICS", Bool, Some("false"), Ignored,
+            "Give a PE more than one card."),
+        row("ROCSHMEM_GDA_NET_MERGE_LEVEL", Word(&["PIX", "PXB", "PHB", "SYS"]),
+            Some("PIX"), Ignored,
+            "How far apart on PCIe a PE's cards may be."),
+        row("ROCSHMEM_GDA_NET_FORCE_MERGE", Text, None, Ignored,
+            "Groups of cards, named by hand."),
+        row("ROCSHMEM_GDA_NIC_POLICY", Word(&["ROUND_ROBIN", "PER_CONTEXT"]),
+            Some("ROUND_ROBIN"), Ignored,
+            "How traffic is shared among a PE's cards."),
+    ]),
+];

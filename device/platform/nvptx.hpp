@@ -73,6 +73,8 @@ ROCSHMEM_COMPARE_EXCHANGE(uint64_t, "64", "l")
 
 ROCSHMEM_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+ROCSHMEM_DEVICE void fence_release_to_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+ROCSHMEM_DEVICE void fence_acquire_from_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // PTX's causality order is transitive across scopes, so a barrier joins the block to one
 // thread's fence.

@@ -1,0 +1,121 @@
+// The kernels behind the stream calls and the host's atomics.
+//
+// At most one block of a kernel ever waits for another PE. A waiting kernel therefore never keeps
+// the work that it waits for off a GPU that PEs or streams share.
+#include "atomic.hpp"
+#include "collective.hpp"
+
+using namespace rocshmem::detail;
+
+ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
+  kernel_acquire();
+  copy(this_grid(), args.dest, args.source, args.bytes);
+  kernel_release();
+}
+
+ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
+  kernel_acquire();
+  copy(this_grid(), args.copy.dest, args.copy.source, args.copy.bytes);
+  if (args.counter == 0)
+    block_release();
+  else if (!is_last_block(at<uint32_t>(args.counter)))
+    return;
+  if (thread_index() != 0)
+    return;
+  fence_release();
+  if (args.op == AtomicOp::Add)
+    fetch_add(at<uint64_t>(args.signal), args.value);
+  else
+    store_relaxed(at<uint64_t>(args.signal), args.value);
+  if (args.counter != 0)
+    store_relaxed(at<uint32_t>(args.counter_lent), 0u);
+  kernel_release();
+}
+
+// The fences make an atomic a release and an acquire, as upstream's are, so that programs can
+// build locks and flags from them.
+ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
+  fence_release();
+  uint64_t old = 0;
+  if (args.width == 8)
+    old = apply_atomic(args.op, at<uint64_t>(args.address), args.value, args.expected);
+  else if (args.width == 4)
+    old = apply_atomic(args.op, at<uint32_t>(args.address), static_cast<uint32_t>(args.value),
+                       static_cast<uint32_t>(args.expected));
+  else if (args.width == 2)
+    store_relaxed(at<uint16_t>(args.address), static_cast<uint16_t>(args.value));
+  else
+    store_relaxed(at<uint8_t>(args.address), static_cast<uint8_t>(args.value));
+  if (Mailbox *mailbox = at<Mailbox>(args.mailbox)) {
+    fence_acquire();
+    store_relaxed(&mailbox->value, old);
+    fence_release();
+    store_relaxed(&mailbox->full, uint64_t{1});
+  }
+  kernel_release();
+}
+
+ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
+  Health *health = at<Health>(args.health);
+  spin_until(
+      health,
+      [&] { return holds(load_relaxed(at<const uint64_t>(args.signal)), args.compare, args.value); },
+      [&] {
+        const uint32_t died = load_relaxed(&health->died);
+        return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) : 0;
+      });
+  fence_acquire();
+}
+
+ROCSHMEM_KERNEL(rocshmem_fence, FenceArgs) {
+  static_cast<void>(args);
+  fence_release();
+}
+
+ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
+  kernel_acquire();
+  reduce_heaps(this_grid(), args);
+  kernel_release();
+}
+
+ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
+  Session session(args);
+  if (session.begin() && session.exchange())
+    session.end();
+}
+
+ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
+  kernel_acquire();
+  Session session(args);
+  if (session.begin() && run_staged(session, args))
+    session.end();
+}
+
+// The first half of a large collective. It does all the work if a buffer is not symmetric.
+ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
+  kernel_acquire();
+  Session session(args);
+  bool direct = false;
+  if (!session.begin() || !compare_buffers(session, args, direct))
+    return;
+  if (!direct && !run_staged(session, args))
+    return;
+  if (thread_index() == 0)
+    store_relaxed(&session.lane()->direct, uint32_t{direct});
+  session.suspend();
+}
+
+ROCSHMEM_KERNEL(rocshmem_direct_work, CollectiveArgs) {
+  kernel_acquire();
+  Session session(args);
+  if (load_relaxed(&session.lane()->direct) != 0)
+    run_direct(args);
+  if (!is_last_block(&session.lane()->arrivals))
+    return;
+  // Cleared, so that after an abort in the first half the next call touches nothing.
+  if (thread_index() == 0)
+    store_relaxed(&session.lane()->direct, 0u);
+  session.resume();
+  if (session.exchange())
+    session.end();
+}

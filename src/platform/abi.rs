@@ -1,0 +1,239 @@
+//! What the host and the library's kernels agree on. `device/generated/abi.h` is made from this
+//! file, so the two cannot drift. Addresses are integers because the CPU never follows them.
+
+/// Bytes in each of the two staging areas of a team's inbox.
+pub const STAGE_BYTES: u64 = 131072;
+
+/// In `CollectiveArgs::key`: a buffer that peers cannot reach.
+pub const NOT_SYMMETRIC: u64 = 0xffff_ffff_ffff_ffff;
+
+/// In `CollectiveArgs::ticket`: a call in a graph, which runs whenever it is replayed.
+pub const NO_TICKET: u32 = 0xffff_ffff;
+
+/// Tickets count modulo this mask plus one.
+pub const TICKET_MASK: u32 = 0x7fff_ffff;
+
+/// The machine type behind a C element type.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+/// How a reduction combines two elements.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ReduceOp {
+    Sum,
+    Max,
+    Min,
+    Prod,
+    And,
+    Or,
+    Xor,
+}
+
+/// The condition of a wait, in the order of the `ROCSHMEM_CMP_*` constants.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compare {
+    Eq,
+    Ne,
+    Gt,
+    Ge,
+    Lt,
+    Le,
+}
+
+/// An indivisible access to one word.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Load,
+    Store,
+    Swap,
+    CompareSwap,
+    Add,
+    And,
+    Or,
+    Xor,
+}
+
+/// Who sends what to whom in a stream collective.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pattern {
+    Barrier,
+    Broadcast,
+    Alltoall,
+    Reduce,
+}
+
+/// Why a kernel cannot go on.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A member entered another collective, or this one with other arguments.
+    Mismatch = 1,
+    /// A graph outlived its team.
+    StaleTeam,
+    /// A member of the collective has finalized or exited.
+    MemberGone,
+    /// A PE died during a signal wait.
+    PeerDied,
+}
+
+/// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for
+/// each PE follows it, non-zero once that PE has left the job.
+#[repr(C)]
+pub struct Health {
+    /// Set by the host: leave every wait.
+    pub abort: u32,
+    /// Set by the host: one more than a PE that died.
+    pub died: u32,
+    /// Set by a kernel: a `Fault` in bits 0 to 7, a `Pattern` in 8 to 15, and a PE from bit 32.
+    pub fault: u64,
+}
+
+/// Pinned host memory in which a kernel answers the host.
+#[repr(C)]
+pub struct Mailbox {
+    pub value: u64,
+    pub full: u64,
+}
+
+/// Where this PE sees one member of a team.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub heap: u64,
+    /// Two staging areas, then two rows of one flag for each member.
+    pub inbox: u64,
+}
+
+/// This PE's side of a team, in device memory so that a replayed graph finds it current. One
+/// `Member` for each rank follows it.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Lane {
+    /// The last epoch from bit 32, the tickets served in bits 1 to 31, and a lock in bit 0.
+    pub gate: u64,
+    /// Tells the slot's teams apart.
+    pub generation: u32,
+    /// From the first kernel of a large collective to the second: every buffer is symmetric.
+    pub direct: u32,
+    /// Blocks of the second kernel that have finished.
+    pub arrivals: u32,
+    pub reserved: [u32; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CopyArgs {
+    pub dest: u64,
+    pub source: u64,
+    pub bytes: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PutSignalArgs {
+    pub copy: CopyArgs,
+    pub signal: u64,
+    pub value: u64,
+    /// With several blocks: a zeroed `u32` that counts them.
+    pub counter: u64,
+    /// With several blocks: a pinned `u32`, cleared when the counter can be lent again.
+    pub counter_lent: u64,
+    /// `Store` or `Add`.
+    pub op: AtomicOp,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AtomicArgs {
+    pub address: u64,
+    pub value: u64,
+    pub expected: u64,
+    /// A `Mailbox` for the old value, or 0.
+    pub mailbox: u64,
+    pub op: AtomicOp,
+    /// 4 or 8 bytes; a store also takes 1 or 2.
+    pub width: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct WaitArgs {
+    pub health: u64,
+    pub signal: u64,
+    pub value: u64,
+    pub compare: Compare,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FenceArgs {
+    pub unused: u32,
+}
+
+/// The arithmetic of a reduction.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reduction {
+    pub scalar: Scalar,
+    pub op: ReduceOp,
+}
+
+/// Reduces one range of every member's heap. The host does the synchronising.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ReduceArgs {
+    pub lane: u64,
+    pub source_offset: u64,
+    pub dest_offset: u64,
+    pub bytes: u64,
+    pub reduction: Reduction,
+    pub size: u32,
+    /// The members in `first_target..end_target` get the result.
+    pub first_target: u32,
+    pub end_target: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CollectiveArgs {
+    pub health: u64,
+    pub lane: u64,
+    pub inbox: u64,
+    pub dest: u64,
+    pub source: u64,
+    /// For each pair of members in an alltoall, otherwise in all.
+    pub bytes: u64,
+    /// The heap offsets of the source and the destination, as far as peers must reach them.
+    pub key: [u64; 2],
+    pub pattern: Pattern,
+    pub reduction: Reduction,
+    pub root: u32,
+    pub rank: u32,
+    pub size: u32,
+    /// The world rank of member 0, and the step to the next.
+    pub start: u32,
+    pub stride: u32,
+    pub generation: u32,
+    /// Orders the eager calls of different streams as the host issued them.
+    pub ticket: u32,
+    /// A hash of the call in bits 16 to 31. Below it, a hash of the destination, or 0 for any.
+    pub signature: u32,
+}

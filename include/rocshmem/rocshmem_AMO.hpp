@@ -1,0 +1,6 @@
+// Atomic operations on symmetric memory.
+#pragma once
+
+#include "rocshmem_common.hpp"
+
+#include "generated/atomic.hpp"

@@ -1,0 +1,292 @@
+//! The families that repeat over element types. Both their exports are generated.
+
+use super::Section;
+use super::row::row;
+use super::types::{ALL, AMO_BITWISE, AMO_EXTENDED, AMO_STANDARD, LEGACY_REDUCE};
+
+pub const RMA: Section = Section {
+    name: "rma",
+    rows: &[
+        row(
+            "void rocshmem_[ctx_]TYPENAME_put(TYPE* dest, const TYPE* source, size_t nelems, \
+             int pe)",
+            "Copies `nelems` elements from `source` to the symmetric `dest` on `pe`. `source` \
+             may be reused on return.",
+        )
+        .over(ALL)
+        .calls("rma::put"),
+        row(
+            "void rocshmem_[ctx_]putmem(void* dest, const void* source, size_t nelems, int pe)",
+            "Copies `nelems` bytes from `source` to the symmetric `dest` on `pe`. `source` may \
+             be reused on return.",
+        )
+        .calls("rma::put"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_put_nbi(TYPE* dest, const TYPE* source, size_t \
+             nelems, int pe)",
+            "Starts a put of `nelems` elements. Leave `source` alone until the next quiet.",
+        )
+        .over(ALL)
+        .calls("rma::put_nbi"),
+        row(
+            "void rocshmem_[ctx_]putmem_nbi(void* dest, const void* source, size_t nelems, int \
+             pe)",
+            "Starts a put of `nelems` bytes. Leave `source` alone until the next quiet.",
+        )
+        .calls("rma::put_nbi"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_get(TYPE* dest, const TYPE* source, size_t nelems, \
+             int pe)",
+            "Copies `nelems` elements from the symmetric `source` on `pe` to `dest`.",
+        )
+        .over(ALL)
+        .calls("rma::get"),
+        row(
+            "void rocshmem_[ctx_]getmem(void* dest, const void* source, size_t nelems, int pe)",
+            "Copies `nelems` bytes from the symmetric `source` on `pe` to `dest`.",
+        )
+        .calls("rma::get"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_get_nbi(TYPE* dest, const TYPE* source, size_t \
+             nelems, int pe)",
+            "Starts a get of `nelems` elements. `dest` holds them after the next quiet.",
+        )
+        .over(ALL)
+        .calls("rma::get_nbi"),
+        row(
+            "void rocshmem_[ctx_]getmem_nbi(void* dest, const void* source, size_t nelems, int \
+             pe)",
+            "Starts a get of `nelems` bytes. `dest` holds them after the next quiet.",
+        )
+        .calls("rma::get_nbi"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_p(TYPE* dest, TYPE value, int pe)",
+            "Writes `value` to the symmetric `dest` on `pe`.",
+        )
+        .over(ALL)
+        .calls("rma::p"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_g(const TYPE* source, int pe)",
+            "Returns the element at the symmetric `source` on `pe`.",
+        )
+        .over(ALL)
+        .calls("rma::g"),
+    ],
+};
+
+pub const ATOMIC: Section = Section {
+    name: "atomic",
+    rows: &[
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch(TYPE* source, int pe)",
+            "Atomically reads `source` on `pe`.",
+        )
+        .over(AMO_EXTENDED)
+        .calls("atomic::fetch"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_set(TYPE* dest, TYPE value, int pe)",
+            "Atomically writes `value` to `dest` on `pe`.",
+        )
+        .over(AMO_EXTENDED)
+        .calls("atomic::set"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_swap(TYPE* dest, TYPE value, int pe)",
+            "Atomically writes `value` to `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_EXTENDED)
+        .calls("atomic::swap"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_compare_swap(TYPE* dest, TYPE cond, TYPE \
+             value, int pe)",
+            "Atomically writes `value` to `dest` on `pe` if it holds `cond`, and returns the \
+             old value.",
+        )
+        .over(AMO_STANDARD)
+        .calls("atomic::compare_swap"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch_inc(TYPE* dest, int pe)",
+            "Atomically adds one to `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_STANDARD)
+        .calls("atomic::fetch_inc"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_inc(TYPE* dest, int pe)",
+            "Atomically adds one to `dest` on `pe`.",
+        )
+        .over(AMO_STANDARD)
+        .calls("atomic::inc"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch_add(TYPE* dest, TYPE value, int pe)",
+            "Atomically adds `value` to `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_STANDARD)
+        .calls("atomic::fetch_add"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_add(TYPE* dest, TYPE value, int pe)",
+            "Atomically adds `value` to `dest` on `pe`.",
+        )
+        .over(AMO_STANDARD)
+        .calls("atomic::add"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch_and(TYPE* dest, TYPE value, int pe)",
+            "Atomically ANDs `value` into `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::fetch_and"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_and(TYPE* dest, TYPE value, int pe)",
+            "Atomically ANDs `value` into `dest` on `pe`.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::and"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch_or(TYPE* dest, TYPE value, int pe)",
+            "Atomically ORs `value` into `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::fetch_or"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_or(TYPE* dest, TYPE value, int pe)",
+            "Atomically ORs `value` into `dest` on `pe`.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::or"),
+        row(
+            "TYPE rocshmem_[ctx_]TYPENAME_atomic_fetch_xor(TYPE* dest, TYPE value, int pe)",
+            "Atomically XORs `value` into `dest` on `pe` and returns the old value.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::fetch_xor"),
+        row(
+            "void rocshmem_[ctx_]TYPENAME_atomic_xor(TYPE* dest, TYPE value, int pe)",
+            "Atomically XORs `value` into `dest` on `pe`.",
+        )
+        .over(AMO_BITWISE)
+        .calls("atomic::xor"),
+    ],
+};
+
+pub const WAIT: Section = Section {
+    name: "wait",
+    rows: &[
+        row(
+            "void rocshmem_TYPENAME_wait_until(TYPE* ivars, int cmp, TYPE val)",
+            "Waits until `*ivars` compares with `val` as the `ROCSHMEM_CMP_` value `cmp` says.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until"),
+        row(
+            "int rocshmem_TYPENAME_test(TYPE* ivars, int cmp, TYPE val)",
+            "Returns 1 if `*ivars` compares with `val` as `cmp` says, and 0 if not.",
+        )
+        .over(ALL)
+        .calls("wait::test"),
+        row(
+            "void rocshmem_TYPENAME_wait_until_all(TYPE* ivars, size_t nelems, const int* \
+             status, int cmp, TYPE val)",
+            "Waits until each element has met the comparison. A non-zero `status[i]` leaves \
+             element `i` out; `status` may be NULL.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_all"),
+        row(
+            "size_t rocshmem_TYPENAME_wait_until_any(TYPE* ivars, size_t nelems, const int* \
+             status, int cmp, TYPE val)",
+            "Waits until an element that `status` leaves in meets the comparison, and returns \
+             its index. Returns `SIZE_MAX` if all are left out.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_any"),
+        row(
+            "size_t rocshmem_TYPENAME_wait_until_some(TYPE* ivars, size_t nelems, size_t* \
+             indices, const int* status, int cmp, TYPE val)",
+            "Waits until elements that `status` leaves in meet the comparison, lists them in \
+             `indices` and returns how many. Returns 0 if all are left out.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_some"),
+        row(
+            "void rocshmem_TYPENAME_wait_until_all_vector(TYPE* ivars, size_t nelems, const \
+             int* status, int cmp, TYPE* vals)",
+            "As `wait_until_all`, comparing element `i` with `vals[i]`.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_all_vector"),
+        row(
+            "size_t rocshmem_TYPENAME_wait_until_any_vector(TYPE* ivars, size_t nelems, const \
+             int* status, int cmp, TYPE* vals)",
+            "As `wait_until_any`, comparing element `i` with `vals[i]`.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_any_vector"),
+        row(
+            "size_t rocshmem_TYPENAME_wait_until_some_vector(TYPE* ivars, size_t nelems, \
+             size_t* indices, const int* status, int cmp, TYPE* vals)",
+            "As `wait_until_some`, comparing element `i` with `vals[i]`.",
+        )
+        .over(ALL)
+        .calls("wait::wait_until_some_vector"),
+    ],
+};
+
+pub const BROADCAST: Section = Section {
+    name: "broadcast",
+    rows: &[
+        row(
+            "void rocshmem_ctx_TYPENAME_broadcast(rocshmem_ctx_t ctx, rocshmem_team_t team, \
+             TYPE* dest, const TYPE* source, int nelems, int pe_root)",
+            "Collective. Copies `source` on the team's PE `pe_root` to `dest` on every other \
+             member.",
+        )
+        .over(ALL)
+        .calls("collective::broadcast"),
+        row(
+            "void rocshmem_ctx_TYPENAME_broadcast(rocshmem_ctx_t ctx, TYPE* dest, const TYPE* \
+             source, int nelems, int pe_root, int pe_start, int log_pe_stride, int pe_size, \
+             long* p_sync)",
+            "Collective. Broadcasts among the `pe_size` PEs that start at `pe_start` and lie `1 \
+             << log_pe_stride` apart. `pe_root` counts within that set.",
+        )
+        .over(ALL)
+        .calls("collective::broadcast_active_set")
+        .in_c("rocshmemx_ctx_TYPENAME_broadcast_active_set"),
+    ],
+};
+
+pub const REDUCE: Section = Section {
+    name: "reduce",
+    rows: &[
+        row(
+            "int rocshmem_ctx_TYPENAME_OP_reduce(rocshmem_ctx_t ctx, rocshmem_team_t team, \
+             TYPE* dest, const TYPE* source, int nreduce)",
+            "Collective. Combines the members' `source` arrays, element by element, into `dest` \
+             on each. `dest` may be `source`. Returns 0 on success.",
+        )
+        .over(ALL)
+        .calls("collective::reduce"),
+        row(
+            "int rocshmem_ctx_TYPENAME_OP_reduce_scatter(rocshmem_ctx_t ctx, rocshmem_team_t \
+             team, TYPE* dest, const TYPE* source, int nreduce)",
+            "Collective. `source` has one block of `nreduce` elements for each member, and \
+             member `i` receives the reduction of block `i`. Returns 0 on success.",
+        )
+        .over(ALL)
+        .calls("collective::reduce_scatter"),
+        row(
+            "int rocshmem_ctx_TYPENAME_OP_reduce_on_stream(rocshmem_ctx_t ctx, rocshmem_team_t \
+             team, TYPE* dest, const TYPE* source, int nreduce, hipStream_t stream)",
+            "Collective. Enqueues a reduction on `stream`. Returns 0 once it is enqueued.",
+        )
+        .over(ALL)
+        .calls("collective::reduce_on_stream"),
+        row(
+            "void rocshmem_ctx_TYPENAME_OP_to_all(rocshmem_ctx_t ctx, TYPE* dest, const TYPE* \
+             source, int nreduce, int PE_start, int logPE_stride, int PE_size, TYPE* pWrk, \
+             long* pSync)",
+            "Collective, legacy. Reduces among the `PE_size` PEs that start at `PE_start` and \
+             lie `1 << logPE_stride` apart.",
+        )
+        .over(LEGACY_REDUCE)
+        .calls("collective::to_all"),
+    ],
+};

@@ -1,0 +1,55 @@
+//! The two headers that cbindgen makes from Rust source.
+
+use anyhow::{Context, Result, anyhow};
+use cbindgen::{Bindings, Builder, Config, DocumentationStyle, Language};
+
+use super::NOTICE;
+
+/// `rocshmem.h`, from `src/capi` and nothing else.
+pub fn c_header() -> Result<String> {
+    let root = crate::root();
+    let mut config = Config::from_file(root.join("cbindgen.toml")).map_err(|text| anyhow!(text))?;
+    config.header = Some(format!("/* {NOTICE} */"));
+    let builder = Builder::new().with_config(config);
+    let bindings = builder.with_src(root.join("src/capi/mod.rs")).generate();
+    let mut bindings = bindings.context("reading src/capi")?;
+    // The C layer's own constants stay out of the program's namespace.
+    bindings
+        .constants
+        .retain(|constant| constant.export_name.starts_with("ROCSHMEM"));
+    render(&bindings)
+}
+
+/// What the host and the kernels agree on, from `src/platform/abi.rs`.
+pub fn device_abi() -> Result<String> {
+    let path = crate::root().join("src/platform/abi.rs");
+    let source = std::fs::read_to_string(&path).with_context(|| format!("reading {path:?}"))?;
+    let mut config = Config::default();
+    config.language = Language::Cxx;
+    config.header = Some(format!("// {NOTICE}"));
+    config.pragma_once = true;
+    config.no_includes = true;
+    config.sys_includes = vec!["stdint.h".into()];
+    config.namespaces = Some(vec!["rocshmem".into(), "detail".into()]);
+    config.documentation_style = DocumentationStyle::Cxx;
+    // Unless told, cbindgen emits only the types that some exported function uses.
+    config.export.include = source.lines().filter_map(public_type).collect();
+    let bindings = Builder::new()
+        .with_config(config)
+        .with_src(&path)
+        .generate();
+    render(&bindings.context("reading src/platform/abi.rs")?)
+}
+
+fn public_type(line: &str) -> Option<String> {
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["pub", "struct" | "enum" | "union" | "type", name, ..] => Some(name.into()),
+        _ => None,
+    }
+}
+
+fn render(bindings: &Bindings) -> Result<String> {
+    let mut text = Vec::new();
+    bindings.write(&mut text);
+    Ok(String::from_utf8(text)?.trim_end().to_owned() + "\n")
+}

@@ -1,0 +1,34 @@
+//! The C++ declarations, which the hand-written headers of `include/rocshmem` include.
+
+use super::{NOTICE, doc_comment};
+use crate::api::{Function, Section};
+
+pub fn section(section: &Section) -> String {
+    let mut text = format!("// {NOTICE}\n#pragma once\n\nnamespace rocshmem {{\n");
+    for row in section.rows {
+        text += &format!("\n{}", doc_comment(row.doc));
+        text.extend(row.functions().iter().map(declaration));
+    }
+    text + "\n} // namespace rocshmem\n"
+}
+
+fn declaration(function: &Function) -> String {
+    let mut params = Vec::new();
+    for param in &function.params {
+        let declaration = param.ty.declare(param.name);
+        params.push(match param.default {
+            Some(default) => format!("{declaration} = {default}"),
+            None => declaration,
+        });
+    }
+    let label = match function
+        .params
+        .iter()
+        .any(|param| param.ty.differs_on_nvidia())
+    {
+        true => format!(" ROCSHMEM_DETAIL_NVIDIA_SYMBOL({:?})", function.c_name),
+        false => String::new(),
+    };
+    let head = function.result.declare(&function.name);
+    format!("{head}({}){label};\n", params.join(", "))
+}

@@ -1,0 +1,88 @@
+//! `cargo xtask install`: a release build, laid out under a prefix.
+
+use anyhow::{Context, Result};
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+use crate::provision;
+
+const SONAME: &str = "librocshmem.so.3";
+const SHARED_LIBRARY: &str = "librocshmem.so.3.7.0";
+
+pub fn install(prefix: &Path) -> Result<()> {
+    let prefix = std::path::absolute(prefix)?;
+    provision::c_tools()?;
+    let sh = crate::shell()?;
+    match provision::gpu_compiler() {
+        Ok(clang) => sh.set_var("ROCSHMEM_CLANG", clang),
+        Err(error) => eprintln!("No GPU compiler, so building for the host only: {error:#}"),
+    }
+    cmd!(sh, "cargo build --release --package rocshmem").run()?;
+
+    let (root, built) = (crate::root(), crate::target_dir().join("release"));
+    let lib = prefix.join("lib");
+    copy(&built.join("librocshmem.so"), &lib.join(SHARED_LIBRARY))?;
+    replace(&lib.join(SONAME), |new| symlink(SHARED_LIBRARY, new))?;
+    replace(&lib.join("librocshmem.so"), |new| symlink(SONAME, new))?;
+    copy(&built.join("librocshmem.a"), &lib.join("librocshmem.a"))?;
+    copy(&root.join("pkgconfig"), &lib.join("pkgconfig"))?;
+    for tool in ["rocshmem_info", "rocshmem-run"] {
+        copy(&built.join(tool), &prefix.join("bin").join(tool))?;
+    }
+    copy(&root.join("include"), &prefix.join("include"))?;
+    describe_build(&sh, &prefix)?;
+    copy(
+        &root.join("LICENSE"),
+        &prefix.join("share/doc/rocshmem/LICENSE"),
+    )?;
+    eprintln!("Installed into {}", prefix.display());
+    Ok(())
+}
+
+/// Fills in the macros of the installed `rocshmem_config.h` that depend on this build.
+fn describe_build(sh: &Shell, prefix: &Path) -> Result<()> {
+    let commit = cmd!(sh, "git rev-parse HEAD").ignore_stderr().read().ok();
+    let values = [
+        ("ROCSHMEM_GIT_HASH", commit),
+        ("ROCSHMEM_INSTALL_PREFIX", prefix.to_str().map(Into::into)),
+    ];
+    let path = prefix.join("include/rocshmem/rocshmem_config.h");
+    let mut text = sh.read_file(&path)?;
+    for (name, value) in values {
+        if let Some(value) = value {
+            text = text.replace(&format!("{name} \"unknown\""), &format!("{name} {value:?}"));
+        }
+    }
+    replace(&path, |new| fs::write(new, text))
+}
+
+/// Copies a file, or a directory with all that it holds.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if !from.is_dir() {
+        let copied = replace(to, |new| fs::copy(from, new).map(drop));
+        return copied.with_context(|| format!("copying {}", from.display()));
+    }
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        copy(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// Creates `path` under another name and renames it, because writing over a library would corrupt
+/// the programs that have it mapped.
+fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+    let mut new = path.as_os_str().to_owned();
+    new.push(format!(".{}.new", std::process::id()));
+    let new = PathBuf::from(new);
+    let result = (path.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| create(&new))
+        .and_then(|()| fs::rename(&new, path));
+    if result.is_err() {
+        let _ = fs::remove_file(&new);
+    }
+    result.with_context(|| format!("installing {}", path.display()))
+}

@@ -1,0 +1,36 @@
+//! `cargo xtask lint`: what can be checked without running the library.
+
+use anyhow::Result;
+use xshell::cmd;
+
+use crate::{generate, provision};
+
+/// Git pathspecs for the hand-written C, C++, HIP and CUDA; `.gitattributes` marks the rest.
+const C_FAMILY: [&str; 7] = [
+    "*.c",
+    "*.h",
+    "*.cpp",
+    "*.hpp",
+    "*.hip",
+    "*.cu",
+    ":(exclude,attr:linguist-generated)",
+];
+
+pub fn run() -> Result<()> {
+    provision::c_tools()?;
+    let clang_format = provision::clang_format()?;
+    let sh = crate::shell()?;
+    sh.set_var("ROCSHMEM_CLANG", provision::gpu_compiler()?);
+
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    let files = cmd!(sh, "git ls-files -z -- {C_FAMILY...}").read()?;
+    let files = files.split_terminator('\0');
+    cmd!(sh, "{clang_format} --dry-run -Werror {files...}")
+        .quiet()
+        .run()?;
+    generate::run(generate::Args {
+        check: true,
+        no_docs: false,
+    })
+}

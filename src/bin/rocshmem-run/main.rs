@@ -1,0 +1,92 @@
+//! Starts the PEs of a job on this machine, and sees them to their end.
+
+mod failure;
+mod job;
+mod launch;
+mod orphans;
+mod signals;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Arg, Command, value_parser};
+
+use job::Job;
+use launch::Launch;
+
+// As `env` and `timeout` use them.
+const LAUNCHER_FAILED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+const DETAILS: &str = "\
+Each PE gets the variables that torchrun sets: RANK, LOCAL_RANK, WORLD_SIZE,
+MASTER_ADDR, MASTER_PORT and their kin. Only PE 0 reads the standard input.
+INT, TERM, HUP, QUIT, USR1 and USR2 are passed on to every PE.
+
+When a PE fails, the others get 1 s to end, then TERM, and 2 s later KILL.
+
+The exit status is that of the first PE to fail, or 128 + N if signal N killed
+it; 127 if PROGRAM is not found, 126 if it cannot be run, and 125 if the
+launcher itself fails.";
+
+fn command_line() -> Command {
+    let pes = Arg::new("pes")
+        .short('n')
+        .long("np")
+        .value_name("N")
+        .help("How many PEs to start")
+        .required(true)
+        .value_parser(value_parser!(u16).range(1..));
+    let program = Arg::new("program")
+        .value_names(["PROGRAM", "ARGS"])
+        .help("What each PE runs")
+        .required(true)
+        .num_args(1..)
+        .trailing_var_arg(true)
+        .value_parser(value_parser!(OsString));
+    Command::new("rocshmem-run")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Runs a rocSHMEM program as N processes on this machine")
+        .after_help(DETAILS)
+        .args([pes, program])
+}
+
+fn main() -> ExitCode {
+    let mut matches = command_line().get_matches();
+    let pes = matches.remove_one("pes").expect("-n is required");
+    let mut words = matches.remove_many("program").into_iter().flatten();
+    let program = words.next().expect("PROGRAM is required");
+    ExitCode::from(run(pes, program, words.collect()).unwrap_or_else(|error| {
+        say(error);
+        LAUNCHER_FAILED
+    }))
+}
+
+fn run(pes: u16, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> {
+    let name = program.display().to_string();
+    let launch = Launch::new(pes, program, arguments)?;
+    let mut job = Job::new()?;
+    for pe in 0..pes {
+        match launch.spawn(pe) {
+            Ok(pid) => job.add(pe, pid),
+            Err(error) => {
+                say(format_args!("cannot start {name} as PE {pe}: {error}"));
+                job.terminate()?;
+                return Ok(match error.kind() {
+                    io::ErrorKind::NotFound => NOT_FOUND,
+                    _ => CANNOT_EXECUTE,
+                });
+            }
+        }
+    }
+    job.supervise()
+}
+
+/// One write, so that the PEs' output cannot split the line. A closed stderr must not stop the
+/// launcher from ending the job.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("rocshmem-run: {message}\n").as_bytes());
+}

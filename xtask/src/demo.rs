@@ -4,6 +4,7 @@ use anyhow::Result;
 use xshell::cmd;
 
 pub fn run() -> Result<()> {
+    crate::provision::c_tools()?;
     let stage = crate::stage_dir();
     crate::install::install(&stage)?;
 

@@ -14,7 +14,6 @@ const SHARED_LIBRARY: &str = "librocshmem.so.3.7.0";
 
 pub fn install(prefix: &Path) -> Result<()> {
     let prefix = std::path::absolute(prefix)?;
-    provision::c_tools()?;
     let sh = crate::shell()?;
     match provision::gpu_compiler() {
         Ok(clang) => sh.set_var("ROCSHMEM_CLANG", clang),

@@ -17,7 +17,6 @@ const C_FAMILY: [&str; 7] = [
 ];
 
 pub fn run() -> Result<()> {
-    provision::c_tools()?;
     let clang_format = provision::clang_format()?;
     let sh = crate::shell()?;
     sh.set_var("ROCSHMEM_CLANG", provision::gpu_compiler()?);

@@ -1,6 +1,7 @@
 //! The project's tasks. Run them as `cargo xtask COMMAND`.
 
 mod api;
+mod bench;
 mod demo;
 mod generate;
 mod install;
@@ -31,6 +32,8 @@ enum Task {
     Demo,
     /// Run the unit tests, then the suite of C and C++ programs
     Test(test::Args),
+    /// Build and run the benchmarks
+    Bench(bench::Args),
     /// Check formatting, clippy and the generated files
     Lint,
 }
@@ -41,6 +44,7 @@ fn main() -> Result<()> {
         Task::Install { prefix } => install::install(&prefix),
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
+        Task::Bench(args) => bench::run(args),
         Task::Lint => lint::run(),
     }
 }

@@ -88,6 +88,19 @@ mod tests {
         }
     }
 
+    /// cbindgen passes over an export that it cannot read, such as one made by a macro.
+    #[test]
+    fn the_c_header_declares_every_function() {
+        let header = include_str!("../../../include/rocshmem/rocshmem.h");
+        let heads = header.lines().filter_map(|line| line.split_once('('));
+        let declared: HashSet<_> = heads
+            .filter_map(|(head, _)| head.rsplit([' ', '*']).next())
+            .collect();
+        for Function { c_name, .. } in functions() {
+            assert!(declared.contains(&*c_name), "rocshmem.h lacks {c_name}");
+        }
+    }
+
     /// One symbol for each rule of the mangler, as g++ writes it.
     #[test]
     fn symbols_match_the_compiler() {

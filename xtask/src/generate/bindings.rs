@@ -24,14 +24,16 @@ pub fn c_header() -> Result<String> {
 pub fn device_abi() -> Result<String> {
     let path = crate::root().join("src/platform/abi.rs");
     let source = std::fs::read_to_string(&path).with_context(|| format!("reading {path:?}"))?;
-    let mut config = Config::default();
-    config.language = Language::Cxx;
-    config.header = Some(format!("// {NOTICE}"));
-    config.pragma_once = true;
-    config.no_includes = true;
-    config.sys_includes = vec!["stdint.h".into()];
-    config.namespaces = Some(vec!["rocshmem".into(), "detail".into()]);
-    config.documentation_style = DocumentationStyle::Cxx;
+    let mut config = Config {
+        language: Language::Cxx,
+        header: Some(format!("// {NOTICE}")),
+        pragma_once: true,
+        no_includes: true,
+        sys_includes: vec!["stdint.h".into()],
+        namespaces: Some(vec!["rocshmem".into(), "detail".into()]),
+        documentation_style: DocumentationStyle::Cxx,
+        ..Config::default()
+    };
     // Unless told, cbindgen emits only the types that some exported function uses.
     config.export.include = source.lines().filter_map(public_type).collect();
     let bindings = Builder::new()

@@ -1,0 +1,94 @@
+// The calls under test, as NVSHMEM spells them. adapter_rocshmem.hpp has the same names.
+#pragma once
+
+#include "meeting.hpp"
+#include "runtime.hpp"
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
+
+namespace shmem {
+
+using runtime::Stream;
+
+constexpr int kSignalSet = NVSHMEM_SIGNAL_SET;
+constexpr int kSignalAdd = NVSHMEM_SIGNAL_ADD;
+
+// Both forms of a stream transfer are timed, and the faster one is reported. A whole batch of
+// non-blocking calls pays for one quiet.
+enum class Form { Blocking, Nbi };
+constexpr Form kStreamForms[] = {Form::Blocking, Form::Nbi};
+inline const char *name(Form form) { return form == Form::Nbi ? "nbi" : "blocking"; }
+
+inline void complete(Form form, Stream stream) {
+  if (form == Form::Nbi)
+    nvshmemx_quiet_on_stream(stream);
+}
+
+inline void init(Meeting &meeting) {
+  nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
+  if (meeting.me == 0)
+    require(nvshmemx_get_uniqueid(&id) == 0, "cannot make a unique id");
+  meeting.broadcast(id);
+  nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+  require(nvshmemx_set_attr_uniqueid_args(meeting.me, meeting.pes, &id, &attributes) == 0 &&
+              nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) == 0,
+          "cannot start NVSHMEM");
+}
+
+inline void finalize() { nvshmem_finalize(); }
+inline void *allocate(size_t bytes) { return nvshmem_malloc(bytes); }
+inline void release(void *memory) { nvshmem_free(memory); }
+inline void *address_on(void *memory, int pe) { return nvshmem_ptr(memory, pe); }
+inline void host_barrier() { nvshmem_barrier_all(); }
+inline void host_quiet() { nvshmem_quiet(); }
+
+inline void host_put(void *dest, const void *source, size_t bytes, int pe) {
+  nvshmem_putmem(dest, source, bytes, pe);
+}
+
+inline void host_put_nbi(void *dest, const void *source, size_t bytes, int pe) {
+  nvshmem_putmem_nbi(dest, source, bytes, pe);
+}
+
+inline void put(Form form, void *dest, const void *source, size_t bytes, int pe, Stream stream) {
+  const auto call = form == Form::Nbi ? nvshmemx_putmem_nbi_on_stream : nvshmemx_putmem_on_stream;
+  call(dest, source, bytes, pe, stream);
+}
+
+inline void get(Form form, void *dest, const void *source, size_t bytes, int pe, Stream stream) {
+  const auto call = form == Form::Nbi ? nvshmemx_getmem_nbi_on_stream : nvshmemx_getmem_on_stream;
+  call(dest, source, bytes, pe, stream);
+}
+
+inline void put_signal(Form form, void *dest, const void *source, size_t bytes, uint64_t *signal,
+                       uint64_t value, int op, int pe, Stream stream) {
+  const auto call =
+      form == Form::Nbi ? nvshmemx_putmem_signal_nbi_on_stream : nvshmemx_putmem_signal_on_stream;
+  call(dest, source, bytes, signal, value, op, pe, stream);
+}
+
+inline void wait_at_least(uint64_t *signal, uint64_t value, Stream stream) {
+  nvshmemx_signal_wait_until_on_stream(signal, NVSHMEM_CMP_GE, value, stream);
+}
+
+inline void barrier(Stream stream) { nvshmemx_barrier_all_on_stream(stream); }
+
+inline void sum(float *dest, const float *source, size_t count, Stream stream) {
+  require(nvshmemx_float_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, stream) == 0,
+          "the sum was refused");
+}
+
+// The typed forms tell NVSHMEM more about alignment than the `mem` ones.
+inline void alltoall(float *dest, const float *source, size_t count, Stream stream) {
+  require(nvshmemx_float_alltoall_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, stream) == 0,
+          "the alltoall was refused");
+}
+
+inline void broadcast(float *dest, const float *source, size_t count, int root, Stream stream) {
+  require(nvshmemx_float_broadcast_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, root,
+                                             stream) == 0,
+          "the broadcast was refused");
+}
+
+} // namespace shmem

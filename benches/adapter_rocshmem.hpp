@@ -1,0 +1,84 @@
+// The calls under test, as rocSHMEM spells them. adapter_nvshmem.hpp has the same names.
+#pragma once
+
+#include "meeting.hpp"
+#include "runtime.hpp"
+
+#include <rocshmem/rocshmem.hpp>
+
+namespace shmem {
+
+using namespace rocshmem;
+using runtime::Stream;
+
+constexpr int kSignalSet = ROCSHMEM_SIGNAL_SET;
+constexpr int kSignalAdd = ROCSHMEM_SIGNAL_ADD;
+
+// Stream transfers have only a blocking form.
+enum class Form { Blocking };
+constexpr Form kStreamForms[] = {Form::Blocking};
+inline const char *name(Form) { return "blocking"; }
+inline void complete(Form, Stream) {}
+
+// Reductions take a host context, and upstream's headers name no default one.
+inline rocshmem_ctx_t context;
+
+inline void init(Meeting &) {
+  rocshmem_init();
+  require(rocshmem_ctx_create(0, &context) == 0, "cannot create a context");
+}
+
+inline void finalize() {
+  rocshmem_ctx_destroy(context);
+  rocshmem_finalize();
+}
+
+inline void *allocate(size_t bytes) { return rocshmem_malloc(bytes); }
+inline void release(void *memory) { rocshmem_free(memory); }
+inline void *address_on(void *memory, int pe) { return rocshmem_ptr(memory, pe); }
+inline void host_barrier() { rocshmem_barrier_all(); }
+inline void host_quiet() { rocshmem_quiet(); }
+
+inline void host_put(void *dest, const void *source, size_t bytes, int pe) {
+  rocshmem_putmem(dest, source, bytes, pe);
+}
+
+inline void host_put_nbi(void *dest, const void *source, size_t bytes, int pe) {
+  rocshmem_putmem_nbi(dest, source, bytes, pe);
+}
+
+inline void put(Form, void *dest, const void *source, size_t bytes, int pe, Stream stream) {
+  rocshmem_putmem_on_stream(dest, source, bytes, pe, stream);
+}
+
+inline void get(Form, void *dest, const void *source, size_t bytes, int pe, Stream stream) {
+  rocshmem_getmem_on_stream(dest, source, bytes, pe, stream);
+}
+
+inline void put_signal(Form, void *dest, const void *source, size_t bytes, uint64_t *signal,
+                       uint64_t value, int op, int pe, Stream stream) {
+  rocshmem_putmem_signal_on_stream(dest, source, bytes, signal, value, op, pe, stream);
+}
+
+inline void wait_at_least(uint64_t *signal, uint64_t value, Stream stream) {
+  rocshmem_signal_wait_until_on_stream(signal, ROCSHMEM_CMP_GE, value, stream);
+}
+
+inline void barrier(Stream stream) { rocshmem_barrier_all_on_stream(stream); }
+
+inline void sum(float *dest, const float *source, size_t count, Stream stream) {
+  const int status = rocshmem_ctx_float_sum_reduce_on_stream(
+      context, ROCSHMEM_TEAM_WORLD, dest, source, static_cast<int>(count), stream);
+  require(status == 0, "the sum was refused");
+}
+
+inline void alltoall(float *dest, const float *source, size_t count, Stream stream) {
+  rocshmem_alltoallmem_on_stream(ROCSHMEM_TEAM_WORLD, dest, source, count * sizeof(float), stream);
+}
+
+inline void broadcast(float *dest, const float *source, size_t count, int root, Stream stream) {
+  rocshmem_broadcastmem_on_stream(ROCSHMEM_TEAM_WORLD, dest, source, count * sizeof(float), root,
+                                  stream);
+}
+
+} // namespace shmem

@@ -79,6 +79,9 @@ template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected,
 ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 
+ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
+ROCSHMEM_DEVICE void fence_acquire_from_gpu() { fence_acquire(); }
+
 ROCSHMEM_DEVICE void block_barrier() { cpu::barrier(); }
 ROCSHMEM_DEVICE void block_release() { block_barrier(); }
 ROCSHMEM_DEVICE void block_acquire() { block_barrier(); }

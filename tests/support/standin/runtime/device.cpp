@@ -1,0 +1,196 @@
+// The one device that a process sees, and what it says about itself.
+#include "address_space.hpp"
+#include "capture.hpp"
+
+#include <cstdio>
+#include <cstring>
+#include <strings.h>
+#include <unistd.h>
+
+using namespace standin;
+
+namespace {
+
+void require_device(int device) { require(device == 0, hipErrorInvalidDevice); }
+
+hipDeviceProp_t properties() {
+  const std::string &arch = settings().arch;
+  const bool cdna = arch.rfind("gfx9", 0) == 0;
+  const int identity = settings().shared_device ? 1 : getpid();
+
+  hipDeviceProp_t device{};
+  std::snprintf(device.name, sizeof device.name, "CPU stand-in for %s", arch.c_str());
+  std::snprintf(device.gcnArchName, sizeof device.gcnArchName, "%s%s", arch.c_str(),
+                cdna ? ":sramecc+:xnack-" : "");
+  std::memcpy(device.uuid.bytes, &identity, sizeof identity);
+  device.pciDomainID = identity >> 8;
+  device.pciBusID = identity & 0xff;
+  std::sscanf(arch.c_str(), cdna ? "gfx%1d%1d" : "gfx%2d%1d", &device.major, &device.minor);
+  device.totalGlobalMem = device_memory_size;
+  device.sharedMemPerBlock = shared_memory_size;
+  device.warpSize = cdna ? 64 : 32;
+  device.multiProcessorCount = compute_units;
+  device.maxThreadsPerBlock = max_block_size;
+  device.maxThreadsPerMultiProcessor = 2 * max_block_size;
+  for (int axis = 0; axis < 3; ++axis) {
+    device.maxThreadsDim[axis] = max_block_size;
+    device.maxGridSize[axis] = axis == 0 ? INT32_MAX : 65536;
+  }
+  device.clockRate = 1000000;
+  device.concurrentKernels = device.canMapHostMemory = device.unifiedAddressing = 1;
+  device.hostRegisterSupported = device.canUseHostPointerForRegisteredMem = 1;
+  device.hostNativeAtomicSupported = device.streamPrioritiesSupported = 1;
+  device.isLargeBar = !settings().guard;
+  return device;
+}
+
+int attribute(hipDeviceAttribute_t which) {
+  const hipDeviceProp_t device = properties();
+#define ANSWER(name, value)                                                                        \
+  case hipDeviceAttribute##name:                                                                   \
+    return value
+  switch (which) {
+    ANSWER(CanMapHostMemory, device.canMapHostMemory);
+    ANSWER(CanUseHostPointerForRegisteredMem, device.canUseHostPointerForRegisteredMem);
+    ANSWER(CanUseStreamWaitValue, 0);
+    ANSWER(ClockRate, device.clockRate);
+    ANSWER(ComputeCapabilityMajor, device.major);
+    ANSWER(ComputeCapabilityMinor, device.minor);
+    ANSWER(ConcurrentKernels, device.concurrentKernels);
+    ANSWER(CooperativeLaunch, device.cooperativeLaunch);
+    ANSWER(FineGrainSupport, 1);
+    ANSWER(HostNativeAtomicSupported, device.hostNativeAtomicSupported);
+    ANSWER(HostRegisterSupported, device.hostRegisterSupported);
+    ANSWER(Integrated, device.integrated);
+    ANSWER(IsLargeBar, device.isLargeBar);
+    ANSWER(ManagedMemory, device.managedMemory);
+    ANSWER(MaxBlockDimX, device.maxThreadsDim[0]);
+    ANSWER(MaxGridDimX, device.maxGridSize[0]);
+    ANSWER(MaxSharedMemoryPerBlock, device.sharedMemPerBlock);
+    ANSWER(MaxThreadsPerBlock, device.maxThreadsPerBlock);
+    ANSWER(MaxThreadsPerMultiProcessor, device.maxThreadsPerMultiProcessor);
+    ANSWER(MultiprocessorCount, device.multiProcessorCount);
+    ANSWER(PageableMemoryAccess, device.pageableMemoryAccess);
+    ANSWER(PageableMemoryAccessUsesHostPageTables, device.pageableMemoryAccessUsesHostPageTables);
+    ANSWER(PciBusId, device.pciBusID);
+    ANSWER(PciDeviceId, device.pciDeviceID);
+    ANSWER(PciDomainID, device.pciDomainID);
+    ANSWER(StreamPrioritiesSupported, device.streamPrioritiesSupported);
+    ANSWER(UnifiedAddressing, device.unifiedAddressing);
+    ANSWER(VirtualMemoryManagementSupported, 1);
+    ANSWER(WallClockRate, 100000);
+    ANSWER(WarpSize, device.warpSize);
+  default:
+    throw hipErrorInvalidValue;
+  }
+#undef ANSWER
+}
+
+std::string bus_id() {
+  const hipDeviceProp_t device = properties();
+  char text[32];
+  std::snprintf(text, sizeof text, "%04x:%02x:00.0", device.pciDomainID, device.pciBusID);
+  return text;
+}
+
+template <typename T, typename Value> void answer(T *out, const Value &value, int device = 0) {
+  require(out);
+  require_device(device);
+  *out = value;
+}
+
+} // namespace
+
+hipError_t hipInit(unsigned flags) {
+  return api([&] { require(flags == 0); });
+}
+
+// The version is known without a device.
+hipError_t hipRuntimeGetVersion(int *version) {
+  if (version)
+    *version = flavour.version;
+  return remember(version ? hipSuccess : hipErrorInvalidValue);
+}
+
+hipError_t hipDriverGetVersion(int *version) { return hipRuntimeGetVersion(version); }
+
+hipError_t hipGetDeviceCount(int *count) {
+  if (count)
+    *count = settings().devices;
+  return api([&] { require(count); });
+}
+
+hipError_t hipGetDevice(int *device) {
+  return api([&] { answer(device, 0); });
+}
+
+hipError_t hipSetDevice(int device) {
+  return api([&] { require_device(device); });
+}
+
+hipError_t hipDeviceGet(hipDevice_t *device, int ordinal) {
+  return api([&] { answer(device, ordinal, ordinal); });
+}
+
+hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_t *out, int device) {
+  return api([&] { answer(out, properties(), device); });
+}
+
+hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int device) {
+  return api([&] { answer(value, attribute(which), device); });
+}
+
+hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t device) {
+  return api([&] { answer(uuid, properties().uuid, device); });
+}
+
+hipError_t hipDeviceGetName(char *name, int length, hipDevice_t device) {
+  return api([&] {
+    require_device(device);
+    require(name && length > 0);
+    std::snprintf(name, length, "%s", properties().name);
+  });
+}
+
+hipError_t hipDeviceGetPCIBusId(char *text, int length, int device) {
+  return api([&] {
+    require_device(device);
+    require(text && length > 0);
+    require(std::snprintf(text, length, "%s", bus_id().c_str()) < length);
+  });
+}
+
+hipError_t hipDeviceGetByPCIBusId(int *device, const char *text) {
+  return api([&] {
+    require(text && strcasecmp(text, bus_id().c_str()) == 0);
+    answer(device, 0);
+  });
+}
+
+// A device is not its own peer, and this process sees no other.
+hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
+  return api([&] {
+    require_device(peer);
+    answer(can, 0, device);
+  });
+}
+
+hipError_t hipDeviceEnablePeerAccess(int, unsigned flags) {
+  return api([&] { throw flags ? hipErrorInvalidValue : hipErrorInvalidDevice; });
+}
+
+hipError_t hipMemGetInfo(size_t *free, size_t *total) {
+  return api([&] {
+    if (free)
+      *free = Memory::available();
+    if (total)
+      *total = device_memory_size;
+  });
+}
+
+hipError_t hipDeviceSynchronize() {
+  return api([&](Lock &lock) {
+    refuse_during_capture();
+    wait_for_device(lock);
+  });
+}

@@ -1,6 +1,7 @@
 #include "address_space.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -25,10 +26,18 @@ int protection(hipMemAccessFlags access) {
 }
 
 void apply_guard() {
-  if (settings().guard)
-    for (const auto &[base, region] : regions())
-      if (region.memory)
-        apply_protection(region);
+  if (!settings().guard)
+    return;
+  for (const auto &[base, region] : regions()) {
+    if (!region.memory)
+      continue;
+    const auto start = std::chrono::steady_clock::now();
+    apply_protection(region);
+    // mprotect visits every mapped page, so one large copy would slow all later work. The memfd
+    // keeps the contents of the pages that this unmaps.
+    if (std::chrono::steady_clock::now() - start > std::chrono::milliseconds(3))
+      madvise(region.base, region.size, MADV_DONTNEED);
+  }
 }
 
 } // namespace

@@ -1,0 +1,209 @@
+// Teams and contexts.
+#include "harness.hpp"
+#include "names.hpp"
+
+#include <cstdlib>
+
+namespace {
+
+uint64_t not_a_team;
+
+int split(rocshmem_team_t parent, Members members, rocshmem_team_t *team) {
+  *team = &not_a_team;
+  return rocshmem_team_split_strided(parent, members.start, members.stride, members.size, nullptr,
+                                     0, team);
+}
+
+void check_refused(rocshmem_team_t parent, Members members, int status) {
+  note("split of %d from %d by %d", members.size, members.start, members.stride);
+  rocshmem_team_t team;
+  CHECK_EQ(split(parent, members, &team), status);
+  CHECK_EQ(team, ROCSHMEM_TEAM_INVALID);
+}
+
+// The handle must answer queries, and carry a collective, as a team of exactly these PEs.
+void check_members(rocshmem_team_t team, Members members) {
+  note("team of %d from %d by %d", members.size, members.start, members.stride);
+  if (members.rank_of(me) < 0) {
+    CHECK_EQ(team, ROCSHMEM_TEAM_INVALID);
+    return;
+  }
+  CHECK_EQ(rocshmem_team_my_pe(team), members.rank_of(me));
+  CHECK_EQ(rocshmem_team_n_pes(team), members.size);
+  long expected = 0;
+  for (int rank = -2; rank < members.size + 2; rank++) {
+    const bool inside = rank >= 0 && rank < members.size;
+    CHECK_EQ(rocshmem_team_translate_pe(team, rank, ROCSHMEM_TEAM_WORLD),
+             inside ? members.pe(rank) : -1);
+    expected += inside ? noise(members.pe(rank), 0, 0) >> 16 : 0;
+  }
+  for (int pe = -1; pe <= npes; pe++)
+    CHECK_EQ(rocshmem_team_translate_pe(ROCSHMEM_TEAM_WORLD, pe, team), members.rank_of(pe));
+  long mine = noise(me, 0, 0) >> 16, sum = 0;
+  CHECK_EQ(rocshmem_ctx_long_sum_reduce(DEFAULT_CTX, team, &sum, &mine, 1), 0);
+  CHECK_EQ(sum, expected);
+}
+
+void check_team_limit(size_t limit) {
+  std::vector<rocshmem_team_t> teams(limit);
+  for (rocshmem_team_t &team : teams)
+    CHECK_EQ(split(ROCSHMEM_TEAM_WORLD, everyone(), &team), 0);
+  check_refused(ROCSHMEM_TEAM_WORLD, everyone(), -1);
+  check_refused(ROCSHMEM_TEAM_INVALID, everyone(), -1); // The limit is checked first.
+  check_members(teams.front(), everyone());
+  check_members(teams.back(), everyone());
+
+  // Now only the last PE is at the limit, and every member must be refused with it.
+  for (rocshmem_team_t &team : teams) {
+    rocshmem_team_destroy(team);
+    team = ROCSHMEM_TEAM_INVALID;
+    if (last())
+      CHECK_EQ(split(ROCSHMEM_TEAM_WORLD, {me, 1, 1}, &team), 0);
+  }
+  check_refused(ROCSHMEM_TEAM_WORLD, everyone(), -1);
+
+  // Each PE has room for one more, but not in the same place.
+  if (!last())
+    for (rocshmem_team_t &team : teams)
+      CHECK_EQ(split(ROCSHMEM_TEAM_WORLD, {me, 1, 1}, &team), 0);
+  rocshmem_team_t &spare = teams[me % limit];
+  rocshmem_team_destroy(spare);
+  CHECK_EQ(split(ROCSHMEM_TEAM_WORLD, everyone(), &spare), 0);
+  check_members(spare, everyone());
+  const Stream stream;
+  rocshmem_barrier_on_stream(spare, stream);
+  stream.sync();
+  for (rocshmem_team_t team : teams)
+    rocshmem_team_destroy(team);
+}
+
+// The default context counts towards the limit.
+void check_context_limit(size_t limit) {
+  std::vector<rocshmem_ctx_t> contexts(limit - 1);
+  for (rocshmem_ctx_t &ctx : contexts)
+    CHECK_EQ(rocshmem_ctx_create(0, &ctx), 0);
+  rocshmem_ctx_t extra;
+  CHECK_EQ(rocshmem_ctx_create(0, &extra), 1);
+  rocshmem_ctx_destroy(contexts[0]);
+  CHECK_EQ(rocshmem_ctx_create(0, &contexts[0]), 0);
+  for (rocshmem_ctx_t ctx : contexts)
+    rocshmem_ctx_destroy(ctx);
+}
+
+} // namespace
+
+CASE(team, predefined_teams) {
+  CHECK(ROCSHMEM_TEAM_SHARED != ROCSHMEM_TEAM_WORLD);
+  for (rocshmem_team_t team : {ROCSHMEM_TEAM_WORLD, ROCSHMEM_TEAM_SHARED}) {
+    rocshmem_team_destroy(team); // Ignored.
+    check_members(team, everyone());
+    CHECK_EQ(rocshmem_team_translate_pe(team, 0, ROCSHMEM_TEAM_INVALID), -1);
+    CHECK_EQ(rocshmem_team_translate_pe(ROCSHMEM_TEAM_INVALID, 0, team), -1);
+  }
+  rocshmem_team_destroy(ROCSHMEM_TEAM_INVALID);
+  CHECK_EQ(rocshmem_team_my_pe(ROCSHMEM_TEAM_INVALID), -1);
+  CHECK_EQ(rocshmem_team_n_pes(ROCSHMEM_TEAM_INVALID), -1);
+}
+
+CASE(team, every_triple) {
+  for (int start = -1; start <= npes; start++)
+    for (int stride = -1; stride <= npes; stride++)
+      for (int size = -1; size <= npes + 1; size++) {
+        const Members members = {start, stride, size};
+        if (start < 0 || stride < 1 || size < 1 || members.pe(size - 1) >= npes)
+          check_refused(ROCSHMEM_TEAM_WORLD, members, -1);
+        else
+          check_members(Team(members), members);
+      }
+  check_refused(ROCSHMEM_TEAM_WORLD, {0, INT32_MAX, 3}, -1);
+  check_refused(ROCSHMEM_TEAM_WORLD, {1, INT32_MAX, 2}, -1);
+  check_refused(ROCSHMEM_TEAM_INVALID, everyone(), 0);
+  check_refused(ROCSHMEM_TEAM_INVALID, {-1, 0, 0}, 0);
+}
+
+CASE(team, splits_of_splits) {
+  const Team parent(team_shapes().back());
+  const Members outer = parent.members;
+  if (!parent.has_me())
+    return;
+  const Members inner = {outer.size / 2, 1, outer.size - outer.size / 2};
+  const rocshmem_team_config_t config = {3};
+  rocshmem_team_t child;
+  CHECK_EQ(rocshmem_team_split_strided(parent, inner.start, inner.stride, inner.size, &config,
+                                       1 << ROCSHMEM_TEAM_NUM_CONTEXTS, &child),
+           0);
+  check_members(child, {outer.pe(inner.start), outer.stride, inner.size});
+  if (child != ROCSHMEM_TEAM_INVALID)
+    CHECK_EQ(rocshmem_team_translate_pe(child, 0, parent), inner.start);
+  rocshmem_team_destroy(child);
+
+  // The last member would be a PE of the world, but not of the parent.
+  if (npes >= 3) {
+    CHECK_EQ(split(parent, {0, 1, 2}, &child), 0);
+    if (child != ROCSHMEM_TEAM_INVALID)
+      check_refused(child, {1, 1, 2}, -1);
+    rocshmem_team_destroy(child);
+  }
+}
+
+CASE(team, only_members_call_and_each_passes_its_own_triple) {
+  for (int groups = 1; groups <= 3; groups++) {
+    const int start = me % groups;
+    const Members mine = {start, groups, (npes - start + groups - 1) / groups};
+    if (start != 1)
+      check_members(Team(mine), mine);
+  }
+}
+
+CASE(team, split_2d) {
+  rocshmem_team_t row, column;
+  const auto split_2d = [&](rocshmem_team_t parent, int xrange) {
+    row = column = &not_a_team;
+    return rocshmem_team_split_2d(parent, xrange, nullptr, 0, &row, nullptr, 0, &column);
+  };
+  for (int xrange : {1, 2, 3, npes, npes + 1, INT32_MAX}) {
+    CHECK_EQ(split_2d(ROCSHMEM_TEAM_WORLD, xrange), 0);
+    const int width = xrange < npes ? xrange : npes, x = me % width, first = me - x;
+    check_members(row, {first, 1, npes - first < width ? npes - first : width});
+    check_members(column, {x, width, (npes - x + width - 1) / width});
+    rocshmem_team_destroy(row);
+    rocshmem_team_destroy(column);
+  }
+  for (int xrange : {0, -1, 1}) {
+    CHECK_EQ(split_2d(xrange == 1 ? ROCSHMEM_TEAM_INVALID : ROCSHMEM_TEAM_WORLD, xrange), 1);
+    CHECK(row == ROCSHMEM_TEAM_INVALID && column == ROCSHMEM_TEAM_INVALID);
+  }
+}
+
+CASE(team, default_limits) {
+  check_team_limit(40);
+  check_context_limit(1024);
+}
+
+CASE(team, contexts_are_local_and_use_world_ranks) {
+  const Signals word(1);
+  if (last())
+    for (int64_t options : {0, ROCSHMEM_CTX_NOSTORE | ROCSHMEM_CTX_SERIALIZED, -1}) {
+      rocshmem_ctx_t ctx;
+      CHECK_EQ(rocshmem_ctx_create(options, &ctx), 0);
+      CHECK(ctx.ctx_opaque != nullptr && ctx.team_opaque == nullptr && ctx != DEFAULT_CTX);
+      rocshmem_ctx_uint64_atomic_add(ctx, word[0], 2, 0);
+      rocshmem_ctx_destroy(ctx); // Completes the add.
+      rocshmem_ctx_uint64_atomic_fetch_inc(DEFAULT_CTX, word[0], 0);
+    }
+  rocshmem_sync_all();
+  CHECK_EQ(load(word[0]), me == 0 ? 9 : 0);
+}
+
+SCENARIO(limits_from_the_environment) {
+  for (int limit : {3, 70}) {
+    const char *text = limit == 3 ? "3" : "0x46";
+    setenv("ROCSHMEM_MAX_NUM_TEAMS", text, 1);
+    setenv("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", text, 1);
+    rocshmem_init();
+    check_team_limit(limit);
+    check_context_limit(limit);
+    rocshmem_barrier_all();
+    rocshmem_finalize();
+  }
+}

@@ -1,0 +1,180 @@
+//! A job: one program, started as several PEs.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Result, anyhow};
+
+use crate::launcher::{Identity, Launcher};
+use crate::outcome::{Outcome, Status};
+use crate::platform::Platform;
+use crate::process::{Process, Scratch, Slots, clean_command, poll, unique_number};
+use crate::program::Program;
+
+/// Only a hang should reach these, however busy the machine is.
+const TIME_LIMIT: Duration = Duration::from_secs(240);
+const LIMIT_AFTER_A_FAILURE: Duration = Duration::from_secs(20);
+
+/// Bounds the memory in use, and the number of processes that share a GPU.
+static RUNNING_PES: Slots = Slots::new(16);
+
+#[derive(Clone)]
+pub struct Job {
+    pub platform: Platform,
+    pub program: Program,
+    pub arguments: Vec<String>,
+    pub pes: usize,
+    launcher: Launcher,
+    /// An outer launcher, whose variables describe another job.
+    outer: Launcher,
+    /// Later entries win, and `None` unsets.
+    variables: Vec<(String, Option<String>)>,
+    alone: bool,
+}
+
+impl Job {
+    pub fn new(platform: Platform, program: Program, arguments: &[&str], pes: usize) -> Job {
+        let job = Job {
+            platform,
+            program,
+            arguments: arguments.iter().map(|&argument| argument.into()).collect(),
+            pes,
+            launcher: Launcher::Torchrun,
+            outer: Launcher::None,
+            variables: Vec::new(),
+            alone: false,
+        };
+        job.set("ROCSHMEM_PLATFORM", platform.library_name())
+            .set("ROCSHMEM_HEAP_SIZE", "256M")
+            .set("STANDIN_GUARD", 1)
+    }
+
+    /// Groups of cases, or one scenario, of the `cases` program.
+    pub fn cases(platform: Platform, groups: &[&str], pes: usize) -> Job {
+        Job::new(platform, Program::Cases, groups, pes)
+    }
+
+    pub fn set(mut self, name: &str, value: impl ToString) -> Job {
+        self.variables.push((name.into(), Some(value.to_string())));
+        self
+    }
+
+    pub fn unset(mut self, name: &str) -> Job {
+        self.variables.push((name.into(), None));
+        self
+    }
+
+    pub fn under(self, launcher: Launcher) -> Job {
+        Job { launcher, ..self }
+    }
+
+    pub fn inside(self, outer: Launcher) -> Job {
+        Job { outer, ..self }
+    }
+
+    /// No other job runs meanwhile, since this one needs much memory.
+    pub fn alone(self) -> Job {
+        Job {
+            alone: true,
+            ..self
+        }
+    }
+
+    /// Runs the job; a failure of `check` comes back with every process's status and last output.
+    pub fn check(&self, check: impl FnOnce(&Outcome) -> Result<()>) -> Result<()> {
+        let program = self.program.build(self.platform)?;
+        let demand = if self.alone { usize::MAX } else { self.pes };
+        let outcome = RUNNING_PES.with(demand, || self.run(&program))?;
+        check(&outcome).map_err(|error| {
+            let variables = self.variables.iter();
+            let set =
+                variables.filter_map(|(name, value)| Some(format!("{name}={} ", value.as_ref()?)));
+            let (set, arguments) = (set.collect::<String>(), self.arguments.join(" "));
+            anyhow!(
+                "{error:#}\n  {set}{} {arguments}\n{outcome}",
+                program.display()
+            )
+        })
+    }
+
+    fn run(&self, program: &std::path::Path) -> Result<Outcome> {
+        let (folder, temporary) = (Scratch::new()?, Scratch::new()?);
+        // torchrun's store holds this port too, so the library must not need it.
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let identity = Identity {
+            number: unique_number(),
+            port: port.local_addr()?.port(),
+        };
+
+        let commands = match self.launcher.command(self.pes, program) {
+            Some(launcher) => vec![launcher],
+            None => (0..self.pes)
+                .map(|pe| {
+                    let mut command = clean_command(program);
+                    command.envs(self.outer.variables(&identity, 0, 1));
+                    command.envs(self.launcher.variables(&identity, pe, self.pes));
+                    command.env("SUITE_RANK_VARIABLE", "SUITE_RANK");
+                    command
+                        .env("SUITE_RANK", pe.to_string())
+                        .env("TMPDIR", &temporary.path);
+                    command
+                })
+                .collect(),
+        };
+        let mut processes = Vec::new();
+        for mut command in commands {
+            self.prepare(&mut command)?;
+            processes.push(Process::start(command.env("SUITE_FOLDER", &folder.path))?);
+        }
+
+        let failed = |process: &mut Process| process.status().is_some_and(|s| s != Status::Exit(0));
+        let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
+        poll(TIME_LIMIT, || {
+            all_ended(&mut processes) || processes.iter_mut().any(failed)
+        });
+        poll(LIMIT_AFTER_A_FAILURE, || all_ended(&mut processes));
+        // Ending a hung PE may end the others, which must not count as ending by themselves.
+        let statuses: Vec<_> = processes.iter_mut().map(Process::status).collect();
+        let ended = processes
+            .into_iter()
+            .zip(statuses)
+            .map(|(process, status)| {
+                let mut ended = process.finish(Duration::ZERO);
+                ended.status = status.unwrap_or(Status::Hung);
+                ended
+            });
+        let processes = ended.collect();
+        let litter = fs::read_dir(&temporary.path)?.flatten();
+        let litter = litter
+            .map(|entry| entry.file_name().display().to_string())
+            .collect();
+        Ok(Outcome {
+            pes: self.pes,
+            processes,
+            litter,
+        })
+    }
+
+    fn prepare(&self, command: &mut Command) -> Result<()> {
+        command
+            .args(&self.arguments)
+            .env("SUITE_PES", self.pes.to_string());
+        if let Some(runtime) = self.platform.hip_runtime() {
+            let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+            let inherited = env::split_paths(&inherited).filter(|path| path.is_absolute());
+            command.env(
+                "LD_LIBRARY_PATH",
+                env::join_paths([runtime].into_iter().chain(inherited))?,
+            );
+        }
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The ways in which a job's PEs learn their place.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::process::clean_command;
+use crate::settings::settings;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Launcher {
+    /// No launcher's variables.
+    None,
+    // The suite starts each PE itself, with the variables that these launchers set.
+    Torchrun,
+    /// `torch.distributed`'s variables with no run id.
+    TorchDistributed,
+    OpenMpi,
+    Pmi,
+    Srun,
+    // These are really run.
+    Mpirun,
+    RocshmemRun,
+}
+
+/// What tells a job from every other on the machine.
+pub struct Identity {
+    pub number: usize,
+    pub port: u16,
+}
+
+impl Launcher {
+    /// The launcher's own command line, if it is one that is really run.
+    pub fn command(self, pes: usize, program: &Path) -> Option<Command> {
+        let mut command = match self {
+            Launcher::Mpirun => mpirun(),
+            Launcher::RocshmemRun => clean_command(settings().prefix.join("bin/rocshmem-run")),
+            _ => return None,
+        };
+        let rank = if self == Launcher::Mpirun {
+            "OMPI_COMM_WORLD_RANK"
+        } else {
+            "RANK"
+        };
+        command
+            .env("SUITE_RANK_VARIABLE", rank)
+            .args(["-n", &pes.to_string()])
+            .arg(program);
+        Some(command)
+    }
+
+    pub fn variables(self, job: &Identity, pe: usize, pes: usize) -> Vec<(&'static str, String)> {
+        let numbers = match self {
+            Launcher::Torchrun | Launcher::TorchDistributed => vec![
+                ("RANK", pe),
+                ("LOCAL_RANK", pe),
+                ("WORLD_SIZE", pes),
+                ("MASTER_PORT", job.port.into()),
+            ],
+            Launcher::OpenMpi => vec![
+                ("OMPI_COMM_WORLD_RANK", pe),
+                ("OMPI_COMM_WORLD_SIZE", pes),
+                ("OMPI_COMM_WORLD_LOCAL_SIZE", pes),
+                ("PMIX_NAMESPACE", job.number),
+            ],
+            Launcher::Pmi => vec![
+                ("PMI_RANK", pe),
+                ("PMI_SIZE", pes),
+                ("PMI_JOBID", job.number),
+            ],
+            Launcher::Srun => vec![
+                ("SLURM_PROCID", pe),
+                ("SLURM_STEP_NUM_TASKS", pes),
+                ("SLURM_JOB_ID", job.number),
+                ("SLURM_STEP_ID", 0),
+            ],
+            Launcher::None | Launcher::Mpirun | Launcher::RocshmemRun => vec![],
+        };
+        let mut variables: Vec<_> = numbers
+            .into_iter()
+            .map(|(name, number)| (name, number.to_string()))
+            .collect();
+        if matches!(self, Launcher::Torchrun | Launcher::TorchDistributed) {
+            variables.push(("MASTER_ADDR", "127.0.0.1".into()));
+        }
+        if self == Launcher::Torchrun {
+            // The default run id, so that only the port tells jobs apart.
+            variables.push(("TORCHELASTIC_RUN_ID", "none".into()));
+            variables.push(("LOCAL_WORLD_SIZE", pes.to_string()));
+        }
+        variables
+    }
+}
+
+/// Open MPI's launcher, kept to this machine: no scheduler, no remote shell, loopback only.
+fn mpirun() -> Command {
+    let mut command = clean_command("mpirun");
+    command
+        .args(["--oversubscribe", "--bind-to", "none"])
+        .envs([
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_plm", "isolated"),
+            ("OMPI_MCA_pml", "ob1"),
+            ("OMPI_MCA_btl", "self,tcp"),
+            ("OMPI_MCA_oob_tcp_if_include", "lo"),
+            ("OMPI_MCA_btl_tcp_if_include", "lo"),
+        ]);
+    command
+}

@@ -1,0 +1,232 @@
+//! How each test program is built.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use anyhow::Result;
+
+use crate::compile::{files_in, make, pkg_config};
+use crate::platform::Platform;
+use crate::settings::settings;
+
+pub const STRICT_C: [&str; 5] = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"];
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Program {
+    /// `programs/cases/`, with the harness.
+    Cases,
+    /// The same, linked with no GPU runtime whatever the job's platform.
+    CasesWithoutRuntime,
+    CNames,
+    VendorTypes,
+    WithMpi,
+    At(PathBuf),
+}
+
+impl Program {
+    pub fn build(&self, platform: Platform) -> Result<PathBuf> {
+        match self {
+            Program::Cases => link("cases", platform, case_objects(platform)?),
+            Program::CasesWithoutRuntime => Program::Cases.build(Platform::Host),
+            Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
+            Program::VendorTypes => link("vendor_types", platform, vec![vendor_types(platform)?]),
+            Program::WithMpi => with_mpi(),
+            Program::At(path) => Ok(path.clone()),
+        }
+    }
+}
+
+/// Objects that see the same stream type are shared, so the suite is compiled once for the host
+/// platform and for every HIP runtime.
+fn vendor(platform: Platform) -> &'static str {
+    if platform == Platform::Cuda {
+        "nvidia"
+    } else {
+        "amd"
+    }
+}
+
+fn compiler(name: &str, platform: Platform) -> Result<Command> {
+    let mut command = Command::new(name);
+    command.args(pkg_config(&settings().prefix, &["--cflags"])?);
+    command.arg("-I").arg(settings().source("support"));
+    if platform == Platform::Cuda {
+        command.arg("-D__HIP_PLATFORM_NVIDIA__");
+    }
+    Ok(command)
+}
+
+/// nvcc only finds the CUDA headers and libraries here; no source has device code.
+fn cxx_driver(platform: Platform) -> &'static str {
+    if platform == Platform::Cuda {
+        "nvcc"
+    } else {
+        "c++"
+    }
+}
+
+fn cxx_object(platform: Platform, source: &Path, suffix: &str, flags: &[&str]) -> Result<PathBuf> {
+    let mut command = compiler(cxx_driver(platform), platform)?;
+    command.args((platform == Platform::Cuda).then_some("-forward-unknown-to-host-compiler"));
+    command
+        .args(["-std=c++17", "-Wall", "-Wextra"])
+        .args(flags)
+        .arg("-c")
+        .arg(source);
+    let stem = source.file_stem().unwrap_or_default().display();
+    make(
+        &format!("{}/{stem}{suffix}.o", vendor(platform)),
+        &[source.into()],
+        &mut command,
+    )
+}
+
+pub fn gpu_object(platform: Platform) -> Result<PathBuf> {
+    let include = settings().hip_include.display().to_string();
+    let (source, flags) = match platform {
+        Platform::Host => ("support/gpu_host.cpp", vec![]),
+        Platform::Cuda => ("support/gpu_runtime.cpp", vec![]),
+        _ => (
+            "support/gpu_runtime.cpp",
+            vec!["-D__HIP_PLATFORM_AMD__", "-isystem", &include],
+        ),
+    };
+    cxx_object(platform, &settings().source(source), "", &flags)
+}
+
+fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
+    let mut units = vec![
+        // Bulk data passes through these two. Optimising the rest would only slow the build.
+        (settings().source("support/model.cpp"), "", "-O2"),
+        (settings().source("support/harness.cpp"), "", "-O1"),
+        (settings().source("support/main.cpp"), "", "-O0"),
+    ];
+    for source in files_in(&settings().source("programs/cases"), &["cpp"])? {
+        if source
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"typed_"))
+        {
+            units.push((source.clone(), "_c", "-DC_NAMES"));
+        }
+        units.push((source, "", "-O0"));
+    }
+    thread::scope(|scope| {
+        let compiling: Vec<_> = (units.iter())
+            .map(|(source, suffix, flag)| {
+                scope.spawn(move || cxx_object(platform, source, suffix, &[flag]))
+            })
+            .collect();
+        compiling
+            .into_iter()
+            .map(|thread| thread.join().expect("compiling panicked"))
+            .collect()
+    })
+}
+
+pub fn c_names_object(platform: Platform) -> Result<PathBuf> {
+    let source = settings().source("programs/c_names.c");
+    let mut command = compiler("cc", platform)?;
+    command.args(STRICT_C).arg("-c").arg(&source);
+    make(
+        &format!("{}/c_names.o", vendor(platform)),
+        &[source],
+        &mut command,
+    )
+}
+
+fn vendor_types(platform: Platform) -> Result<PathBuf> {
+    let source = settings().source("programs/vendor_types.cpp");
+    let mut command;
+    if platform == Platform::Cuda {
+        command = compiler("nvcc", platform)?;
+        command.args(["-x", "cu"]);
+    } else {
+        command = compiler(&settings().clang, platform)?;
+        command.args([
+            "-x",
+            "hip",
+            "--cuda-host-only",
+            "-nogpulib",
+            "-nogpuinc",
+            "-fPIC",
+        ]);
+        command.args([
+            "-include",
+            "__clang_hip_runtime_wrapper.h",
+            "-D__HIP_PLATFORM_AMD__",
+        ]);
+        command.arg("-isystem").arg(&settings().hip_include);
+    }
+    command.args(["-std=c++17", "-c"]).arg(&source);
+    make(
+        &format!("{}/vendor_types.o", vendor(platform)),
+        &[source],
+        &mut command,
+    )
+}
+
+fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {
+    objects.push(gpu_object(platform)?);
+    let mut command = Command::new(cxx_driver(platform));
+    link_library(command.args(&objects), &settings().prefix)?;
+    if let Some(runtime) = platform.hip_runtime() {
+        command.arg("-L").arg(runtime).arg("-lamdhip64");
+    }
+    command
+        .args((platform == Platform::Cuda).then_some("-lcuda"))
+        .arg("-lpthread");
+    make(&format!("{platform}/{name}"), &objects, &mut command)
+}
+
+/// Adds what links the shared library at `prefix`, and finds it at run time.
+pub fn link_library(command: &mut Command, prefix: &Path) -> Result<()> {
+    command.args(pkg_config(prefix, &["--libs"])?);
+    let folder = pkg_config(prefix, &["--variable=libdir"])?.concat();
+    command.args(["-Xlinker", "-rpath", "-Xlinker", &folder]);
+    Ok(())
+}
+
+fn with_mpi() -> Result<PathBuf> {
+    let source = settings().source("programs/with_mpi.c");
+    let mut command = compiler("mpicc", Platform::Host)?;
+    link_library(command.arg(&source), &settings().prefix)?;
+    make("host/with_mpi", &[source], &mut command)
+}
+
+pub fn load_only() -> Result<PathBuf> {
+    let source = settings().source("programs/load_only.c");
+    let mut command = compiler("cc", Platform::Host)?;
+    command.args(STRICT_C).arg(&source).arg("-ldl");
+    make("host/load_only", &[source], &mut command)
+}
+
+/// The device of the stand-in that loads modules.
+pub const STANDIN_MODULE_ARCH: &str = "gfx942";
+
+/// `module.hip` with the macro `variant` defined, in a form that the platform can load.
+pub fn module(platform: Platform, variant: &str) -> Result<PathBuf> {
+    let source = settings().source("programs/module.hip");
+    let mut command;
+    if platform == Platform::Cuda {
+        command = Command::new("nvcc");
+        command.args(["-x", "cu", "-ptx"]);
+    } else {
+        let arch = if platform.is_standin() {
+            STANDIN_MODULE_ARCH
+        } else {
+            "native"
+        };
+        command = Command::new(&settings().clang);
+        command.args([
+            "-x",
+            "hip",
+            "--offload-device-only",
+            "-nogpuinc",
+            "-nogpulib",
+        ]);
+        command.args(["-mcode-object-version=5", &format!("--offload-arch={arch}")]);
+    }
+    command.arg(format!("-D{variant}")).arg(&source);
+    make(&format!("{platform}/{variant}"), &[source], &mut command)
+}

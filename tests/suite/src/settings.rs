@@ -1,0 +1,83 @@
+//! The `ROCSHMEM_TEST_*` variables.
+
+use std::env;
+use std::path::{self, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::platform::Platform;
+
+pub struct Settings {
+    pub root: PathBuf,
+    pub prefix: PathBuf,
+    pub work: PathBuf,
+    pub standin: PathBuf,
+    pub hip_include: PathBuf,
+    pub clang: String,
+    pub platforms: Vec<Platform>,
+    pub pes: Vec<usize>,
+}
+
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+
+pub fn settings() -> &'static Settings {
+    SETTINGS.get().expect("main loads the settings")
+}
+
+pub fn load() -> Result<&'static Settings> {
+    let root = folder("ROOT", ".".into())?;
+    ensure!(
+        root.join("tests/programs").is_dir(),
+        "{} is not the repository: set ROCSHMEM_TEST_ROOT",
+        root.display()
+    );
+    let loaded = Settings {
+        prefix: folder("PREFIX", root.join("target/stage"))?,
+        work: folder("WORK", root.join("target/suite"))?,
+        standin: folder("STANDIN", root.join("target/standin"))?,
+        hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
+        clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
+        platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
+        pes: list("PES", "1,2,3,8", |text| {
+            text.parse().ok().filter(|&pes| pes > 0)
+        })?,
+        root,
+    };
+    Ok(SETTINGS.get_or_init(|| loaded))
+}
+
+impl Settings {
+    /// The size of the jobs that run at one size only: odd, unless every size asked for is smaller.
+    pub fn few_pes(&self) -> usize {
+        if self.pes.iter().any(|&pes| pes >= 3) {
+            3
+        } else {
+            2
+        }
+    }
+
+    pub fn source(&self, name: &str) -> PathBuf {
+        self.root.join("tests").join(name)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(format!("ROCSHMEM_TEST_{name}"))
+        .ok()
+        .filter(|value| !value.is_empty())
+}
+
+fn folder(name: &str, default: PathBuf) -> Result<PathBuf> {
+    Ok(path::absolute(
+        variable(name).map_or(default, PathBuf::from),
+    )?)
+}
+
+fn list<T>(name: &str, default: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+    let text = variable(name).unwrap_or_else(|| default.into());
+    let item = |item: &str| {
+        parse(item.trim()).with_context(|| format!("bad item {item:?} in ROCSHMEM_TEST_{name}"))
+    };
+    text.split(',').map(item).collect()
+}

@@ -1,0 +1,92 @@
+//! Every test: its name, its job, and what must come of it.
+
+mod failure;
+mod interface;
+mod packaging;
+mod startup;
+mod tools;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use libtest_mimic::Trial;
+
+use crate::job::Job;
+use crate::outcome::Outcome;
+use crate::platform::Platform;
+use crate::process::output_of;
+use crate::program::Program;
+
+#[derive(Default)]
+struct Table {
+    trials: Vec<Trial>,
+    /// The arguments that some test gives to a program.
+    arguments: BTreeSet<String>,
+}
+
+impl Table {
+    fn of(platforms: &[Platform]) -> Result<Table> {
+        let mut table = Table::default();
+        for &platform in platforms {
+            interface::add(&mut table, platform);
+            startup::add(&mut table, platform);
+            failure::add(&mut table, platform)?;
+        }
+        if platforms.contains(&Platform::Host) {
+            packaging::add(&mut table);
+            tools::add(&mut table);
+            table.test("suite::no_group_is_left_out", no_group_is_left_out);
+        }
+        Ok(table)
+    }
+
+    fn test(&mut self, name: impl Into<String>, run: impl FnOnce() -> Result<()> + Send + 'static) {
+        self.trials.push(Trial::test(name, || {
+            run().map_err(|error| format!("{error:#}").into())
+        }));
+    }
+
+    /// A test that decides how to run its job.
+    fn with_job(
+        &mut self,
+        name: impl Display,
+        job: Job,
+        run: impl FnOnce(Job) -> Result<()> + Send + 'static,
+    ) {
+        self.arguments.extend(job.arguments.iter().cloned());
+        self.test(format!("{}::{name}::{}pe", job.platform, job.pes), || {
+            run(job)
+        });
+    }
+
+    fn job(
+        &mut self,
+        name: impl Display,
+        job: Job,
+        check: impl FnOnce(&Outcome) -> Result<()> + Send + 'static,
+    ) {
+        self.with_job(name, job, |job| job.check(check));
+    }
+}
+
+pub fn trials(platforms: &[Platform]) -> Result<Vec<Trial>> {
+    Ok(Table::of(platforms)?.trials)
+}
+
+fn no_group_is_left_out() -> Result<()> {
+    let used = Table::of(&Platform::ALL)?.arguments;
+    let listing = output_of(&mut Command::new(Program::Cases.build(Platform::Host)?))?;
+    let groups: BTreeSet<_> = listing
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    ensure!(!groups.is_empty(), "the program lists no cases");
+    let unused: Vec<_> = groups
+        .into_iter()
+        .filter(|&group| !used.contains(group))
+        .collect();
+    ensure!(unused.is_empty(), "no test runs {unused:?}");
+    Ok(())
+}

@@ -59,7 +59,9 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
   Health *health = at<Health>(args.health);
   spin_until(
       health,
-      [&] { return holds(load_relaxed(at<const uint64_t>(args.signal)), args.compare, args.value); },
+      [&] {
+        return holds(load_relaxed(at<const uint64_t>(args.signal)), args.compare, args.value);
+      },
       [&] {
         const uint32_t died = load_relaxed(&health->died);
         return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) : 0;

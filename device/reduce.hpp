@@ -11,7 +11,9 @@ template <typename To, typename From> ROCSHMEM_DEVICE To bit_cast(From from) {
   return __builtin_bit_cast(To, from);
 }
 
-ROCSHMEM_DEVICE float bfloat_to_float(uint16_t bits) { return bit_cast<float>(uint32_t{bits} << 16); }
+ROCSHMEM_DEVICE float bfloat_to_float(uint16_t bits) {
+  return bit_cast<float>(uint32_t{bits} << 16);
+}
 
 // Rounds to nearest, ties to even.
 ROCSHMEM_DEVICE uint16_t float_to_bfloat(float value) {

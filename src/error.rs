@@ -1,0 +1,91 @@
+//! What can go wrong. The C layer adds the name of the call and the PE.
+
+use std::fmt::Display;
+use std::io;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Boxed, so that a `Result` on a fast path fits a register.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Cause>);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("{name} = {value} {problem}")]
+    Argument {
+        name: &'static str,
+        value: String,
+        problem: String,
+    },
+    #[error("{action}: {source}")]
+    System { action: String, source: io::Error },
+    #[error("{call} failed with error {code} ({text})")]
+    Driver {
+        call: &'static str,
+        code: i32,
+        text: String,
+    },
+    /// Another PE has ended the job, and has said why.
+    #[error("the job has ended")]
+    JobEnded,
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Error {
+    #[cold]
+    pub fn argument(name: &'static str, value: impl Display, problem: impl Display) -> Error {
+        Error::from(Cause::Argument {
+            name,
+            value: value.to_string(),
+            problem: problem.to_string(),
+        })
+    }
+
+    /// An argument that is a pointer or a handle.
+    #[cold]
+    pub fn address(name: &'static str, address: usize, problem: impl Display) -> Error {
+        match address {
+            0 => Error::argument(name, "NULL", problem),
+            _ => Error::argument(name, format_args!("{address:#x}"), problem),
+        }
+    }
+
+    #[cold]
+    pub fn null(name: &'static str) -> Error {
+        Error::address(name, 0, "is not allowed")
+    }
+
+    #[cold]
+    pub fn other(text: impl Display) -> Error {
+        Error::from(Cause::Other(text.to_string()))
+    }
+
+    pub fn cause(&self) -> &Cause {
+        &self.0
+    }
+}
+
+impl From<Cause> for Error {
+    #[cold]
+    fn from(cause: Cause) -> Error {
+        Error(Box::new(cause))
+    }
+}
+
+/// Says what a failed system call was for.
+pub trait During<T> {
+    fn during(self, action: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for std::result::Result<T, E> {
+    fn during(self, action: impl Display) -> Result<T> {
+        self.map_err(|source| {
+            Error::from(Cause::System {
+                action: format!("cannot {action}"),
+                source: source.into(),
+            })
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Log lines in upstream's shape: a level letter, the PE in four digits, and the text.
+//!
+//! Each line is also a `tracing` event, for a Rust program that has a subscriber of its own.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+use parking_lot::RwLock;
+
+use crate::config::LogFilter;
+
+static PE: AtomicI32 = AtomicI32::new(-1);
+static FILTER: RwLock<Option<LogFilter>> = RwLock::new(None);
+/// Apart from `FILTER`, because every call reads it.
+static SHOW_CALLS: AtomicBool = AtomicBool::new(false);
+
+pub fn set_filter(filter: LogFilter) {
+    *FILTER.write() = Some(filter);
+    SHOW_CALLS.store(filter.api, Relaxed);
+}
+
+pub fn set_pe(pe: usize) {
+    PE.store(pe as i32, Relaxed);
+}
+
+/// The PE that this process is, or last was.
+pub fn pe() -> Option<i32> {
+    Some(PE.load(Relaxed)).filter(|&pe| pe >= 0)
+}
+
+fn filter() -> LogFilter {
+    FILTER.read().unwrap_or_else(LogFilter::from_env)
+}
+
+/// An error that ends the job is printed at any level.
+pub fn fatal(text: impl Display) {
+    tracing::error!("{text}");
+    write_line(io::stderr(), 'E', text);
+}
+
+pub fn error(text: impl Display) {
+    if filter().error {
+        fatal(text);
+    }
+}
+
+/// A warning that must be seen by default, because the program will not run as its user expects.
+pub fn notice(text: impl Display) {
+    tracing::warn!("{text}");
+    if filter().error {
+        write_line(io::stderr(), 'W', text);
+    }
+}
+
+pub fn warn(text: impl Display) {
+    tracing::warn!("{text}");
+    if filter().warn {
+        write_line(io::stderr(), 'W', text);
+    }
+}
+
+pub fn info(text: impl Display) {
+    tracing::info!("{text}");
+    if filter().info {
+        write_line(io::stdout(), 'I', text);
+    }
+}
+
+pub fn trace(text: impl Display) {
+    tracing::trace!("{text}");
+    if filter().trace {
+        write_line(io::stdout(), 'T', text);
+    }
+}
+
+#[inline]
+pub fn call(name: &str) {
+    #[cold]
+    fn show(name: &str) {
+        tracing::debug!("{name}");
+        write_line(io::stdout(), 'A', name);
+    }
+    if SHOW_CALLS.load(Relaxed) {
+        show(name);
+    }
+}
+
+/// Prints a block of text that is the output of a call, not a log line.
+pub fn print(text: &str) {
+    // SAFETY: a null stream means all of them. What the program has printed so far comes first.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    let _ = io::stdout().write_all(text.as_bytes());
+}
+
+/// One write, so that the lines of different PEs do not mix. A closed stream is no reason to fail.
+fn write_line(mut stream: impl Write, level: char, text: impl Display) {
+    let line = format!("{level}{:04} {text}\n", PE.load(Relaxed));
+    let _ = stream.write_all(line.as_bytes());
+}

@@ -1,0 +1,188 @@
+//! What the kernels do, done by the CPU. The results have the same bits.
+
+use std::cmp::Ordering;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use half::{bf16, f16};
+
+use super::abi::{AtomicArgs, AtomicOp, Compare, ReduceOp, Reduction, Scalar};
+
+impl Scalar {
+    pub const fn size(self) -> usize {
+        match self {
+            Scalar::I8 | Scalar::U8 => 1,
+            Scalar::I16 | Scalar::U16 | Scalar::F16 | Scalar::Bf16 => 2,
+            Scalar::I32 | Scalar::U32 | Scalar::F32 => 4,
+            Scalar::I64 | Scalar::U64 | Scalar::F64 => 8,
+        }
+    }
+
+    /// Orders two values, given as zero-extended bits. A NaN has no order.
+    #[inline]
+    fn order(self, a: u64, b: u64) -> Option<Ordering> {
+        match self {
+            Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::U64 => a.partial_cmp(&b),
+            Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 => {
+                let unused = 64 - 8 * self.size();
+                ((a << unused) as i64).partial_cmp(&((b << unused) as i64))
+            }
+            Scalar::F16 => f16::from_bits(a as u16).partial_cmp(&f16::from_bits(b as u16)),
+            Scalar::Bf16 => bf16::from_bits(a as u16).partial_cmp(&bf16::from_bits(b as u16)),
+            Scalar::F32 => f32::from_bits(a as u32).partial_cmp(&f32::from_bits(b as u32)),
+            Scalar::F64 => f64::from_bits(a).partial_cmp(&f64::from_bits(b)),
+        }
+    }
+}
+
+impl Compare {
+    /// Whether `seen <self> value`, both being zero-extended bits of `scalar`.
+    #[inline]
+    pub fn holds(self, scalar: Scalar, seen: u64, value: u64) -> bool {
+        let order = scalar.order(seen, value);
+        match self {
+            Compare::Eq => order.is_some_and(Ordering::is_eq),
+            Compare::Ne => !order.is_some_and(Ordering::is_eq),
+            Compare::Gt => order.is_some_and(Ordering::is_gt),
+            Compare::Ge => order.is_some_and(Ordering::is_ge),
+            Compare::Lt => order.is_some_and(Ordering::is_lt),
+            Compare::Le => order.is_some_and(Ordering::is_le),
+        }
+    }
+}
+
+/// An acquiring load, zero-extended.
+///
+/// # Safety
+/// `address` is valid for `width` bytes, and aligned to them.
+#[inline]
+pub unsafe fn load(address: usize, width: usize) -> u64 {
+    let args = AtomicArgs {
+        address: address as u64,
+        value: 0,
+        expected: 0,
+        mailbox: 0,
+        op: AtomicOp::Load,
+        width: width as u32,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { atomic(&args) }
+}
+
+/// Returns the old value, or 0 for a store.
+///
+/// # Safety
+/// `args.address` is valid for `args.width` bytes, and aligned to them.
+#[inline]
+pub unsafe fn atomic(args: &AtomicArgs) -> u64 {
+    macro_rules! apply {
+        ($atomic:ty) => {{
+            // SAFETY: the caller's promise.
+            let word = unsafe { <$atomic>::from_ptr(args.address as _) };
+            let value = args.value as _;
+            u64::from(match args.op {
+                AtomicOp::Load => word.load(Acquire),
+                AtomicOp::Store => {
+                    word.store(value, Release);
+                    0
+                }
+                AtomicOp::Swap => word.swap(value, SeqCst),
+                AtomicOp::CompareSwap => word
+                    .compare_exchange(args.expected as _, value, SeqCst, SeqCst)
+                    .unwrap_or_else(|old| old),
+                AtomicOp::Add => word.fetch_add(value, SeqCst),
+                AtomicOp::And => word.fetch_and(value, SeqCst),
+                AtomicOp::Or => word.fetch_or(value, SeqCst),
+                AtomicOp::Xor => word.fetch_xor(value, SeqCst),
+            })
+        }};
+    }
+    match args.width {
+        1 => apply!(AtomicU8),
+        2 => apply!(AtomicU16),
+        4 => apply!(AtomicU32),
+        _ => apply!(AtomicU64),
+    }
+}
+
+/// Combines `bytes` at each of `sources`, in that order, and stores the result at each of
+/// `targets`. A target may be one of the sources.
+///
+/// # Safety
+/// Every range is valid and aligned for the scalar, and nobody else writes to it meanwhile.
+pub unsafe fn reduce(
+    reduction: Reduction,
+    bytes: usize,
+    sources: impl Iterator<Item = usize> + Clone,
+    targets: impl Iterator<Item = usize> + Clone,
+) {
+    // Small enough to stay in the first-level cache.
+    const CHUNK: usize = 8192;
+    let mut buffer = std::mem::MaybeUninit::<[u64; CHUNK / 8]>::uninit();
+    let total = buffer.as_mut_ptr().cast::<u8>();
+    for offset in (0..bytes).step_by(CHUNK) {
+        let length = CHUNK.min(bytes - offset);
+        // SAFETY: the caller's promise; the first source fills the buffer before it is read.
+        unsafe {
+            for (i, source) in sources.clone().enumerate() {
+                let operand = (source + offset) as *const u8;
+                match i {
+                    0 => total.copy_from_nonoverlapping(operand, length),
+                    _ => combine(reduction, total, operand, length),
+                }
+            }
+            for target in targets.clone() {
+                total.copy_to_nonoverlapping((target + offset) as *mut u8, length);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Two distinct, aligned, initialised ranges of `bytes` each.
+unsafe fn combine(reduction: Reduction, total: *mut u8, operand: *const u8, bytes: usize) {
+    macro_rules! each {
+        ($t:ty, |$a:ident, $b:ident| $result:expr) => {{
+            let count = bytes / size_of::<$t>();
+            // SAFETY: the caller's promise.
+            let (totals, operands) = unsafe {
+                (
+                    std::slice::from_raw_parts_mut(total.cast::<$t>(), count),
+                    std::slice::from_raw_parts(operand.cast::<$t>(), count),
+                )
+            };
+            for (slot, &$b) in totals.iter_mut().zip(operands) {
+                let $a = *slot;
+                *slot = $result;
+            }
+        }};
+    }
+    macro_rules! number {
+        ($t:ty, $add:path, $multiply:path) => {
+            match reduction.op {
+                ReduceOp::Sum => each!($t, |a, b| $add(a, b)),
+                ReduceOp::Prod => each!($t, |a, b| $multiply(a, b)),
+                ReduceOp::Max => each!($t, |a, b| if b > a { b } else { a }),
+                ReduceOp::Min => each!($t, |a, b| if b < a { b } else { a }),
+                ReduceOp::And => each!(u8, |a, b| a & b),
+                ReduceOp::Or => each!(u8, |a, b| a | b),
+                ReduceOp::Xor => each!(u8, |a, b| a ^ b),
+            }
+        };
+    }
+    use std::ops::{Add, Mul};
+    match reduction.scalar {
+        Scalar::I8 => number!(i8, i8::wrapping_add, i8::wrapping_mul),
+        Scalar::U8 => number!(u8, u8::wrapping_add, u8::wrapping_mul),
+        Scalar::I16 => number!(i16, i16::wrapping_add, i16::wrapping_mul),
+        Scalar::U16 => number!(u16, u16::wrapping_add, u16::wrapping_mul),
+        Scalar::I32 => number!(i32, i32::wrapping_add, i32::wrapping_mul),
+        Scalar::U32 => number!(u32, u32::wrapping_add, u32::wrapping_mul),
+        Scalar::I64 => number!(i64, i64::wrapping_add, i64::wrapping_mul),
+        Scalar::U64 => number!(u64, u64::wrapping_add, u64::wrapping_mul),
+        Scalar::F16 => number!(f16, Add::add, Mul::mul),
+        Scalar::Bf16 => number!(bf16, Add::add, Mul::mul),
+        Scalar::F32 => number!(f32, Add::add, Mul::mul),
+        Scalar::F64 => number!(f64, Add::add, Mul::mul),
+    }
+}

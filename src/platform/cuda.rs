@@ -1,0 +1,162 @@
+//! NVIDIA's driver, which is what HIP's NVIDIA platform runs on.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::os::fd::RawFd;
+
+use super::driver::{Address, Driver, Handle, Runtime, call, driver_table, text};
+use super::vendor::{Device, Unavailable, Vendor};
+use crate::config::{HeapKind, PlatformKind};
+use crate::error::{Cause, Error, Result};
+
+driver_table! {
+    /// The calls that HIP has no twin of.
+    CudaOnly {
+        error_text(c_int, *mut *const c_char) = "cuGetErrorString";
+        get_context(*mut Handle) = "cuCtxGetCurrent";
+        set_context(Handle) = "cuCtxSetCurrent";
+        context_device(*mut c_int) = "cuCtxGetDevice";
+        primary_context(*mut Handle, c_int) = "cuDevicePrimaryCtxRetain";
+        pointer_attribute(*mut Address, c_int, Address) = "cuPointerGetAttribute";
+        copy(Address, Address, usize, Handle) = "cuMemcpyAsync";
+    }
+}
+
+pub struct Cuda {
+    file: String,
+    driver: Driver,
+    own: CudaOnly,
+}
+
+impl Cuda {
+    pub fn load() -> std::result::Result<Cuda, Unavailable> {
+        let runtime = Runtime::open("libcuda.so", &["libcuda.so.1".to_owned()])?;
+        let cuda = Cuda {
+            driver: Driver::load(&runtime, PlatformKind::Cuda)?,
+            own: CudaOnly::load_column(&runtime, 0)?,
+            file: runtime.file,
+        };
+        cuda.require_device()?;
+        Ok(cuda)
+    }
+}
+
+impl Vendor for Cuda {
+    fn kind(&self) -> PlatformKind {
+        PlatformKind::Cuda
+    }
+
+    fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    fn runtime(&self) -> String {
+        let mut version = 0;
+        // SAFETY: the output is a live local.
+        unsafe { (self.driver.version.function)(&mut version) };
+        format!(
+            "{} (CUDA {}.{})",
+            self.file,
+            version / 1000,
+            version / 10 % 100
+        )
+    }
+
+    fn failure(&self, call: &'static str, code: c_int) -> Error {
+        let mut pointer = std::ptr::null();
+        // SAFETY: the driver stores null or a static string.
+        let text = unsafe {
+            (self.own.error_text.function)(code, &mut pointer);
+            text(pointer)
+        };
+        Cause::Driver { call, code, text }.into()
+    }
+
+    fn choose_device(&self) -> Result<Device> {
+        let mut device = Device {
+            ordinal: 0,
+            binding: self.current_binding()?,
+        };
+        // SAFETY: the outputs are live. The primary context is the one that the CUDA runtime
+        // uses, and like the runtime we keep it until the process ends.
+        unsafe {
+            match device.binding {
+                0 => call!(self, self.own.primary_context, &mut device.binding, 0),
+                _ => call!(self, self.own.context_device, &mut device.ordinal),
+            }
+        }?;
+        Ok(device)
+    }
+
+    fn current_binding(&self) -> Result<Handle> {
+        let mut context = 0;
+        // SAFETY: the output is a live local.
+        unsafe { call!(self, self.own.get_context, &mut context) }?;
+        Ok(context)
+    }
+
+    fn bind(&self, binding: Handle) -> Result<()> {
+        // SAFETY: a binding is null or a context that the driver gave us.
+        unsafe { call!(self, self.own.set_context, binding) }
+    }
+
+    fn architecture(&self, ordinal: c_int) -> Result<String> {
+        const CAPABILITY_MAJOR: c_int = 75;
+        const CAPABILITY_MINOR: c_int = 76;
+        let major = self.attribute(CAPABILITY_MAJOR, ordinal)?;
+        Ok(format!(
+            "sm_{major}{}",
+            self.attribute(CAPABILITY_MINOR, ordinal)?
+        ))
+    }
+
+    fn compute_units_attribute(&self) -> c_int {
+        16
+    }
+
+    fn default_heap_kind(&self, _: &str) -> HeapKind {
+        HeapKind::Finegrained
+    }
+
+    /// NVIDIA has one kind of device memory, which is coherent at system scope.
+    fn allocate(&self, _: HeapKind, bytes: usize) -> Result<Address> {
+        let mut address = 0;
+        // SAFETY: the output is a live local.
+        unsafe { call!(self, self.driver.allocate, &mut address, bytes) }?;
+        Ok(address)
+    }
+
+    fn coherent_host_flags(&self) -> c_uint {
+        const PORTABLE_MAPPED: c_uint = 0x3;
+        PORTABLE_MAPPED
+    }
+
+    fn vmm_type(&self, _: &str) -> c_int {
+        const PINNED: c_int = 1;
+        PINNED
+    }
+
+    fn descriptor_argument(&self, descriptor: &RawFd) -> usize {
+        *descriptor as usize
+    }
+
+    fn is_mapped(&self, address: Address) -> bool {
+        const DEVICE_POINTER: c_int = 3;
+        let mut on_device = 0;
+        // SAFETY: the output is a live local of the attribute's size.
+        let status = unsafe {
+            (self.own.pointer_attribute.function)(&mut on_device, DEVICE_POINTER, address)
+        };
+        status == 0 && on_device == address
+    }
+
+    unsafe fn copy(
+        &self,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+        stream: Handle,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self, self.own.copy, dest, source, bytes, stream) }
+    }
+}

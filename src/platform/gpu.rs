@@ -1,0 +1,381 @@
+//! One PE's GPU: its kernels, and a stream for the library's own work.
+
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::abi::AtomicArgs;
+use super::driver::{Address, Driver, Handle, call};
+use super::images;
+use super::kernel::{self, Kernel, Launch, kernels};
+use super::pinned::{COUNTERS, Pinned};
+use super::vendor::{Device, Vendor};
+use crate::config::{HeapKind, PlatformKind};
+use crate::error::{Error, Result};
+use crate::log;
+
+/// A stream of the program's, or the library's own.
+#[derive(Clone, Copy)]
+pub struct Stream(pub Handle);
+
+impl Stream {
+    pub const PER_THREAD: Stream = Stream(2);
+}
+
+/// The driver objects that a `Gpu` owns. Zero means not made yet.
+#[derive(Default)]
+struct Owned {
+    stream: Handle,
+    module: Handle,
+    pinned: Address,
+    /// Block counters, then the zeros and values that modules are initialised from.
+    workspace: Address,
+}
+
+const COUNTER_BYTES: usize = COUNTERS * size_of::<u32>();
+const CONSTANT_BYTES: usize = 256;
+
+pub struct Gpu {
+    pub(super) vendor: Box<dyn Vendor>,
+    pub(super) device: Device,
+    pub(super) architecture: String,
+    compute_units: u32,
+    functions: Vec<Handle>,
+    pinned: Option<Pinned>,
+    owned: Owned,
+}
+
+impl Gpu {
+    pub(super) fn open(vendor: Box<dyn Vendor>, pes: usize) -> Result<Arc<Gpu>> {
+        let device = vendor.choose_device()?;
+        let mut gpu = Gpu {
+            architecture: vendor.architecture(device.ordinal)?,
+            compute_units: vendor.attribute(vendor.compute_units_attribute(), device.ordinal)?
+                as u32,
+            vendor,
+            device,
+            functions: Vec::new(),
+            pinned: None,
+            owned: Owned::default(),
+        };
+        // Whatever was made before a failure is stored first, so that `drop` frees it.
+        let (mut owned, mut functions) = (Owned::default(), Vec::new());
+        let made = gpu
+            .enter_own()
+            .and_then(|_own| gpu.make(pes, &mut owned, &mut functions));
+        (gpu.owned, gpu.functions) = (owned, functions);
+        made?;
+        // SAFETY: `make` allocated that many bytes, and only `drop` frees them.
+        gpu.pinned = Some(unsafe { Pinned::new(gpu.owned.pinned, Pinned::bytes_for(pes)) });
+        // SAFETY: the workspace is ours, and this is its size.
+        unsafe { gpu.zero_now(gpu.owned.workspace, COUNTER_BYTES + CONSTANT_BYTES) }?;
+        log::info(format_args!(
+            "device {} of {}",
+            device.ordinal,
+            gpu.vendor.describe()?
+        ));
+        Ok(Arc::new(gpu))
+    }
+
+    /// Kernels are loaded here and not on first use, which a graph capture would not allow.
+    fn make(&self, pes: usize, owned: &mut Owned, functions: &mut Vec<Handle>) -> Result<()> {
+        const NON_BLOCKING: u32 = 1;
+        let (vendor, driver) = (&self.vendor, self.driver());
+        let image = images::for_architecture(&self.architecture)?;
+        let pinned_bytes = Pinned::bytes_for(pes);
+        let (mut lowest, mut highest) = (0, 0);
+        // SAFETY: outputs are live, names are C strings, and the image is terminated.
+        unsafe {
+            // On AMD, ordinary streams share four hardware queues, where a kernel of the program's
+            // may be spinning on the very work that we are about to queue.
+            call!(vendor, driver.priority_range, &mut lowest, &mut highest)?;
+            call!(
+                vendor,
+                driver.stream_create,
+                &mut owned.stream,
+                NON_BLOCKING,
+                highest
+            )?;
+            call!(
+                vendor,
+                driver.module_load,
+                &mut owned.module,
+                image.as_ptr().cast()
+            )?;
+            for name in kernel::NAMES {
+                let mut function = 0;
+                call!(
+                    vendor,
+                    driver.module_function,
+                    &mut function,
+                    owned.module,
+                    name.as_ptr()
+                )?;
+                functions.push(function);
+            }
+            let flags = vendor.coherent_host_flags();
+            call!(
+                vendor,
+                driver.host_allocate,
+                &mut owned.pinned,
+                pinned_bytes,
+                flags
+            )?;
+            (owned.pinned as *mut u8).write_bytes(0, pinned_bytes);
+        }
+        owned.workspace =
+            vendor.allocate(self.default_heap_kind(), COUNTER_BYTES + CONSTANT_BYTES)?;
+        Ok(())
+    }
+
+    pub(super) fn driver(&self) -> &Driver {
+        self.vendor.driver()
+    }
+
+    pub fn kind(&self) -> PlatformKind {
+        self.vendor.kind()
+    }
+
+    pub fn default_heap_kind(&self) -> HeapKind {
+        self.vendor.default_heap_kind(&self.architecture)
+    }
+
+    pub fn compute_units(&self) -> u32 {
+        self.compute_units
+    }
+
+    pub fn pinned(&self) -> &Pinned {
+        self.pinned.as_ref().expect("set when the GPU was opened")
+    }
+
+    /// The library's own stream. Nothing on it ever waits for another PE.
+    pub fn own_stream(&self) -> Stream {
+        Stream(self.owned.stream)
+    }
+
+    /// Zeroed device memory for the values that modules are initialised from.
+    pub(super) fn constants(&self) -> Address {
+        self.owned.workspace + COUNTER_BYTES
+    }
+
+    /// A zeroed block counter and its `PutSignalArgs::counter_lent`, unless all are on loan.
+    pub fn lend_counter(&self) -> Option<(u64, u64)> {
+        let (index, lent) = self.pinned().lend_counter()?;
+        Some((
+            (self.owned.workspace + index * size_of::<u32>()) as u64,
+            lent,
+        ))
+    }
+
+    /// Makes this GPU current on the calling thread until the result is dropped.
+    pub fn enter(&self) -> Result<Entered<'_>> {
+        let current = self.vendor.current_binding()?;
+        let previous = (current != self.device.binding).then_some(current);
+        if previous.is_some() {
+            self.vendor.bind(self.device.binding)?;
+        }
+        Ok(Entered {
+            gpu: self,
+            previous,
+            capture_mode: None,
+        })
+    }
+
+    /// As `enter`, for work of the library's own, which must not upset a graph capture that some
+    /// thread has open.
+    pub fn enter_own(&self) -> Result<Entered<'_>> {
+        const RELAXED: c_int = 2;
+        let mut entered = self.enter()?;
+        let mut mode = RELAXED;
+        // SAFETY: the argument is a live local.
+        unsafe { call!(self.vendor, self.driver().exchange_capture_mode, &mut mode) }?;
+        entered.capture_mode = Some(mode);
+        Ok(entered)
+    }
+
+    /// Copies on the library's stream, and waits.
+    ///
+    /// # Safety
+    /// Both ranges are valid.
+    pub unsafe fn copy_now(&self, dest: Address, source: Address, bytes: usize) -> Result<()> {
+        let own = self.enter_own()?;
+        // SAFETY: the caller's promise lasts until the wait below has ended.
+        unsafe { own.copy(self.own_stream(), dest, source, bytes) }?;
+        own.drain()
+    }
+
+    /// # Safety
+    /// The range is valid device memory.
+    pub unsafe fn zero_now(&self, address: Address, bytes: usize) -> Result<()> {
+        let own = self.enter_own()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(
+                self.vendor,
+                self.driver().fill,
+                address,
+                0,
+                bytes,
+                self.owned.stream
+            )
+        }?;
+        own.drain()
+    }
+
+    /// Runs an atomic on the library's stream and returns the old value. The CPU's own atomics
+    /// would not be atomic against the GPU's, even where it can reach the word.
+    ///
+    /// # Safety
+    /// `args.address` is a valid, aligned device address.
+    pub unsafe fn fetch(&self, args: AtomicArgs) -> Result<u64> {
+        // Polling the answer is quicker than waiting for the stream, which alone reports errors.
+        const POLL_FOR: Duration = Duration::from_micros(100);
+        let own = self.enter_own()?;
+        let mailbox = loop {
+            match self.pinned().mailbox() {
+                Some(mailbox) => break mailbox,
+                None => std::thread::yield_now(),
+            }
+        };
+        let args = AtomicArgs {
+            mailbox: mailbox.address(),
+            ..args
+        };
+        // SAFETY: the caller's promise, and the mailbox is ours until it is full.
+        unsafe { own.launch(self.own_stream(), kernels::ATOMIC, Launch::ONE_THREAD, args) }?;
+        let start = Instant::now();
+        while mailbox.answer().is_none() && start.elapsed() < POLL_FOR {
+            std::hint::spin_loop();
+        }
+        if mailbox.answer().is_none() {
+            own.drain()?;
+        }
+        mailbox
+            .answer()
+            .ok_or_else(|| Error::other("the atomic's kernel gave no answer"))
+    }
+
+    /// Waits for every stream. Only for finalize: a kernel may be waiting for this thread.
+    pub fn synchronize(&self) -> Result<()> {
+        let _own = self.enter_own()?;
+        // SAFETY: no arguments.
+        unsafe { call!(self.vendor, self.driver().synchronize) }
+    }
+
+    /// Makes a driver call whose failure can only be logged.
+    pub(super) fn clean_up(&self, release: impl FnOnce() -> Result<()>) {
+        if let Err(error) = self.enter_own().and_then(|_own| release()) {
+            log::warn(error);
+        }
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let (driver, owned) = (self.driver(), &self.owned);
+        for (entry, handle) in [
+            (&driver.free, owned.workspace),
+            (&driver.host_free, owned.pinned),
+            (&driver.module_unload, owned.module),
+            (&driver.stream_destroy, owned.stream),
+        ] {
+            if handle != 0 {
+                // SAFETY: each handle came from the call that this entry undoes.
+                self.clean_up(|| unsafe { call!(self.vendor, entry, handle) });
+            }
+        }
+    }
+}
+
+/// Proof that a GPU is current on this thread.
+pub struct Entered<'a> {
+    gpu: &'a Gpu,
+    previous: Option<Handle>,
+    capture_mode: Option<c_int>,
+}
+
+impl Entered<'_> {
+    /// # Safety
+    /// `stream` is a stream of this device, and the addresses in `args` stay valid for the kernel.
+    pub unsafe fn launch<Args>(
+        &self,
+        stream: Stream,
+        kernel: Kernel<Args>,
+        Launch { blocks, threads }: Launch,
+        mut args: Args,
+    ) -> Result<()> {
+        let gpu = self.gpu;
+        let mut parameters = [(&raw mut args).cast::<c_void>()];
+        let (parameters, no_extra) = (parameters.as_mut_ptr(), std::ptr::null_mut());
+        let (launch, f) = (&gpu.driver().launch, gpu.functions[kernel.index]);
+        // SAFETY: the kernel takes one `Args`, which the driver copies before it returns.
+        unsafe {
+            call!(
+                gpu.vendor, launch, f, blocks, 1, 1, threads, 1, 1, 0, stream.0, parameters,
+                no_extra
+            )
+        }
+    }
+
+    /// Queues a driver copy, which takes any kind of memory.
+    ///
+    /// # Safety
+    /// `stream` is a stream of this device, and both ranges stay valid until it has done the copy.
+    pub unsafe fn copy(
+        &self,
+        stream: Stream,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.gpu.vendor.copy(dest, source, bytes, stream.0) }
+    }
+
+    /// # Safety
+    /// `stream` is a stream of this device.
+    pub unsafe fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: the caller's promise, and the output is a live local.
+        unsafe {
+            call!(
+                self.gpu.vendor,
+                self.gpu.driver().capture_status,
+                stream.0,
+                &mut status
+            )
+        }?;
+        Ok(status != 0)
+    }
+
+    /// Whether kernels can reach `address`.
+    pub fn is_mapped(&self, address: Address) -> bool {
+        self.gpu.vendor.is_mapped(address)
+    }
+
+    /// Waits for the library's own stream.
+    pub fn drain(&self) -> Result<()> {
+        let gpu = self.gpu;
+        // SAFETY: the stream lives as long as the `Gpu`.
+        unsafe {
+            call!(
+                gpu.vendor,
+                gpu.driver().stream_synchronize,
+                gpu.owned.stream
+            )
+        }
+    }
+}
+
+impl Drop for Entered<'_> {
+    /// Both calls worked a moment ago, and a destructor has nobody to tell if they do not.
+    fn drop(&mut self) {
+        if let Some(mut mode) = self.capture_mode {
+            // SAFETY: the argument is a live local.
+            unsafe { (self.gpu.driver().exchange_capture_mode.function)(&mut mode) };
+        }
+        if let Some(previous) = self.previous {
+            let _ = self.gpu.vendor.bind(previous);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! AMD's HIP runtime, from ROCm 6.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::os::fd::RawFd;
+
+use super::driver::{Address, Driver, Entry, Handle, Runtime, call, driver_table, text};
+use super::vendor::{Device, Unavailable, Vendor};
+use crate::config::{HeapKind, PlatformKind};
+use crate::error::{Cause, Error, Result};
+
+/// `hipRuntimeGetVersion` gives major * 10^7 + minor * 10^5 + a build number.
+const HIP_7_1: c_int = 70_100_000;
+
+/// The part of `hipDeviceProp_tR0600` that we read.
+#[repr(C, align(8))]
+pub struct DeviceProperties {
+    before: [u8; 1160],
+    architecture: [c_char; 256],
+    after: [u8; 56],
+}
+
+/// `hipPointerAttribute_t`.
+#[repr(C)]
+#[derive(Default)]
+pub struct PointerAttributes {
+    memory_type: c_int,
+    device: c_int,
+    device_address: Address,
+    rest: [usize; 2],
+}
+
+driver_table! {
+    /// The calls that CUDA has no twin of.
+    HipOnly {
+        take_last_error() = "hipGetLastError";
+        get_device(*mut c_int) = "hipGetDevice";
+        set_device(c_int) = "hipSetDevice";
+        properties(*mut DeviceProperties, c_int) = "hipGetDevicePropertiesR0600";
+        allocate_with_flags(*mut Address, usize, c_uint) = "hipExtMallocWithFlags";
+        pointer_attributes(*mut PointerAttributes, Address) = "hipPointerGetAttributes";
+        copy(Address, Address, usize, c_int, Handle) = "hipMemcpyAsync";
+    }
+}
+
+pub struct Hip {
+    file: String,
+    version: c_int,
+    driver: Driver,
+    own: HipOnly,
+    error_text: Entry<unsafe extern "C" fn(c_int) -> *const c_char>,
+}
+
+impl Hip {
+    pub fn load() -> std::result::Result<Hip, Unavailable> {
+        let rocm = std::env::var("ROCM_PATH").unwrap_or_else(|_| "/opt/rocm".to_owned());
+        let mut files = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"]
+            .map(String::from)
+            .to_vec();
+        files.push(format!("{rocm}/lib/libamdhip64.so"));
+        let runtime = Runtime::open("libamdhip64", &files)?;
+        let mut hip = Hip {
+            version: 0,
+            driver: Driver::load(&runtime, PlatformKind::Hip)?,
+            own: HipOnly::load_column(&runtime, 0)?,
+            // SAFETY: the field's type is the header's.
+            error_text: unsafe { runtime.entry("hipGetErrorString") }?,
+            file: runtime.file,
+        };
+        // SAFETY: the output is live. Without a device this may fail, which the next call reports.
+        unsafe { (hip.driver.version.function)(&mut hip.version) };
+        hip.require_device()?;
+        Ok(hip)
+    }
+}
+
+impl Vendor for Hip {
+    fn kind(&self) -> PlatformKind {
+        PlatformKind::Hip
+    }
+
+    fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    fn runtime(&self) -> String {
+        let (major, minor) = (self.version / 10_000_000, self.version / 100_000 % 100);
+        format!("{} (HIP {major}.{minor})", self.file)
+    }
+
+    fn failure(&self, call: &'static str, code: c_int) -> Error {
+        // SAFETY: neither call takes a pointer, and the text is static. From HIP 7 an error
+        // outlasts later successes, so the application would find ours.
+        let text = unsafe {
+            (self.own.take_last_error.function)();
+            text((self.error_text.function)(code))
+        };
+        Cause::Driver { call, code, text }.into()
+    }
+
+    fn choose_device(&self) -> Result<Device> {
+        let binding = self.current_binding()?;
+        Ok(Device {
+            ordinal: binding as c_int,
+            binding,
+        })
+    }
+
+    fn current_binding(&self) -> Result<Handle> {
+        let mut ordinal = 0;
+        // SAFETY: the output is a live local.
+        unsafe { call!(self, self.own.get_device, &mut ordinal) }?;
+        Ok(ordinal as Handle)
+    }
+
+    fn bind(&self, binding: Handle) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { call!(self, self.own.set_device, binding as c_int) }
+    }
+
+    fn architecture(&self, ordinal: c_int) -> Result<String> {
+        // SAFETY: the struct is plain bytes of the size that this versioned call fills.
+        let name = unsafe {
+            let mut properties: DeviceProperties = std::mem::zeroed();
+            call!(self, self.own.properties, &mut properties, ordinal)?;
+            text(properties.architecture.as_ptr())
+        };
+        // Our code objects run with any setting of the features after the colon.
+        Ok(name.split(':').next().unwrap_or_default().to_owned())
+    }
+
+    fn compute_units_attribute(&self) -> c_int {
+        63
+    }
+
+    fn default_heap_kind(&self, architecture: &str) -> HeapKind {
+        match architecture {
+            "gfx1100" | "gfx1201" => HeapKind::Finegrained,
+            _ => HeapKind::Uncached,
+        }
+    }
+
+    fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address> {
+        let mut address = 0;
+        let with_flags = &self.own.allocate_with_flags;
+        // SAFETY: the output is a live local.
+        unsafe {
+            match kind {
+                HeapKind::Uncached => call!(self, with_flags, &mut address, bytes, 0x3),
+                HeapKind::Finegrained => call!(self, with_flags, &mut address, bytes, 0x1),
+                _ => call!(self, self.driver.allocate, &mut address, bytes),
+            }
+        }?;
+        Ok(address)
+    }
+
+    fn coherent_host_flags(&self) -> c_uint {
+        const PORTABLE_MAPPED_COHERENT: c_uint = 0x4000_0003;
+        PORTABLE_MAPPED_COHERENT
+    }
+
+    fn vmm_type(&self, architecture: &str) -> c_int {
+        const PINNED: c_int = 1;
+        const UNCACHED: c_int = 0x4000_0000;
+        let wanted = self.default_heap_kind(architecture) == HeapKind::Uncached;
+        if wanted && self.version >= HIP_7_1 {
+            UNCACHED
+        } else {
+            PINNED
+        }
+    }
+
+    fn descriptor_argument(&self, descriptor: &RawFd) -> usize {
+        if self.version >= HIP_7_1 {
+            *descriptor as usize
+        } else {
+            std::ptr::from_ref(descriptor) as usize
+        }
+    }
+
+    fn is_mapped(&self, address: Address) -> bool {
+        const UNREGISTERED: c_int = 0;
+        let mut found = PointerAttributes::default();
+        // SAFETY: the output is a live local, and the address is only looked up.
+        let known = unsafe { call!(self, self.own.pointer_attributes, &mut found, address) };
+        // Registered host memory may have another address on the device.
+        known.is_ok() && found.memory_type != UNREGISTERED && found.device_address == address
+    }
+
+    unsafe fn copy(
+        &self,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+        stream: Handle,
+    ) -> Result<()> {
+        const INFER_DIRECTION: c_int = 4;
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(
+                self,
+                self.own.copy,
+                dest,
+                source,
+                bytes,
+                INFER_DIRECTION,
+                stream
+            )
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The kernels of `device/kernels.hip`, each tied to the type of its argument.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+
+pub struct Kernel<Args> {
+    /// The kernel's place in `NAMES`.
+    pub(super) index: usize,
+    args: PhantomData<Args>,
+}
+
+/// The shape of a one-dimensional launch.
+#[derive(Clone, Copy)]
+pub struct Launch {
+    pub blocks: u32,
+    pub threads: u32,
+}
+
+impl Launch {
+    pub const ONE_THREAD: Launch = Launch::one_block(1);
+
+    pub const fn one_block(threads: u32) -> Launch {
+        Launch { blocks: 1, threads }
+    }
+}
+
+macro_rules! kernels {
+    ($($constant:ident: $args:ident = $name:literal;)*) => {
+        pub(super) const NAMES: &[&CStr] = &[$($name),*];
+
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Index { $($constant),* }
+
+        pub mod kernels {
+            use super::{Index, Kernel, PhantomData};
+            $(pub const $constant: Kernel<crate::platform::abi::$args> =
+                Kernel { index: Index::$constant as usize, args: PhantomData };)*
+        }
+    };
+}
+
+kernels! {
+    COPY: CopyArgs = c"rocshmem_copy";
+    PUT_SIGNAL: PutSignalArgs = c"rocshmem_put_signal";
+    ATOMIC: AtomicArgs = c"rocshmem_atomic";
+    SIGNAL_WAIT: WaitArgs = c"rocshmem_signal_wait";
+    FENCE: FenceArgs = c"rocshmem_fence";
+    REDUCE: ReduceArgs = c"rocshmem_reduce";
+    BARRIER: CollectiveArgs = c"rocshmem_barrier";
+    STAGED: CollectiveArgs = c"rocshmem_staged";
+    DIRECT_ENTER: CollectiveArgs = c"rocshmem_direct_enter";
+    DIRECT_WORK: CollectiveArgs = c"rocshmem_direct_work";
+}

@@ -1,0 +1,83 @@
+//! The machine under one PE: a HIP or CUDA device, or the CPU alone.
+
+pub mod abi;
+pub mod cpu;
+mod cuda;
+mod driver;
+mod gpu;
+mod hip;
+mod images;
+mod kernel;
+pub mod module;
+mod pinned;
+mod segment;
+mod shm;
+mod vendor;
+mod vmm;
+
+use std::sync::Arc;
+
+pub use gpu::{Entered, Gpu, Stream};
+pub use images::{has_kernels_for, kernel_targets};
+pub use kernel::{Launch, kernels};
+pub use segment::{Export, Segment};
+pub use shm::Mapping;
+
+use crate::config::PlatformKind;
+use crate::error::{Error, Result};
+use crate::log;
+use vendor::{Unavailable, Vendor};
+
+const GPU_PLATFORMS: [PlatformKind; 2] = [PlatformKind::Hip, PlatformKind::Cuda];
+
+fn load(kind: PlatformKind) -> std::result::Result<Box<dyn Vendor>, Unavailable> {
+    Ok(match kind {
+        PlatformKind::Hip => Box::new(hip::Hip::load()?),
+        _ => Box::new(cuda::Cuda::load()?),
+    })
+}
+
+/// Opens the calling thread's device for a job of `pes` PEs. `None` is the host platform.
+pub fn open(choice: Option<PlatformKind>, pes: usize) -> Result<Option<Arc<Gpu>>> {
+    let vendor = match choice {
+        Some(PlatformKind::Host) => None,
+        Some(kind) => Some(
+            load(kind).map_err(|why| Error::other(format!("ROCSHMEM_PLATFORM={kind}: {why}")))?,
+        ),
+        None => first_with_device(),
+    };
+    vendor.map(|vendor| Gpu::open(vendor, pes)).transpose()
+}
+
+fn first_with_device() -> Option<Box<dyn Vendor>> {
+    let mut passed_over = Vec::new();
+    for kind in GPU_PLATFORMS {
+        match load(kind) {
+            Ok(vendor) => return Some(vendor),
+            Err(why @ Unavailable::NotInstalled(_)) => log::info(format_args!("{kind}: {why}")),
+            Err(why) => passed_over.push(format!("{kind}: {why}")),
+        }
+    }
+    if !passed_over.is_empty() {
+        let reasons = passed_over.join("; ");
+        log::notice(format_args!("using the host platform ({reasons})"));
+    }
+    None
+}
+
+/// Describes each platform's runtime and devices, or says why init would pass it over.
+pub fn probe() -> Vec<(PlatformKind, std::result::Result<String, String>)> {
+    let describe = |kind| {
+        let vendor = load(kind).map_err(|why| why.to_string())?;
+        vendor.describe().map_err(|error| error.to_string())
+    };
+    let host = (PlatformKind::Host, Ok("shared memory".to_owned()));
+    let gpus = GPU_PLATFORMS.map(|kind| (kind, describe(kind)));
+    gpus.into_iter().chain([host]).collect()
+}
+
+/// The architecture of the calling thread's device, if there is one.
+pub fn system_architecture() -> Option<String> {
+    let vendor = GPU_PLATFORMS.into_iter().find_map(|kind| load(kind).ok())?;
+    vendor.architecture(0).ok()
+}

@@ -1,0 +1,146 @@
+//! Fills in the library's variables in a module that the program loaded.
+
+use std::ffi::CStr;
+
+use super::driver::{Address, Handle, call};
+use super::vendor::Vendor;
+use super::{GPU_PLATFORMS, Gpu, Stream};
+use crate::config::PlatformKind;
+use crate::error::{Error, Result};
+
+/// A device variable, and where its value lies in the GPU's block of constants.
+#[derive(Clone, Copy)]
+pub struct Variable {
+    name: &'static CStr,
+    offset: usize,
+    bytes: usize,
+}
+
+pub const CONTEXT: Variable = Variable {
+    name: c"ROCSHMEM_CTX_DEFAULT",
+    offset: 0,
+    bytes: 16,
+};
+pub const TEAM_WORLD: Variable = Variable {
+    name: c"ROCSHMEM_TEAM_WORLD",
+    offset: 16,
+    bytes: 8,
+};
+pub const TEAM_SHARED: Variable = Variable {
+    name: c"ROCSHMEM_TEAM_SHARED",
+    offset: 24,
+    bytes: 8,
+};
+
+/// Sets what modules get for `variable` from now on.
+pub fn set(gpu: &Gpu, variable: Variable, words: &[usize]) -> Result<()> {
+    assert_eq!(size_of_val(words), variable.bytes);
+    // SAFETY: both ranges have the variable's size.
+    unsafe {
+        gpu.copy_now(
+            gpu.constants() + variable.offset,
+            words.as_ptr() as usize,
+            variable.bytes,
+        )
+    }
+}
+
+/// The first word of what modules get for `variable`.
+pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
+    let mut word = 0usize;
+    // SAFETY: every variable has at least one word.
+    unsafe {
+        gpu.copy_now(
+            &raw mut word as usize,
+            gpu.constants() + variable.offset,
+            size_of::<usize>(),
+        )
+    }?;
+    Ok(word)
+}
+
+/// Queues copies from device memory and does not wait, so that a graph can capture them.
+///
+/// # Safety
+/// `module` is null or a loaded module, and `stream` is a stream of the GPU.
+pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()> {
+    let entered = gpu.enter()?;
+    // SAFETY: the caller's promise, and each variable has the size of its value.
+    unsafe {
+        each_variable(&*gpu.vendor, module, |variable, address| {
+            entered.copy(
+                stream,
+                address,
+                gpu.constants() + variable.offset,
+                variable.bytes,
+            )
+        })
+    }
+}
+
+/// What `initialise` comes to before init, when the values are all zero.
+///
+/// # Safety
+/// As for `initialise`.
+pub unsafe fn clear(choice: Option<PlatformKind>, module: Handle, stream: Stream) -> Result<()> {
+    let mut allowed = GPU_PLATFORMS
+        .into_iter()
+        .filter(|&kind| choice.is_none_or(|only| only == kind));
+    let vendor = allowed
+        .find_map(|kind| super::load(kind).ok())
+        .ok_or_else(no_modules)?;
+    // SAFETY: the caller's promise, and each variable has the size given.
+    unsafe {
+        each_variable(&*vendor, module, |variable, address| {
+            call!(
+                vendor,
+                vendor.driver().fill,
+                address,
+                0,
+                variable.bytes,
+                stream.0
+            )
+        })
+    }
+}
+
+pub fn no_modules() -> Error {
+    Error::other("the host platform has no GPU modules")
+}
+
+/// # Safety
+/// `module` is null or a loaded module.
+unsafe fn each_variable(
+    vendor: &dyn Vendor,
+    module: Handle,
+    write: impl Fn(Variable, Address) -> Result<()>,
+) -> Result<()> {
+    if module == 0 {
+        return Err(Error::null("module"));
+    }
+    for variable in [CONTEXT, TEAM_WORLD, TEAM_SHARED] {
+        let (lookup, name) = (
+            &vendor.driver().module_global,
+            variable.name.to_string_lossy(),
+        );
+        let (mut address, mut bytes) = (0, 0);
+        // SAFETY: the caller's promise, and the outputs are live locals.
+        unsafe {
+            call!(
+                vendor,
+                lookup,
+                &mut address,
+                &mut bytes,
+                module,
+                variable.name.as_ptr()
+            )
+        }
+        .map_err(|why| Error::address("module", module, format!("has no {name}: {why}")))?;
+        if bytes != variable.bytes {
+            let problem = format!("has a {name} of {bytes} bytes, not {}", variable.bytes);
+            return Err(Error::address("module", module, problem));
+        }
+        write(variable, address)?;
+    }
+    Ok(())
+}

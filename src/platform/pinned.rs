@@ -1,0 +1,131 @@
+//! The host memory that running kernels read and write.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use super::abi::{Health, Mailbox};
+
+const MAILBOXES: usize = 64;
+
+/// How many block counters can be on loan at once.
+pub const COUNTERS: usize = 4096;
+
+/// Mailboxes have a cache line each, so that pollers do not disturb one another.
+const LINE: usize = 64;
+const LOANS_AT: usize = MAILBOXES * LINE;
+const HEALTH_AT: usize = LOANS_AT + COUNTERS * size_of::<u32>();
+
+/// A view of zeroed pinned memory: mailboxes, loan marks, then `Health` with its tail.
+pub struct Pinned {
+    base: usize,
+    bytes: usize,
+    mailbox_taken: [AtomicBool; MAILBOXES],
+    next_loan: AtomicUsize,
+}
+
+impl Pinned {
+    pub fn bytes_for(pes: usize) -> usize {
+        HEALTH_AT + size_of::<Health>() + pes * size_of::<u32>()
+    }
+
+    /// # Safety
+    /// `base` is page-aligned, has `bytes` bytes, and outlives every use of the result.
+    pub unsafe fn new(base: usize, bytes: usize) -> Pinned {
+        Pinned {
+            base,
+            bytes,
+            mailbox_taken: [const { AtomicBool::new(false) }; MAILBOXES],
+            next_loan: AtomicUsize::new(0),
+        }
+    }
+
+    fn word<Atomic>(&self, offset: usize) -> &Atomic {
+        assert!(offset + size_of::<Atomic>() <= self.bytes);
+        // SAFETY: in bounds, and the callers below ask for atomics at aligned offsets.
+        unsafe { &*((self.base + offset) as *const Atomic) }
+    }
+
+    /// The address of the `Health` block.
+    pub fn health(&self) -> u64 {
+        (self.base + HEALTH_AT) as u64
+    }
+
+    /// Makes every waiting kernel return.
+    pub fn halt_kernels(&self) {
+        let offset = HEALTH_AT + std::mem::offset_of!(Health, abort);
+        self.word::<AtomicU32>(offset).store(1, Release);
+    }
+
+    /// Tells waiting kernels that `pe` will send nothing more.
+    pub fn mark_gone(&self, pe: usize, died: bool) {
+        let offset = HEALTH_AT + size_of::<Health>() + pe * size_of::<u32>();
+        self.word::<AtomicU32>(offset).store(1, Release);
+        if died {
+            let offset = HEALTH_AT + std::mem::offset_of!(Health, died);
+            self.word::<AtomicU32>(offset).store(pe as u32 + 1, Release);
+        }
+    }
+
+    /// What a kernel has stored in `Health::fault`.
+    pub fn fault(&self) -> u64 {
+        let offset = HEALTH_AT + std::mem::offset_of!(Health, fault);
+        self.word::<AtomicU64>(offset).load(Acquire)
+    }
+
+    /// Lends a block counter: its index, and the address that the kernel clears to give it back.
+    pub fn lend_counter(&self) -> Option<(usize, u64)> {
+        let index = self.next_loan.fetch_add(1, Relaxed) % COUNTERS;
+        let offset = LOANS_AT + index * size_of::<u32>();
+        let was_free = self
+            .word::<AtomicU32>(offset)
+            .compare_exchange(0, 1, Acquire, Relaxed);
+        was_free.ok().map(|_| (index, (self.base + offset) as u64))
+    }
+
+    /// An empty mailbox, unless other threads have them all.
+    pub fn mailbox(&self) -> Option<MailboxLoan<'_>> {
+        let index = self
+            .mailbox_taken
+            .iter()
+            .position(|taken| !taken.swap(true, Acquire))?;
+        let loan = MailboxLoan {
+            pinned: self,
+            index,
+        };
+        loan.field(std::mem::offset_of!(Mailbox, full))
+            .store(0, Release);
+        Some(loan)
+    }
+}
+
+pub struct MailboxLoan<'a> {
+    pinned: &'a Pinned,
+    index: usize,
+}
+
+impl MailboxLoan<'_> {
+    pub fn address(&self) -> u64 {
+        (self.pinned.base + self.index * LINE) as u64
+    }
+
+    pub fn answer(&self) -> Option<u64> {
+        let full = self
+            .field(std::mem::offset_of!(Mailbox, full))
+            .load(Acquire)
+            != 0;
+        full.then(|| {
+            self.field(std::mem::offset_of!(Mailbox, value))
+                .load(Relaxed)
+        })
+    }
+
+    fn field(&self, offset: usize) -> &AtomicU64 {
+        self.pinned.word(self.index * LINE + offset)
+    }
+}
+
+impl Drop for MailboxLoan<'_> {
+    fn drop(&mut self) {
+        self.pinned.mailbox_taken[self.index].store(false, Release);
+    }
+}

@@ -1,0 +1,192 @@
+//! A block of memory that one PE makes and the others map, of any kind on any platform.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use super::driver::{Address, Entry, IpcHandle, call};
+use super::gpu::Gpu;
+use super::shm::Mapping;
+use super::vmm::VirtualMemory;
+use crate::config::HeapKind;
+use crate::error::{Error, Result};
+
+/// What another process needs to map a segment.
+#[derive(Default)]
+pub struct Export {
+    pub bytes: Vec<u8>,
+    pub file: Option<OwnedFd>,
+}
+
+/// Its fields are only held, and they are released in order.
+pub struct Segment {
+    address: Address,
+    _claim: Option<Claim>,
+    _mapping: Option<Mapping>,
+    _vmm: Option<VirtualMemory>,
+}
+
+/// An address that the driver allocated, opened or pinned, and the call that undoes that.
+struct Claim {
+    gpu: Arc<Gpu>,
+    address: Address,
+    undo: Entry<unsafe extern "C" fn(Address) -> std::ffi::c_int>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // SAFETY: `undo` matches the call that gave the address.
+        self.gpu
+            .clean_up(|| unsafe { call!(self.gpu.vendor, self.undo, self.address) });
+    }
+}
+
+impl Segment {
+    /// Without a GPU the segment is host memory, whatever `kind` says.
+    pub fn create(
+        gpu: Option<&Arc<Gpu>>,
+        kind: HeapKind,
+        bytes: usize,
+    ) -> Result<(Segment, Export)> {
+        let _own = gpu.map(|gpu| gpu.enter_own()).transpose()?;
+        match (gpu, kind) {
+            (None, _) | (_, HeapKind::Host) => {
+                let (mapping, file) = Mapping::create("rocshmem-heap", bytes)?;
+                Ok((Segment::in_host(gpu, mapping, bytes)?, file.into()))
+            }
+            (Some(gpu), HeapKind::VmmPosix) => Segment::share(VirtualMemory::create(gpu, bytes)?),
+            (Some(_), HeapKind::VmmFabric) => Err(Error::other(
+                "ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_fabric is not supported; use vmm_posix",
+            )),
+            (Some(gpu), _) => {
+                let address = gpu.vendor.allocate(kind, bytes)?;
+                let segment = Segment::claimed(gpu, address, gpu.driver().free);
+                let mut handle = IpcHandle([0; 64]);
+                // SAFETY: the output is live, and the address is the base of an allocation.
+                unsafe { call!(gpu.vendor, gpu.driver().ipc_export, &mut handle, address) }?;
+                let bytes = handle.0.to_vec();
+                Ok((segment, Export { bytes, file: None }))
+            }
+        }
+    }
+
+    /// A second mapping of the program's VMM memory, which peers import as `VmmPosix`.
+    pub fn alias(gpu: &Arc<Gpu>, address: Address, bytes: usize) -> Result<(Segment, Export)> {
+        let _own = gpu.enter_own()?;
+        Segment::share(VirtualMemory::alias(gpu, address, bytes)?)
+    }
+
+    pub fn import(
+        gpu: Option<&Arc<Gpu>>,
+        kind: HeapKind,
+        bytes: usize,
+        export: &Export,
+    ) -> Result<Segment> {
+        const ENABLE_PEER_ACCESS: u32 = 1;
+        let _own = gpu.map(|gpu| gpu.enter_own()).transpose()?;
+        let incomplete = || Error::other("a peer sent no handle for its memory");
+        let file = || export.file.as_ref().ok_or_else(incomplete);
+        match (gpu, kind) {
+            (None, _) | (_, HeapKind::Host) => {
+                Segment::in_host(gpu, Mapping::open(file()?, bytes)?, bytes)
+            }
+            (Some(gpu), HeapKind::VmmPosix) => {
+                Ok(VirtualMemory::import(gpu, file()?, bytes)?.into())
+            }
+            (Some(gpu), _) => {
+                let handle = IpcHandle(export.bytes[..].try_into().map_err(|_| incomplete())?);
+                let (open, mut address) = (&gpu.driver().ipc_open, 0);
+                // SAFETY: the output is a live local.
+                unsafe { call!(gpu.vendor, open, &mut address, handle, ENABLE_PEER_ACCESS) }?;
+                Ok(Segment::claimed(gpu, address, gpu.driver().ipc_close))
+            }
+        }
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    fn at(address: Address) -> Segment {
+        Segment {
+            address,
+            _claim: None,
+            _mapping: None,
+            _vmm: None,
+        }
+    }
+
+    fn claimed(
+        gpu: &Arc<Gpu>,
+        address: Address,
+        undo: Entry<unsafe extern "C" fn(Address) -> std::ffi::c_int>,
+    ) -> Segment {
+        let gpu = Arc::clone(gpu);
+        Segment {
+            _claim: Some(Claim { gpu, address, undo }),
+            ..Segment::at(address)
+        }
+    }
+
+    fn share(memory: VirtualMemory) -> Result<(Segment, Export)> {
+        let export = memory.export()?.into();
+        Ok((memory.into(), export))
+    }
+
+    /// With a GPU, pins the mapping so that kernels reach it at the same address as the CPU.
+    fn in_host(gpu: Option<&Arc<Gpu>>, mapping: Mapping, bytes: usize) -> Result<Segment> {
+        const PORTABLE_MAPPED: u32 = 0x3;
+        let address = mapping.address();
+        let mut segment = Segment::at(address);
+        if let Some(gpu) = gpu {
+            let (vendor, driver, mut on_device) = (&gpu.vendor, gpu.driver(), 0);
+            // SAFETY: the mapping has that many bytes, and outlives the claim.
+            unsafe {
+                call!(
+                    vendor,
+                    driver.host_register,
+                    address,
+                    bytes,
+                    PORTABLE_MAPPED
+                )
+            }?;
+            segment = Segment::claimed(gpu, address, driver.host_unregister);
+            // SAFETY: the output is a live local.
+            unsafe {
+                call!(
+                    vendor,
+                    driver.host_device_address,
+                    &mut on_device,
+                    address,
+                    0
+                )
+            }?;
+            if on_device != address {
+                return Err(Error::other(
+                    "ROCSHMEM_HEAP_ALLOCATOR_TYPE=host needs a GPU that sees pinned memory at the \
+                     CPU's address, and this one does not",
+                ));
+            }
+        }
+        segment._mapping = Some(mapping);
+        Ok(segment)
+    }
+}
+
+impl From<VirtualMemory> for Segment {
+    fn from(memory: VirtualMemory) -> Segment {
+        let address = memory.address();
+        Segment {
+            _vmm: Some(memory),
+            ..Segment::at(address)
+        }
+    }
+}
+
+impl From<OwnedFd> for Export {
+    fn from(file: OwnedFd) -> Export {
+        Export {
+            bytes: Vec::new(),
+            file: Some(file),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The few things that HIP and CUDA really do differently.
+
+use std::ffi::{c_int, c_uint};
+use std::os::fd::RawFd;
+
+use super::driver::{Address, Driver, Handle, call};
+use crate::config::{HeapKind, PlatformKind};
+use crate::error::{Error, Result};
+
+/// Why a platform cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("no runtime is installed (tried {0})")]
+    NotInstalled(String),
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// A PE's device, and what makes it current on a thread: a device number or a context.
+#[derive(Clone, Copy)]
+pub struct Device {
+    pub ordinal: c_int,
+    pub binding: Handle,
+}
+
+pub trait Vendor: Send + Sync {
+    fn kind(&self) -> PlatformKind;
+    fn driver(&self) -> &Driver;
+    /// The library's file and version.
+    fn runtime(&self) -> String;
+    /// Describes a failed call, and keeps its status from reaching the application.
+    fn failure(&self, call: &'static str, code: c_int) -> Error;
+
+    /// The device that is current on this thread, or else the first.
+    fn choose_device(&self) -> Result<Device>;
+    fn current_binding(&self) -> Result<Handle>;
+    fn bind(&self, binding: Handle) -> Result<()>;
+    fn architecture(&self, ordinal: c_int) -> Result<String>;
+    fn compute_units_attribute(&self) -> c_int;
+
+    fn default_heap_kind(&self, architecture: &str) -> HeapKind;
+    /// Allocates uncached, fine-grained or coarse-grained memory.
+    fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address>;
+    /// Flags for pinned memory that the CPU and a running kernel see alike.
+    fn coherent_host_flags(&self) -> c_uint;
+    /// The allocation type for a VMM heap.
+    fn vmm_type(&self, architecture: &str) -> c_int;
+    /// The form in which the VMM import call takes a descriptor.
+    fn descriptor_argument(&self, descriptor: &RawFd) -> usize;
+
+    /// Whether kernels can reach `address`, which they cannot in ordinary host memory.
+    fn is_mapped(&self, address: Address) -> bool;
+
+    /// # Safety
+    /// Both ranges stay valid until `stream` has done the copy.
+    unsafe fn copy(
+        &self,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+        stream: Handle,
+    ) -> Result<()>;
+
+    fn device_count(&self) -> Result<c_int> {
+        let mut count = 0;
+        // SAFETY: the output is a live local.
+        unsafe {
+            call!(self, self.driver().init, 0)?;
+            call!(self, self.driver().device_count, &mut count)?;
+        }
+        Ok(count)
+    }
+
+    fn require_device(&self) -> std::result::Result<(), Unavailable> {
+        let why = match self.device_count() {
+            Ok(1..) => return Ok(()),
+            Ok(_) => String::new(),
+            Err(error) => format!(": {error}"),
+        };
+        let runtime = self.runtime();
+        Err(Unavailable::Unusable(format!(
+            "{runtime} finds no device{why}"
+        )))
+    }
+
+    fn attribute(&self, attribute: c_int, ordinal: c_int) -> Result<c_int> {
+        let mut value = 0;
+        // SAFETY: the output is a live local, and we ask only for `int` attributes.
+        unsafe {
+            call!(
+                self,
+                self.driver().attribute,
+                &mut value,
+                attribute,
+                ordinal
+            )
+        }?;
+        Ok(value)
+    }
+
+    /// Identifies a GPU across processes, whose device numbers may differ.
+    fn bus_id(&self, ordinal: c_int) -> Result<String> {
+        let mut id = [0; 32];
+        // SAFETY: the driver is given less than the buffer, so a terminator stays.
+        unsafe {
+            call!(self, self.driver().bus_id, id.as_mut_ptr(), 31, ordinal)?;
+            Ok(super::driver::text(id.as_ptr()))
+        }
+    }
+
+    fn describe(&self) -> Result<String> {
+        let device = |i| Ok(format!("{} at {}", self.architecture(i)?, self.bus_id(i)?));
+        let devices: Vec<String> = (0..self.device_count()?)
+            .map(device)
+            .collect::<Result<_>>()?;
+        Ok(format!("{}: {}", self.runtime(), devices.join(", ")))
+    }
+}

@@ -1,0 +1,121 @@
+//! Symmetric memory: the heap, and the program's own buffers.
+
+mod allocator;
+mod registry;
+
+use parking_lot::{Mutex, RwLock};
+
+pub use allocator::{Allocator, GRANULE};
+pub use registry::Registry;
+
+use crate::error::{Error, Result};
+use crate::transport::Region;
+
+/// A symmetric registration: the program's range, and its alias on every PE.
+pub struct Registration {
+    pub original: usize,
+    pub region: Region,
+}
+
+pub struct Heap {
+    pub region: Region,
+    /// The largest alignment that one offset has on every PE.
+    pub max_alignment: usize,
+    pub allocator: Mutex<Allocator>,
+    pub symmetric: RwLock<Vec<Registration>>,
+    pub local: Mutex<Registry>,
+}
+
+impl Heap {
+    /// `own_bases` are the addresses at which the PEs see their own heaps.
+    pub fn new(region: Region, own_bases: &[usize]) -> Heap {
+        let base = region.own_base();
+        let differing = own_bases
+            .iter()
+            .fold(1 << 62, |bits, other| bits | (other ^ base));
+        Heap {
+            max_alignment: 1 << differing.trailing_zeros(),
+            allocator: Mutex::new(Allocator::new(base, region.bytes())),
+            region,
+            symmetric: RwLock::default(),
+            local: Mutex::default(),
+        }
+    }
+
+    /// Where this process sees the copy on `pe` of `bytes` at `address`, the argument `name`.
+    #[inline]
+    pub fn remote(
+        &self,
+        name: &'static str,
+        address: usize,
+        bytes: usize,
+        pe: usize,
+    ) -> Result<usize> {
+        match self.region.offset_of(address) {
+            Some(offset) if bytes <= self.region.bytes() - offset => {
+                Ok(self.region.base(pe) + offset)
+            }
+            _ => self.remote_elsewhere(name, address, bytes, pe),
+        }
+    }
+
+    #[cold]
+    fn remote_elsewhere(
+        &self,
+        name: &'static str,
+        address: usize,
+        bytes: usize,
+        pe: usize,
+    ) -> Result<usize> {
+        let found = self.locate(name, address, bytes, |region, offset| {
+            region.base(pe) + offset
+        })?;
+        found.ok_or_else(|| Error::address(name, address, "is not a symmetric address"))
+    }
+
+    /// Checks the local side of a transfer as far as it can be. True if it is symmetric too.
+    #[inline]
+    pub fn check_local(&self, name: &'static str, address: usize, bytes: usize) -> Result<bool> {
+        match self.region.offset_of(address) {
+            Some(offset) => fits(&self.region, offset, name, bytes).map(|()| true),
+            None if address == 0 => Err(Error::null(name)),
+            None => Ok(false),
+        }
+    }
+
+    fn locate<T>(
+        &self,
+        name: &'static str,
+        address: usize,
+        bytes: usize,
+        then: impl FnOnce(&Region, usize) -> T,
+    ) -> Result<Option<T>> {
+        let symmetric = self.symmetric.read();
+        let mut regions = [&self.region]
+            .into_iter()
+            .chain(symmetric.iter().map(|r| &r.region));
+        let Some((region, offset)) = regions.find_map(|r| Some((r, r.offset_of(address)?))) else {
+            return Ok(None);
+        };
+        fits(region, offset, name, bytes)?;
+        Ok(Some(then(region, offset)))
+    }
+
+    pub fn unmap_peers(&mut self) {
+        self.region.unmap_peers();
+        for registration in self.symmetric.get_mut() {
+            registration.region.unmap_peers();
+        }
+    }
+}
+
+#[inline]
+fn fits(region: &Region, offset: usize, name: &'static str, bytes: usize) -> Result<()> {
+    let room = region.bytes() - offset;
+    if bytes <= room {
+        return Ok(());
+    }
+    let problem =
+        format!("has {room} bytes of symmetric memory after it, but the call needs {bytes}");
+    Err(Error::address(name, region.own_base() + offset, problem))
+}

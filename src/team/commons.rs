@@ -1,0 +1,103 @@
+//! The host memory in which teams meet. Each PE has a board, for forming teams, and a desk for
+//! each of its team slots. All zeros is the starting state, and untouched pages cost nothing.
+
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::platform::Mapping;
+
+/// Bytes in each of a desk's two staging areas.
+pub const STAGE_BYTES: usize = 128 << 10;
+
+/// Splits that a PE can have posted and not yet read by all members.
+const BOARD_CELLS: usize = 16;
+
+/// Keeps a hot word off its neighbours' cache lines.
+#[repr(C, align(128))]
+pub struct Apart<T>(pub T);
+
+/// One PE's entry for a team that is forming.
+#[repr(C)]
+pub struct Cell {
+    /// The same on all members, and stored last.
+    pub tag: AtomicU64,
+    pub slot: AtomicU32,
+    pub generation: AtomicU32,
+    /// Members that have yet to read the cell.
+    pub readers: AtomicU32,
+}
+
+pub type Board = [Cell; BOARD_CELLS];
+
+/// Used on the desk of a team's first member only.
+#[repr(C)]
+pub struct Counter {
+    /// Never reset, so barrier `n` is complete when it reaches `n` times the team's size.
+    pub arrivals: AtomicU32,
+    pub sleepers: AtomicU32,
+}
+
+/// What a member entered a barrier for.
+#[repr(C)]
+pub struct Notice {
+    /// The barrier that the words belong to.
+    pub epoch: AtomicU64,
+    pub words: [AtomicU64; 5],
+}
+
+/// Notices and staging areas come in pairs, used in turn. A member writes one again only after
+/// the barrier between, which its readers entered when they had finished.
+#[repr(C)]
+pub struct Desk {
+    pub counter: Apart<Counter>,
+    /// The slot's generation from bit 32, and the last barrier that this member is done with.
+    pub done: Apart<AtomicU64>,
+    pub notices: [Apart<Notice>; 2],
+}
+
+const HEADER_BYTES: usize = 4096;
+const SLOT_BYTES: usize = HEADER_BYTES + 2 * STAGE_BYTES;
+const _: () = assert!(size_of::<Desk>() <= HEADER_BYTES && size_of::<Board>() <= HEADER_BYTES);
+
+pub struct Commons {
+    memory: Mapping,
+    pes: usize,
+    slots: usize,
+}
+
+impl Commons {
+    pub fn bytes(pes: usize, slots: usize) -> usize {
+        pes * (HEADER_BYTES + slots * SLOT_BYTES)
+    }
+
+    /// `memory` has `Commons::bytes(pes, slots)` bytes.
+    pub fn new(memory: Mapping, pes: usize, slots: usize) -> Commons {
+        Commons { memory, pes, slots }
+    }
+
+    #[inline]
+    fn area(&self, pe: usize) -> usize {
+        assert!(pe < self.pes);
+        self.memory.address() + Commons::bytes(pe, self.slots)
+    }
+
+    #[inline]
+    fn slot(&self, pe: usize, slot: usize) -> usize {
+        assert!(slot < self.slots);
+        self.area(pe) + HEADER_BYTES + slot * SLOT_BYTES
+    }
+
+    pub fn board(&self, pe: usize) -> &Board {
+        // SAFETY: in bounds, page-aligned, and made of atomics.
+        unsafe { &*(self.area(pe) as *const Board) }
+    }
+
+    #[inline]
+    pub fn desk(&self, pe: usize, slot: usize) -> &Desk {
+        // SAFETY: in bounds, page-aligned, and made of atomics.
+        unsafe { &*(self.slot(pe, slot) as *const Desk) }
+    }
+
+    pub fn stage(&self, pe: usize, slot: usize, epoch: u64) -> usize {
+        self.slot(pe, slot) + HEADER_BYTES + (epoch % 2) as usize * STAGE_BYTES
+    }
+}

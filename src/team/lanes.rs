@@ -1,0 +1,101 @@
+//! The device memory in which teams meet: for each slot an inbox, a `Lane` and its members.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::platform::Gpu;
+use crate::platform::abi::{Lane, Member, STAGE_BYTES, TICKET_MASK};
+use crate::transport::Region;
+
+const FLAGS_AT: usize = 2 * STAGE_BYTES as usize;
+
+pub struct Lanes {
+    gpu: Arc<Gpu>,
+    pub region: Region,
+    /// Where this PE sees each PE's heap.
+    heaps: Vec<usize>,
+}
+
+fn lane_at(pes: usize) -> usize {
+    (FLAGS_AT + 2 * pes * size_of::<u64>()).next_multiple_of(128)
+}
+
+fn slot_bytes(pes: usize) -> usize {
+    (lane_at(pes) + size_of::<Lane>() + pes * size_of::<Member>()).next_multiple_of(256)
+}
+
+impl Lanes {
+    pub fn bytes(pes: usize, slots: usize) -> usize {
+        slots * slot_bytes(pes)
+    }
+
+    /// `region` has `Lanes::bytes` bytes.
+    pub fn new(gpu: Arc<Gpu>, region: Region, heaps: Vec<usize>) -> Lanes {
+        Lanes { gpu, region, heaps }
+    }
+
+    fn offset(&self, slot: usize) -> usize {
+        slot * slot_bytes(self.heaps.len())
+    }
+
+    pub fn inbox(&self, slot: usize) -> usize {
+        self.region.own_base() + self.offset(slot)
+    }
+
+    pub fn lane(&self, slot: usize) -> usize {
+        self.inbox(slot) + lane_at(self.heaps.len())
+    }
+
+    /// Readies a slot for a new team, before any peer learns of it.
+    pub fn reset(&self, slot: usize, generation: u32) -> Result<()> {
+        let flags = self.inbox(slot) + FLAGS_AT;
+        self.upload(flags, &vec![0u8; self.lane(slot) - flags])?;
+        self.upload(
+            self.lane(slot),
+            &[Lane {
+                generation,
+                ..Lane::default()
+            }],
+        )
+    }
+
+    /// `seats` gives each member's PE and slot.
+    pub fn introduce(
+        &self,
+        slot: usize,
+        seats: impl Iterator<Item = (usize, usize)>,
+    ) -> Result<()> {
+        let member = |(pe, slot): (usize, usize)| Member {
+            heap: self.heaps[pe] as u64,
+            inbox: (self.region.base(pe) + self.offset(slot)) as u64,
+        };
+        self.upload(
+            self.lane(slot) + size_of::<Lane>(),
+            &seats.map(member).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Whether `tickets` eager calls have run on the slot, and no call is running.
+    pub fn is_idle(&self, slot: usize, tickets: u32) -> Result<bool> {
+        let mut lane = Lane::default();
+        // SAFETY: both ranges hold a `Lane`.
+        unsafe {
+            self.gpu
+                .copy_now(&raw mut lane as usize, self.lane(slot), size_of::<Lane>())
+        }?;
+        Ok(lane.gate as u32 == (tickets & TICKET_MASK) << 1)
+    }
+
+    fn upload<T>(&self, address: usize, values: &[T]) -> Result<()> {
+        assert!(
+            self.region
+                .offset_of(address + size_of_val(values) - 1)
+                .is_some()
+        );
+        // SAFETY: the destination is within our part of the region.
+        unsafe {
+            self.gpu
+                .copy_now(address, values.as_ptr() as usize, size_of_val(values))
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Teams: who is in them, and where they meet.
+//!
+//! Each member takes a slot of its own choosing, so forming a team involves nobody but its
+//! members, and teams that share no PE never compete for slots.
+
+mod call;
+mod commons;
+mod lanes;
+mod shape;
+mod split;
+mod table;
+mod turn;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use call::{Call, Given, Purpose};
+pub use commons::{Commons, STAGE_BYTES};
+pub use lanes::Lanes;
+pub use shape::Shape;
+pub use table::Teams;
+pub use turn::Turn;
+
+use crate::bootstrap::Job;
+use crate::handle::{self, Kind};
+
+pub const INVALID: usize = 0;
+pub const WORLD: usize = handle::pack(Kind::Team, 0, 0);
+pub const SHARED: usize = handle::pack(Kind::Team, 0, 1);
+
+/// One member's slot, and which of the slot's successive teams this is.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub slot: usize,
+    pub generation: u32,
+}
+
+pub struct Team {
+    pub shape: Shape,
+    pub rank: usize,
+    /// The eager stream collectives issued so far. It is held while one is launched.
+    pub tickets: Mutex<u32>,
+    /// By rank.
+    seats: Box<[Seat]>,
+    /// The same on every member, and different for every team.
+    tag: u64,
+    /// How often each part of the team has been split off, which tells such splits apart.
+    splits: Mutex<HashMap<(Shape, split::Lifetime), u64>>,
+    epoch: Mutex<u64>,
+    job: Arc<Job>,
+    commons: Arc<Commons>,
+}
+
+impl Team {
+    pub fn seat(&self) -> Seat {
+        self.seats[self.rank]
+    }
+
+    pub fn handle(&self) -> usize {
+        handle::pack(Kind::Team, self.seat().generation, self.seat().slot)
+    }
+}

@@ -1,0 +1,123 @@
+//! Forms a team. Each member posts its slot on its own board, under a tag that all members work
+//! out alike, and reads the others' from theirs.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::{INVALID, Seat, Shape, Team, Teams};
+use crate::bootstrap::State;
+use crate::error::{Error, Result};
+
+/// Posted by a member that has no slot left, so that the split fails on all members alike.
+const NO_SLOT: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lifetime {
+    UntilDestroyed,
+    OneCall,
+}
+
+/// A member had no slot left. The library stays usable.
+pub struct Full {
+    pub pe: usize,
+}
+
+impl Teams {
+    /// Returns the new team's handle, which is `INVALID` on a PE outside `shape`.
+    pub fn split(&self, parent: &Team, shape: Shape) -> Result<std::result::Result<usize, Full>> {
+        let Some(rank) = shape.rank_of(self.job.rank()) else {
+            return Ok(Ok(INVALID));
+        };
+        let formed = self.form(parent, shape, rank, Lifetime::UntilDestroyed)?;
+        Ok(formed.map(|team| self.publish(team)))
+    }
+
+    /// Runs `work` on a team of `shape`, in which this PE has `rank`.
+    pub fn with_active_set(
+        &self,
+        shape: Shape,
+        rank: usize,
+        work: impl FnOnce(&Team) -> Result<()>,
+    ) -> Result<()> {
+        if shape == self.world().shape {
+            return work(self.world());
+        }
+        let crowded =
+            |Full { pe }| Error::other(format!("PE {pe} is in too many active-set calls at once"));
+        let team = self
+            .form(self.world(), shape, rank, Lifetime::OneCall)?
+            .map_err(crowded)?;
+        work(&team)?;
+        self.dissolve(&team, Lifetime::OneCall)
+    }
+
+    fn form(
+        &self,
+        parent: &Team,
+        shape: Shape,
+        rank: usize,
+        lifetime: Lifetime,
+    ) -> Result<std::result::Result<Team, Full>> {
+        let tag = next_tag(parent, shape, lifetime);
+        let own = self.claim(lifetime)?;
+        self.post(tag, own, shape.size - 1)?;
+        let seat_of = |pe| {
+            if pe == self.job.rank() {
+                Ok(own)
+            } else {
+                self.read(pe, tag)
+            }
+        };
+        let seats: Vec<Option<Seat>> = shape.pes().map(seat_of).collect::<Result<_>>()?;
+        if let Some(lacking) = seats.iter().position(Option::is_none) {
+            if let Some(seat) = own {
+                self.give_back(seat.slot, None, lifetime);
+            }
+            return Ok(Err(Full {
+                pe: shape.pe(lacking),
+            }));
+        }
+        self.assemble(shape, rank, tag, seats.into_iter().flatten().collect())
+            .map(Ok)
+    }
+
+    fn post(&self, tag: u64, seat: Option<Seat>, readers: usize) -> Result<()> {
+        let _posting = self.posting.lock();
+        let board = self.commons.board(self.job.rank());
+        let unused = || Ok(board.iter().find(|cell| cell.readers.load(Acquire) == 0));
+        let cell = self.job.wait(unused, || {
+            self.job.check_before(State::Died, 0..self.job.size())
+        })?;
+        cell.slot
+            .store(seat.map_or(NO_SLOT, |seat| seat.slot as u32), Relaxed);
+        cell.generation
+            .store(seat.map_or(0, |seat| seat.generation), Relaxed);
+        cell.readers.store(readers as u32, Relaxed);
+        cell.tag.store(tag, Release);
+        Ok(())
+    }
+
+    fn read(&self, pe: usize, tag: u64) -> Result<Option<Seat>> {
+        let board = self.commons.board(pe);
+        let posted = || Ok(board.iter().find(|cell| cell.tag.load(Acquire) == tag));
+        let cell = self
+            .job
+            .wait(posted, || self.job.check_before(State::Finalized, pe..=pe))?;
+        let (slot, generation) = (cell.slot.load(Relaxed), cell.generation.load(Relaxed));
+        cell.readers.fetch_sub(1, Release);
+        Ok((slot != NO_SLOT).then_some(Seat {
+            slot: slot as usize,
+            generation,
+        }))
+    }
+}
+
+/// Never zero, which is what an unused cell holds.
+fn next_tag(parent: &Team, shape: Shape, lifetime: Lifetime) -> u64 {
+    let mut splits = parent.splits.lock();
+    let count = splits.entry((shape, lifetime)).or_default();
+    *count += 1;
+    let mut hasher = DefaultHasher::new();
+    (parent.tag, shape, lifetime, *count).hash(&mut hasher);
+    hasher.finish() | 1 << 63
+}

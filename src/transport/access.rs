@@ -1,0 +1,161 @@
+//! The host's way to touch memory that may be a GPU's, which the CPU never dereferences.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
+
+use crate::error::Result;
+use crate::platform::abi::AtomicArgs;
+use crate::platform::{Gpu, Launch, cpu, kernels};
+
+pub struct Access {
+    gpu: Option<Arc<Gpu>>,
+    /// Operations queued on the GPU without a wait, and how many of them are known to be done.
+    /// While they are equal, a quiet or a barrier need not call the driver.
+    started: AtomicU64,
+    finished: AtomicU64,
+}
+
+impl Access {
+    pub fn new(gpu: Option<Arc<Gpu>>) -> Access {
+        Access {
+            gpu,
+            started: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+        }
+    }
+
+    /// `None` on the host platform.
+    #[inline]
+    pub fn gpu(&self) -> Option<&Arc<Gpu>> {
+        self.gpu.as_ref()
+    }
+
+    /// Copies between any kinds of memory, and waits.
+    ///
+    /// # Safety
+    /// Both ranges are valid.
+    #[inline]
+    pub unsafe fn copy(&self, dest: usize, source: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu {
+                _ if dest == source => {}
+                None => std::ptr::copy(source as *const u8, dest as *mut u8, bytes),
+                Some(gpu) => gpu.copy_now(dest, source, bytes)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// Both ranges stay valid until the next `quiet`.
+    #[inline]
+    pub unsafe fn start_copy(&self, dest: usize, source: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu {
+                Some(gpu) if dest != source => {
+                    gpu.enter_own()?
+                        .copy(gpu.own_stream(), dest, source, bytes)?;
+                    self.started.fetch_add(1, Release);
+                    Ok(())
+                }
+                _ => self.copy(dest, source, bytes),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The range is in the heap.
+    pub unsafe fn zero(&self, address: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu {
+                None => (address as *mut u8).write_bytes(0, bytes),
+                Some(gpu) => gpu.zero_now(address, bytes)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads 1, 2, 4 or 8 bytes, zero-extended.
+    ///
+    /// # Safety
+    /// The range is valid.
+    #[inline]
+    pub unsafe fn load(&self, address: usize, width: usize) -> Result<u64> {
+        let mut bytes = [0; 8];
+        // SAFETY: the caller's promise, and the destination is a local of at least that size.
+        unsafe {
+            if self.gpu.is_none() && address & (width - 1) == 0 {
+                return Ok(cpu::load(address, width));
+            }
+            self.copy(bytes.as_mut_ptr() as usize, address, width.min(8))?;
+        }
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// Returns the old value.
+    ///
+    /// # Safety
+    /// The address is symmetric memory, aligned to the width.
+    #[inline]
+    pub unsafe fn atomic(&self, args: AtomicArgs) -> Result<u64> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu {
+                None => Ok(cpu::atomic(&args)),
+                Some(gpu) => gpu.fetch(args),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `atomic`, until the next `quiet`.
+    #[inline]
+    pub unsafe fn start_atomic(&self, args: AtomicArgs) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu {
+                None => drop(cpu::atomic(&args)),
+                Some(gpu) => {
+                    gpu.enter_own()?.launch(
+                        gpu.own_stream(),
+                        kernels::ATOMIC,
+                        Launch::ONE_THREAD,
+                        args,
+                    )?;
+                    self.started.fetch_add(1, Release);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Orders earlier operations before later ones. One stream does that by itself on a GPU.
+    #[inline]
+    pub fn fence(&self) {
+        fence(Release);
+    }
+
+    /// Completes every operation started so far.
+    #[inline]
+    pub fn quiet(&self) -> Result<()> {
+        fence(SeqCst);
+        self.finish_started()
+    }
+
+    /// As `quiet`, for a caller that goes on to order the CPU's own stores.
+    #[inline]
+    pub fn finish_started(&self) -> Result<()> {
+        if let Some(gpu) = &self.gpu {
+            let started = self.started.load(Acquire);
+            if started != self.finished.load(Acquire) {
+                gpu.enter_own()?.drain()?;
+                self.finished.fetch_max(started, Release);
+            }
+        }
+        Ok(())
+    }
+}

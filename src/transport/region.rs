@@ -1,0 +1,68 @@
+//! Memory of one size on every PE, each PE's part mapped by all.
+
+use std::sync::Arc;
+
+use crate::bootstrap::Star;
+use crate::config::HeapKind;
+use crate::error::Result;
+use crate::platform::{Export, Gpu, Segment};
+
+pub struct Region {
+    /// Where this process sees each PE's part.
+    bases: Box<[usize]>,
+    own_base: usize,
+    bytes: usize,
+    peers: Vec<Segment>,
+    _own: Segment,
+}
+
+impl Region {
+    /// Collective: it succeeds on every PE or on none. `own` is this PE's part, of `kind`.
+    pub fn assemble(
+        star: &Star,
+        rank: usize,
+        gpu: Option<&Arc<Gpu>>,
+        kind: HeapKind,
+        bytes: usize,
+        own: Result<(Segment, Export)>,
+    ) -> Result<Region> {
+        let (own, mut exports) = star.share_with(own)?;
+        exports.remove(rank);
+        let import = |export| Segment::import(gpu, kind, bytes, export);
+        let peers: Vec<Segment> = star.agree(exports.iter().map(import).collect())?;
+        let mut bases: Vec<usize> = peers.iter().map(Segment::address).collect();
+        bases.insert(rank, own.address());
+        Ok(Region {
+            bases: bases.into(),
+            own_base: own.address(),
+            bytes,
+            peers,
+            _own: own,
+        })
+    }
+
+    #[inline]
+    pub fn base(&self, pe: usize) -> usize {
+        self.bases[pe]
+    }
+
+    pub fn own_base(&self) -> usize {
+        self.own_base
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where `address` lies in this PE's part, if it does.
+    #[inline]
+    pub fn offset_of(&self, address: usize) -> Option<usize> {
+        Some(address.wrapping_sub(self.own_base)).filter(|&offset| offset < self.bytes)
+    }
+
+    /// Lets the peers free their parts. No peer's address may be used afterwards.
+    pub fn unmap_peers(&mut self) {
+        self.peers.clear();
+    }
+}

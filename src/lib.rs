@@ -1,0 +1,27 @@
+//! A drop-in reimplementation of AMD's rocSHMEM, OpenSHMEM for GPUs.
+//!
+//! The modules are listed from the top down, and each imports only from those after it.
+
+pub mod capi;
+
+pub mod info;
+
+mod world;
+
+mod ops;
+
+mod context;
+mod heap;
+mod team;
+
+mod transport;
+
+mod bootstrap;
+
+mod platform;
+
+mod handle;
+mod log;
+
+pub mod config;
+mod error;

@@ -156,14 +156,20 @@ typedef struct {
   void *team_opaque;
 } rocshmem_ctx_t;
 
+/// An IEEE 754 binary16 number, with the layout of `__half`.
+typedef struct {
+  /// The number's encoding.
+  uint16_t bits;
+} rocshmem_half_t;
+
+/// A bfloat16 number, with the layout of `__hip_bfloat16`.
+typedef struct {
+  /// The number's encoding.
+  uint16_t bits;
+} rocshmem_bfloat16_t;
+
 /// A handle for a team of PEs. Compare and copy it, but never dereference it.
 typedef uint64_t *rocshmem_team_t;
-
-/// Options for a new team. A field counts only when the call's mask has its bit.
-typedef struct {
-  /// How many contexts the team will need; selected by `ROCSHMEM_TEAM_NUM_CONTEXTS`.
-  int num_contexts;
-} rocshmem_team_config_t;
 
 /// Names one job. Make it on one PE with `rocshmem_get_uniqueid` and copy it to the others.
 typedef struct {
@@ -183,155 +189,15 @@ typedef struct {
   void *mpi_comm;
 } rocshmem_init_attr_t;
 
-/// An IEEE 754 binary16 number, with the layout of `__half`.
+/// Options for a new team. A field counts only when the call's mask has its bit.
 typedef struct {
-  /// The number's encoding.
-  uint16_t bits;
-} rocshmem_half_t;
-
-/// A bfloat16 number, with the layout of `__hip_bfloat16`.
-typedef struct {
-  /// The number's encoding.
-  uint16_t bits;
-} rocshmem_bfloat16_t;
+  /// How many contexts the team will need; selected by `ROCSHMEM_TEAM_NUM_CONTEXTS`.
+  int num_contexts;
+} rocshmem_team_config_t;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
-
-void rocshmem_fence(void);
-
-void rocshmem_ctx_fence(rocshmem_ctx_t ctx);
-
-void rocshmem_quiet(void);
-
-void rocshmem_ctx_quiet(rocshmem_ctx_t ctx);
-
-void rocshmem_barrier_all(void);
-
-void rocshmem_sync_all(void);
-
-void rocshmem_barrier(rocshmem_team_t team);
-
-void rocshmem_team_sync(rocshmem_team_t team);
-
-void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe, rocshmem_stream_t stream);
-
-void rocshmem_signal_set_on_stream(uint64_t *sig_addr, uint64_t signal, int pe, rocshmem_stream_t stream);
-
-void rocshmem_signal_add_on_stream(uint64_t *sig_addr, uint64_t signal, int pe, rocshmem_stream_t stream);
-
-void rocshmem_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value, rocshmem_stream_t stream);
-
-void *rocshmem_malloc(size_t size);
-
-void *rocshmem_calloc(size_t count, size_t size);
-
-void *rocshmem_align(size_t alignment, size_t size);
-
-void rocshmem_free(void *ptr);
-
-void *rocshmem_ptr(const void *dest, int pe);
-
-int rocshmem_buffer_register(void *addr, size_t length);
-
-int rocshmem_buffer_unregister(void *addr);
-
-void rocshmem_buffer_unregister_all(void);
-
-void *rocshmem_buffer_register_symmetric(void *addr, size_t length);
-
-int rocshmem_buffer_unregister_symmetric(void *addr);
-
-bool rocshmem_qp_introspect_available(void);
-
-uint32_t rocshmem_qp_introspect_provider(void);
-
-bool rocshmem_query_qp_info(int peer, int ctx_id, void *out);
-
-int rocshmem_team_my_pe(rocshmem_team_t team);
-
-int rocshmem_team_n_pes(rocshmem_team_t team);
-
-int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team);
-
-int rocshmem_team_split_strided(rocshmem_team_t parent_team, int start, int stride, int size, const rocshmem_team_config_t *config, long config_mask, rocshmem_team_t *new_team);
-
-int rocshmem_team_split_2d(rocshmem_team_t parent_team, int xrange, const rocshmem_team_config_t *xaxis_config, long xaxis_mask, rocshmem_team_t *xaxis_team, const rocshmem_team_config_t *yaxis_config, long yaxis_mask, rocshmem_team_t *yaxis_team);
-
-void rocshmem_team_destroy(rocshmem_team_t team);
-
-int rocshmem_ctx_create(int64_t options, rocshmem_ctx_t *ctx);
-
-void rocshmem_ctx_destroy(rocshmem_ctx_t ctx);
-
-void rocshmem_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe, rocshmem_stream_t stream);
-
-void rocshmem_getmem_on_stream(void *dest, const void *source, size_t nelems, int pe, rocshmem_stream_t stream);
-
-void rocshmem_quiet_on_stream(rocshmem_stream_t stream);
-
-void rocshmem_barrier_all_on_stream(rocshmem_stream_t stream);
-
-void rocshmem_sync_all_on_stream(rocshmem_stream_t stream);
-
-void rocshmem_barrier_on_stream(rocshmem_team_t team, rocshmem_stream_t stream);
-
-void rocshmem_team_sync_on_stream(rocshmem_team_t team, rocshmem_stream_t stream);
-
-void rocshmem_alltoallmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t size, rocshmem_stream_t stream);
-
-void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root, rocshmem_stream_t stream);
-
-void rocshmem_init(void);
-
-void rocshmemx_init_openmpi(void *comm);
-
-void rocshmemx_init_mpich(int comm);
-
-int rocshmem_init_thread(int requested, int *provided, void *comm);
-
-int rocshmemx_init_thread_mpich(int requested, int *provided, int comm);
-
-int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr);
-
-int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid);
-
-int rocshmem_set_attr_uniqueid_args(int rank, int nranks, rocshmem_uniqueid_t *uid, rocshmem_init_attr_t *attr);
-
-int rocshmem_hipmodule_init(rocshmem_module_t module, rocshmem_stream_t stream);
-
-void *rocshmem_get_device_ctx(void);
-
-void rocshmem_finalize(void);
-
-void rocshmem_global_exit(int status);
-
-int rocshmem_my_pe(void);
-
-int rocshmem_n_pes(void);
-
-void rocshmem_query_thread(int *provided);
-
-void rocshmem_info_get_version(int *major, int *minor);
-
-void rocshmem_info_get_name(char *name);
-
-void rocshmem_vendor_get_version_info(int *major, int *minor, int *patch);
-
-int rocshmem_query_backend_type(void);
-
-int rocshmem_get_backend_type(void);
-
-void rocshmem_dump_stats(void);
-
-void rocshmem_reset_stats(void);
-
-void rocshmem_set_internal_ctx(rocshmem_ctx_t *ctx);
-
-void rocshmem_set_team_world_device(rocshmem_team_t team);
-
-void rocshmem_set_team_shared_device(rocshmem_team_t team);
 
 /// `rocshmem_[ctx_]TYPENAME_put`
 ///
@@ -3197,6 +3063,241 @@ void rocshmem_ctx_longlong_and_to_all(rocshmem_ctx_t ctx, long long *dest, const
 void rocshmem_ctx_longlong_or_to_all(rocshmem_ctx_t ctx, long long *dest, const long long *source, int nreduce, int PE_start, int logPE_stride, int PE_size, long long *pWrk, long *pSync);
 
 void rocshmem_ctx_longlong_xor_to_all(rocshmem_ctx_t ctx, long long *dest, const long long *source, int nreduce, int PE_start, int logPE_stride, int PE_size, long long *pWrk, long *pSync);
+
+/// Allocates `size` bytes of symmetric memory, aligned to 128. On a GPU platform it is GPU memory.
+///
+/// Collective, with a barrier at the end. Returns NULL if `size` is 0 or the heap has no room.
+void *rocshmem_malloc(size_t size);
+
+/// As `rocshmem_malloc`, for `count` zeroed elements of `size` bytes.
+void *rocshmem_calloc(size_t count, size_t size);
+
+/// As `rocshmem_malloc`, at a multiple of `alignment`, which must be a power of two from 8.
+void *rocshmem_align(size_t alignment, size_t size);
+
+/// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.
+void rocshmem_free(void *ptr);
+
+/// The address at which this process sees the copy of `dest` on `pe`.
+///
+/// Returns NULL if there is no such PE, or `pe` is a peer and `dest` is not symmetric.
+void *rocshmem_ptr(const void *dest, int pe);
+
+/// Registers a local buffer. Not collective. Fails for NULL, an empty range or an overlap.
+int rocshmem_buffer_register(void *addr, size_t length);
+
+/// Forgets the whole registered range that holds `addr`. Fails if there is none.
+int rocshmem_buffer_unregister(void *addr);
+
+/// Forgets every local registration. Symmetric ones stay.
+void rocshmem_buffer_unregister_all(void);
+
+/// Makes the program's VMM memory symmetric, and returns the new address under which it is.
+///
+/// Collective. It needs `ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix`, memory created with the POSIX
+/// descriptor handle type, and one `length` on all PEs. If any PE fails, all get NULL.
+void *rocshmem_buffer_register_symmetric(void *addr, size_t length);
+
+/// Unmaps the address that `rocshmem_buffer_register_symmetric` returned. Fails for any other.
+///
+/// Every PE calls it, once its own streams have finished with the memory. It has no barrier.
+int rocshmem_buffer_unregister_symmetric(void *addr);
+
+/// Queues copies that set `ROCSHMEM_CTX_DEFAULT`, `ROCSHMEM_TEAM_WORLD` and `ROCSHMEM_TEAM_SHARED`
+/// in `module`. A NULL `stream` is the thread's own. A graph can capture the call.
+///
+/// Returns `ROCSHMEM_ERROR` if the module lacks one of them. Before init it writes zeros.
+int rocshmem_hipmodule_init(rocshmem_module_t module, rocshmem_stream_t stream);
+
+/// The `ctx_opaque` of the device's default context. NULL before init and on the host platform.
+void *rocshmem_get_device_ctx(void);
+
+/// Replaces the default context that modules get from now on.
+void rocshmem_set_internal_ctx(rocshmem_ctx_t *ctx);
+
+/// Replaces the `ROCSHMEM_TEAM_WORLD` that modules get from now on.
+void rocshmem_set_team_world_device(rocshmem_team_t team);
+
+/// Replaces the `ROCSHMEM_TEAM_SHARED` that modules get from now on.
+void rocshmem_set_team_shared_device(rocshmem_team_t team);
+
+/// Makes a context, with world ranks. Not collective, and `options` has no effect.
+///
+/// Returns `ROCSHMEM_ERROR` and a null context once `ROCSHMEM_MAX_NUM_HOST_CONTEXTS` are live.
+int rocshmem_ctx_create(int64_t options, rocshmem_ctx_t *ctx);
+
+/// Completes the context's operations and destroys it.
+void rocshmem_ctx_destroy(rocshmem_ctx_t ctx);
+
+/// Orders this PE's earlier puts and atomics before its later ones.
+void rocshmem_fence(void);
+
+/// As `rocshmem_fence`, on `ctx`.
+void rocshmem_ctx_fence(rocshmem_ctx_t ctx);
+
+/// Completes the puts, gets and atomics that this PE has issued from the host.
+void rocshmem_quiet(void);
+
+/// As `rocshmem_quiet`, on `ctx`.
+void rocshmem_ctx_quiet(rocshmem_ctx_t ctx);
+
+/// A quiet, then a wait for every PE.
+void rocshmem_barrier_all(void);
+
+/// Waits for every PE, without a quiet.
+void rocshmem_sync_all(void);
+
+/// A quiet, then a wait for every member of `team`. Does nothing for `ROCSHMEM_TEAM_INVALID`.
+void rocshmem_barrier(rocshmem_team_t team);
+
+/// As `rocshmem_barrier`, without the quiet.
+void rocshmem_team_sync(rocshmem_team_t team);
+
+/// The caller's PE number, or -1 before init.
+int rocshmem_my_pe(void);
+
+/// The number of PEs, or -1 before init.
+int rocshmem_n_pes(void);
+
+/// Stores `ROCSHMEM_THREAD_MULTIPLE`. Works before init.
+void rocshmem_query_thread(int *provided);
+
+/// Stores the version of OpenSHMEM that the interface follows. Works before init.
+void rocshmem_info_get_version(int *major, int *minor);
+
+/// Stores the vendor string in `name`, of `ROCSHMEM_MAX_NAME_LEN` bytes. Works before init.
+void rocshmem_info_get_name(char *name);
+
+/// Stores the version of rocSHMEM that the library implements. Works before init.
+void rocshmem_vendor_get_version_info(int *major, int *minor, int *patch);
+
+/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. This library has IPC only.
+int rocshmem_query_backend_type(void);
+
+/// The older name of `rocshmem_query_backend_type`.
+int rocshmem_get_backend_type(void);
+
+/// Prints this PE's call counts to standard output. They move only under `ROCSHMEM_STATS=1`.
+void rocshmem_dump_stats(void);
+
+/// Sets this PE's call counts to zero.
+void rocshmem_reset_stats(void);
+
+/// False: queue pairs belong to the GDA backend, which this library does not have.
+bool rocshmem_qp_introspect_available(void);
+
+/// 0, which means no known vendor.
+uint32_t rocshmem_qp_introspect_provider(void);
+
+/// False, with `out` untouched: there are no queue pairs to describe.
+bool rocshmem_query_qp_info(int peer, int ctx_id, void *out);
+
+/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone.
+///
+/// The PE uses the GPU that is current on the calling thread. If the program links MPI and has not
+/// started it, this does. Each init needs a `rocshmem_finalize` of its own.
+void rocshmem_init(void);
+
+/// Init from an Open MPI communicator, which this library cannot do. Ends the job with an error.
+void rocshmemx_init_openmpi(void *comm);
+
+/// Init from an MPICH communicator, which this library cannot do. Ends the job with an error.
+void rocshmemx_init_mpich(int comm);
+
+/// Init from an Open MPI communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+int rocshmem_init_thread(int requested, int *provided, void *comm);
+
+/// Init from an MPICH communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+int rocshmemx_init_thread_mpich(int requested, int *provided, int comm);
+
+/// Joins the job that `attr` names. `flags` must be `ROCSHMEM_INIT_WITH_UNIQUEID`.
+///
+/// A failure on any PE prints a line and returns `ROCSHMEM_ERROR` on all that have come.
+int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr);
+
+/// Makes a new job id, to be sent to every PE. It works before init, in any process on the PEs'
+/// machine. The id admits its holder to the job.
+int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid);
+
+/// Fills `attr` for `rocshmem_init_attr`, which is where the values are checked.
+int rocshmem_set_attr_uniqueid_args(int rank, int nranks, rocshmem_uniqueid_t *uid, rocshmem_init_attr_t *attr);
+
+/// Undoes one init. The last waits for the GPU, and frees the heap, the teams and the contexts.
+///
+/// No other thread may be in the library meanwhile. The process may init again afterwards.
+void rocshmem_finalize(void);
+
+/// Ends every PE with `status`. C streams are flushed, but exit handlers do not run.
+void rocshmem_global_exit(int status);
+
+/// Copies `nelems` bytes from `source`, any local memory, to the symmetric `dest` on `pe`.
+void rocshmem_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe, rocshmem_stream_t stream);
+
+/// Copies `nelems` bytes from the symmetric `source` on `pe` to `dest`, any local memory.
+void rocshmem_getmem_on_stream(void *dest, const void *source, size_t nelems, int pe, rocshmem_stream_t stream);
+
+/// A put, and once it is delivered an update of `sig_addr` on `pe`, even when `nelems` is 0.
+///
+/// `sig_op` is `ROCSHMEM_SIGNAL_SET` or `ROCSHMEM_SIGNAL_ADD`; any other leaves the signal alone.
+void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe, rocshmem_stream_t stream);
+
+/// Stores `signal` in `sig_addr` on `pe`, after the stream's earlier work.
+void rocshmem_signal_set_on_stream(uint64_t *sig_addr, uint64_t signal, int pe, rocshmem_stream_t stream);
+
+/// Adds `signal` to `sig_addr` on `pe` atomically, after the stream's earlier work.
+void rocshmem_signal_add_on_stream(uint64_t *sig_addr, uint64_t signal, int pe, rocshmem_stream_t stream);
+
+/// Holds the stream until this PE's `*sig_addr <cmp> cmp_value`.
+void rocshmem_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value, rocshmem_stream_t stream);
+
+/// Makes the stream's earlier writes visible to every PE.
+void rocshmem_quiet_on_stream(rocshmem_stream_t stream);
+
+/// Holds the stream until every PE's has come to its barrier, with its earlier writes visible.
+void rocshmem_barrier_all_on_stream(rocshmem_stream_t stream);
+
+/// The same as `rocshmem_barrier_all_on_stream`.
+void rocshmem_sync_all_on_stream(rocshmem_stream_t stream);
+
+/// A stream barrier among the members of `team`. Does nothing for `ROCSHMEM_TEAM_INVALID`.
+void rocshmem_barrier_on_stream(rocshmem_team_t team, rocshmem_stream_t stream);
+
+/// The same as `rocshmem_barrier_on_stream`.
+void rocshmem_team_sync_on_stream(rocshmem_team_t team, rocshmem_stream_t stream);
+
+/// Block `j` of member `i`'s `source` becomes block `i` of member `j`'s `dest`. A block has `size`
+/// bytes.
+void rocshmem_alltoallmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t size, rocshmem_stream_t stream);
+
+/// Copies `nelems` bytes from `source` on the member of rank `pe_root` to `dest` on every member,
+/// the root included.
+void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t nelems, int pe_root, rocshmem_stream_t stream);
+
+/// The caller's rank in `team`, or -1 for `ROCSHMEM_TEAM_INVALID`.
+int rocshmem_team_my_pe(rocshmem_team_t team);
+
+/// The size of `team`, or -1 for `ROCSHMEM_TEAM_INVALID`.
+int rocshmem_team_n_pes(rocshmem_team_t team);
+
+/// The rank in `dest_team` of the PE that has rank `src_pe` in `src_team`, or -1 if it has none.
+int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team);
+
+/// Forms the team of ranks `start`, `start + stride`, ... of `parent_team`, `size` in all.
+///
+/// Only the members synchronise; other PEs get `ROCSHMEM_TEAM_INVALID` and 0. Returns -1 if the
+/// triple does not fit the parent, or a member is in `ROCSHMEM_MAX_NUM_TEAMS` teams already. The
+/// configuration has no effect.
+int rocshmem_team_split_strided(rocshmem_team_t parent_team, int start, int stride, int size, const rocshmem_team_config_t *config, long config_mask, rocshmem_team_t *new_team);
+
+/// Lays `parent_team` out in rows of `xrange` PEs, and forms the caller's row and column.
+///
+/// Returns `ROCSHMEM_ERROR` for an invalid parent, an `xrange` below 1, or too many teams; a team
+/// that was formed is still stored. The configurations have no effect.
+int rocshmem_team_split_2d(rocshmem_team_t parent_team, int xrange, const rocshmem_team_config_t *xaxis_config, long xaxis_mask, rocshmem_team_t *xaxis_team, const rocshmem_team_config_t *yaxis_config, long yaxis_mask, rocshmem_team_t *yaxis_team);
+
+/// Gives up `team`. Stream calls already queued on it still run. Does nothing for
+/// `ROCSHMEM_TEAM_INVALID` and the predefined teams.
+void rocshmem_team_destroy(rocshmem_team_t team);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -19,9 +19,7 @@ Options:
   -h, --help      Print this help
 ";
 
-/// The columns of a block. They are upstream's, since scripts read them.
-const WIDTH: usize = 80;
-const NAME_WIDTH: usize = 28;
+/// The width of a block's second column.
 const VALUE_WIDTH: usize = 47;
 
 fn main() -> ExitCode {
@@ -51,17 +49,19 @@ fn main() -> ExitCode {
 }
 
 fn platform_block() -> String {
-    let rule = "#".repeat(WIDTH);
-    let mut block = format!("#{:^1$}#\n{rule}\n", "Platforms", WIDTH - 2);
+    let mut rows = Vec::new();
     for (platform, found) in info::probe() {
         let text = found.unwrap_or_else(|reason| format!("unavailable: {reason}"));
-        let mut name = platform.to_string();
-        for line in text.lines().flat_map(wrap) {
-            block += &format!("# {name:NAME_WIDTH$}: {line:VALUE_WIDTH$}#\n");
-            name.clear();
-        }
+        let names = [platform.to_string()]
+            .into_iter()
+            .chain(std::iter::repeat(String::new()));
+        rows.extend(names.zip(wrap(&text)));
     }
-    block + &rule + "\n"
+    info::block(
+        "Platforms",
+        rows.iter()
+            .map(|(name, line)| (name.as_str(), line.clone())),
+    )
 }
 
 fn wrap(text: &str) -> Vec<String> {

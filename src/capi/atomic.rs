@@ -1,0 +1,104 @@
+//! What the generated atomic exports forward to.
+
+use std::ffi::c_int;
+
+use super::boundary::{Name, run_on};
+use super::element::Element;
+use super::types::rocshmem_ctx_t;
+use crate::ops::{Atomic, Completion, Event};
+use crate::platform::abi::AtomicOp;
+
+#[inline]
+fn on<T>(op: AtomicOp, dest: *mut T, value: u64, pe: c_int) -> Atomic {
+    Atomic {
+        op,
+        name: "dest",
+        address: dest as usize,
+        width: size_of::<T>(),
+        value,
+        expected: 0,
+        pe,
+    }
+}
+
+#[inline(never)]
+fn fetching(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) -> u64 {
+    run_on(call, ctx, |runtime| {
+        runtime.atomic(Event::Atomics, atomic, Completion::OnReturn)
+    })
+}
+
+#[inline(never)]
+fn posted(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) {
+    run_on(call, ctx, |runtime| {
+        runtime.atomic(Event::Atomics, atomic, Completion::AtQuiet)
+    });
+}
+
+macro_rules! with_operand {
+    ($($fetching:ident: $fetching_op:ident, $posted:ident: $posted_op:ident;)*) => {$(
+        pub(super) unsafe fn $fetching<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
+            T::from_word(fetching(call, ctx, &on(AtomicOp::$fetching_op, dest, value.to_word(), pe)))
+        }
+
+        pub(super) unsafe fn $posted<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
+            posted(call, ctx, &on(AtomicOp::$posted_op, dest, value.to_word(), pe))
+        }
+    )*};
+}
+
+with_operand! {
+    swap: Swap, set: Store;
+    fetch_add: Add, add: Add;
+    fetch_and: And, and: And;
+    fetch_or: Or, or: Or;
+    fetch_xor: Xor, xor: Xor;
+}
+
+pub(super) unsafe fn fetch<T: Element>(
+    call: Name,
+    ctx: rocshmem_ctx_t,
+    source: *mut T,
+    pe: c_int,
+) -> T {
+    T::from_word(fetching(
+        call,
+        ctx,
+        &Atomic {
+            name: "source",
+            ..on(AtomicOp::Load, source, 0, pe)
+        },
+    ))
+}
+
+pub(super) unsafe fn compare_swap<T: Element>(
+    call: Name,
+    ctx: rocshmem_ctx_t,
+    dest: *mut T,
+    cond: T,
+    value: T,
+    pe: c_int,
+) -> T {
+    let swap = on(AtomicOp::CompareSwap, dest, value.to_word(), pe);
+    T::from_word(fetching(
+        call,
+        ctx,
+        &Atomic {
+            expected: cond.to_word(),
+            ..swap
+        },
+    ))
+}
+
+pub(super) unsafe fn fetch_inc<T: Element>(
+    call: Name,
+    ctx: rocshmem_ctx_t,
+    dest: *mut T,
+    pe: c_int,
+) -> T {
+    T::from_word(fetching(call, ctx, &on(AtomicOp::Add, dest, 1, pe)))
+}
+
+pub(super) unsafe fn inc<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, pe: c_int) {
+    posted(call, ctx, &on(AtomicOp::Add, dest, 1, pe))
+}

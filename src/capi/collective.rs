@@ -1,0 +1,251 @@
+//! What the generated broadcast and reduction exports forward to.
+//!
+//! As upstream's do, the host forms ignore their context, `pSync` and `pWrk`.
+
+#![allow(clippy::too_many_arguments, reason = "they are the C functions'")]
+
+use std::ffi::{c_int, c_long};
+
+use super::boundary::{Name, run, run_on};
+use super::element::Element;
+use super::types::{ROCSHMEM_SUCCESS, rocshmem_ctx_t, rocshmem_stream_t, rocshmem_team_t};
+use crate::error::{Error, Result};
+use crate::ops::{Collective, Exchange};
+use crate::platform::Stream;
+use crate::platform::abi::{ReduceOp, Reduction};
+use crate::team::{Given, Team};
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Broadcast { pe_root: c_int },
+    Reduce(Reduction),
+    ReduceScatter(Reduction),
+}
+
+/// A collective whose arguments have yet to be checked.
+#[derive(Clone, Copy)]
+struct Request {
+    operation: Operation,
+    dest: usize,
+    source: usize,
+    count: c_int,
+    width: usize,
+}
+
+impl Request {
+    fn new<T>(operation: Operation, dest: *mut T, source: *const T, count: c_int) -> Request {
+        Request {
+            operation,
+            dest: dest as usize,
+            source: source as usize,
+            count,
+            width: size_of::<T>(),
+        }
+    }
+
+    fn on(self, team: &Team) -> Result<Collective> {
+        let Request {
+            operation,
+            dest,
+            source,
+            count,
+            width,
+        } = self;
+        let (name, exchange) = match operation {
+            Operation::Broadcast { pe_root } => (
+                "nelems",
+                Exchange::Broadcast {
+                    root: team.shape.rank("pe_root", pe_root)?,
+                    to_root: false,
+                },
+            ),
+            Operation::Reduce(how) => ("nreduce", Exchange::Reduce(how)),
+            Operation::ReduceScatter(how) => ("nreduce", Exchange::ReduceScatter(how)),
+        };
+        let value =
+            usize::try_from(count).map_err(|_| Error::argument(name, count, "is negative"))?;
+        Ok(Collective {
+            exchange,
+            dest,
+            source,
+            count: Given { name, value },
+            width,
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn run_on_team(self, call: Name, team: rocshmem_team_t) -> c_int {
+        run(call, |runtime| {
+            let team = runtime.teams.require("team", team as usize)?;
+            // SAFETY: the caller's promise.
+            unsafe { runtime.collective(&team, &self.on(&team)?) }
+        });
+        ROCSHMEM_SUCCESS
+    }
+
+    /// `names` are those of the three arguments in `set`.
+    #[inline(never)]
+    unsafe fn run_on_active_set(self, call: Name, names: [&'static str; 3], set: [c_int; 3]) {
+        let [start, log_stride, size] = set;
+        run(call, |runtime| {
+            if !(0..31).contains(&log_stride) {
+                return Err(Error::argument(names[1], log_stride, "is not from 0 to 30"));
+            }
+            let shape = runtime
+                .teams
+                .world()
+                .shape
+                .pick(names, start, 1 << log_stride, size)?;
+            let outside = || {
+                Error::argument(
+                    names[0],
+                    start,
+                    "starts an active set that leaves this PE out",
+                )
+            };
+            let rank = shape.rank_of(runtime.job.rank()).ok_or_else(outside)?;
+            if self.count == 0 {
+                return Ok(());
+            }
+            // SAFETY: the caller's promise.
+            runtime.teams.with_active_set(shape, rank, |team| unsafe {
+                runtime.collective(team, &self.on(team)?)
+            })
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn run_on_stream(
+        self,
+        call: Name,
+        ctx: rocshmem_ctx_t,
+        team: rocshmem_team_t,
+        stream: rocshmem_stream_t,
+    ) -> c_int {
+        run_on(call, ctx, |runtime| {
+            let team = runtime.teams.require("team", team as usize)?;
+            // SAFETY: the caller's promise.
+            unsafe { runtime.collective_on(Stream(stream as usize), &team, &self.on(&team)?) }
+        });
+        ROCSHMEM_SUCCESS
+    }
+}
+
+fn reduction<T: Element>(op: ReduceOp) -> Reduction {
+    Reduction {
+        scalar: T::SCALAR,
+        op,
+    }
+}
+
+pub(super) unsafe fn broadcast<T>(
+    call: Name,
+    _: rocshmem_ctx_t,
+    team: rocshmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: c_int,
+    pe_root: c_int,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Request::new(Operation::Broadcast { pe_root }, dest, source, nelems).run_on_team(call, team)
+    };
+}
+
+pub(super) unsafe fn broadcast_active_set<T>(
+    call: Name,
+    _: rocshmem_ctx_t,
+    dest: *mut T,
+    source: *const T,
+    nelems: c_int,
+    pe_root: c_int,
+    start: c_int,
+    log_stride: c_int,
+    size: c_int,
+    _: *mut c_long,
+) {
+    let request = Request::new(Operation::Broadcast { pe_root }, dest, source, nelems);
+    // SAFETY: the caller's promise.
+    unsafe {
+        request.run_on_active_set(
+            call,
+            ["pe_start", "log_pe_stride", "pe_size"],
+            [start, log_stride, size],
+        )
+    }
+}
+
+pub(super) unsafe fn reduce<T: Element>(
+    call: Name,
+    op: ReduceOp,
+    _: rocshmem_ctx_t,
+    team: rocshmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Request::new(Operation::Reduce(reduction::<T>(op)), dest, source, nreduce)
+            .run_on_team(call, team)
+    }
+}
+
+pub(super) unsafe fn reduce_scatter<T: Element>(
+    call: Name,
+    op: ReduceOp,
+    _: rocshmem_ctx_t,
+    team: rocshmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+) -> c_int {
+    let request = Request::new(
+        Operation::ReduceScatter(reduction::<T>(op)),
+        dest,
+        source,
+        nreduce,
+    );
+    // SAFETY: the caller's promise.
+    unsafe { request.run_on_team(call, team) }
+}
+
+pub(super) unsafe fn reduce_on_stream<T: Element>(
+    call: Name,
+    op: ReduceOp,
+    ctx: rocshmem_ctx_t,
+    team: rocshmem_team_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    stream: rocshmem_stream_t,
+) -> c_int {
+    let request = Request::new(Operation::Reduce(reduction::<T>(op)), dest, source, nreduce);
+    // SAFETY: the caller's promise.
+    unsafe { request.run_on_stream(call, ctx, team, stream) }
+}
+
+pub(super) unsafe fn to_all<T: Element>(
+    call: Name,
+    op: ReduceOp,
+    _: rocshmem_ctx_t,
+    dest: *mut T,
+    source: *const T,
+    nreduce: c_int,
+    start: c_int,
+    log_stride: c_int,
+    size: c_int,
+    _: *mut T,
+    _: *mut c_long,
+) {
+    let request = Request::new(Operation::Reduce(reduction::<T>(op)), dest, source, nreduce);
+    // SAFETY: the caller's promise.
+    unsafe {
+        request.run_on_active_set(
+            call,
+            ["PE_start", "logPE_stride", "PE_size"],
+            [start, log_stride, size],
+        )
+    }
+}

@@ -1,0 +1,145 @@
+//! The process's one `World`.
+//!
+//! Calls read it through a plain pointer, with no lock and no count. That is sound because
+//! OpenSHMEM forbids any call while another thread is in the last finalize.
+
+use std::sync::Once;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use parking_lot::Mutex;
+
+use crate::bootstrap::{Mpi, Seat};
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::ops::Runtime;
+use crate::world::{Parting, World};
+use crate::{info, log};
+
+static WORLD: AtomicPtr<World> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Says why there is no world.
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+struct Holders {
+    /// Inits that no finalize has matched yet.
+    count: usize,
+    mpi: Option<Mpi>,
+}
+
+static HOLDERS: Mutex<Holders> = Mutex::new(Holders {
+    count: 0,
+    mpi: None,
+});
+
+#[inline]
+pub(super) fn current() -> Option<&'static Runtime> {
+    // SAFETY: see the module.
+    unsafe { WORLD.load(Acquire).as_ref() }.map(|world| &world.runtime)
+}
+
+#[cold]
+pub(super) fn absent() -> Error {
+    Error::other(match (FORKED.load(Relaxed), FINALIZED.load(Relaxed)) {
+        (true, _) => "called in a forked child, which is not a PE of its parent's job",
+        (_, true) => "called after rocshmem_finalize, with no new rocshmem_init",
+        _ => "called before rocshmem_init",
+    })
+}
+
+/// Reads the settings, and says which are wrong.
+pub(super) fn configure() -> Config {
+    let (config, complaints) = Config::from_env();
+    log::set_filter(config.log);
+    complaints.iter().for_each(log::notice);
+    config
+}
+
+/// A second init joins the first if it asks for the same place.
+pub(super) fn init(seat: Seat, parting: Parting, start_mpi: bool) -> Result<()> {
+    let mut holders = HOLDERS.lock();
+    if let Some(Runtime { job, .. }) = current() {
+        let (rank, size) = (job.rank(), job.size());
+        if (rank, size) != (seat.rank, seat.size) {
+            let asked = format!("PE {} of {}", seat.rank, seat.size);
+            return Err(Error::other(format!(
+                "asks to be {asked}, but is PE {rank} of {size} already"
+            )));
+        }
+        holders.count += 1;
+        return Ok(());
+    }
+    log::set_pe(seat.rank);
+    let config = configure();
+    if seat.rank == 0 {
+        describe(&config);
+    }
+    if start_mpi && holders.mpi.is_none() {
+        holders.mpi = Mpi::start()?;
+    }
+    let world = World::start(config, seat, parting)?;
+    install_hooks();
+    holders.count = 1;
+    FORKED.store(false, Relaxed);
+    WORLD.store(Box::into_raw(Box::new(world)), Release);
+    Ok(())
+}
+
+fn describe(config: &Config) {
+    if config.log.version {
+        log::print(&info::version_block());
+    }
+    if let Some(which) = config.log.env {
+        log::print(&config::listing(which));
+    }
+}
+
+pub(super) fn finalize() -> Result<()> {
+    let mut holders = HOLDERS.lock();
+    let world = WORLD.load(Acquire);
+    if world.is_null() {
+        return Err(absent());
+    }
+    holders.count -= 1;
+    if holders.count > 0 {
+        return Ok(());
+    }
+    // SAFETY: see the module. After a failure the world stays, so that the job can be ended.
+    unsafe { (*world).finish() }?;
+    FINALIZED.store(true, Relaxed);
+    WORLD.store(std::ptr::null_mut(), Release);
+    // SAFETY: `init` boxed it, and nothing points to it any more.
+    drop(unsafe { Box::from_raw(world) });
+    if let Some(mpi) = holders.mpi.take() {
+        mpi.finalize();
+    }
+    Ok(())
+}
+
+fn install_hooks() {
+    /// Tells an exit without finalize from a crash, and keeps the status of a job that has ended.
+    extern "C" fn on_exit() {
+        if let Some(runtime) = current() {
+            runtime.job.announce_exit();
+            runtime.job.follow_ending(runtime.gpu());
+        }
+    }
+
+    /// A child must not act as its parent's PE, nor hide its death by holding its lifeline.
+    extern "C" fn in_child() {
+        // SAFETY: the child has one thread, and never uses or drops the world again.
+        if let Some(world) = unsafe { WORLD.swap(std::ptr::null_mut(), AcqRel).as_ref() } {
+            FORKED.store(true, Relaxed);
+            // SAFETY: as above.
+            unsafe { libc::close(world.runtime.job.lifeline()) };
+        }
+    }
+
+    static ONCE: Once = Once::new();
+    // SAFETY: the C library forgets both hooks if this code is unloaded.
+    ONCE.call_once(|| unsafe {
+        libc::atexit(on_exit);
+        libc::pthread_atfork(None, None, Some(in_child));
+    });
+}

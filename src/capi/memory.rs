@@ -1,0 +1,150 @@
+//! The symmetric heap, and the program's own buffers.
+
+use std::ffi::{c_int, c_void};
+
+use super::boundary::{Name, refuse, run};
+use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS};
+use crate::error::Error;
+use crate::heap::GRANULE;
+use crate::ops::{Answer, Refusal, Runtime};
+use crate::team::Given;
+
+fn pointer(call: Name, body: impl FnOnce(&Runtime) -> Answer<usize>) -> *mut c_void {
+    run(call, |runtime| {
+        Ok(body(runtime)?.unwrap_or_else(|why| refuse(call, why, 0)))
+    }) as _
+}
+
+fn verdict(call: Name, body: impl FnOnce(&Runtime) -> Answer<()>) -> c_int {
+    run(call, |runtime| {
+        Ok(body(runtime)?.map_or_else(
+            |why| refuse(call, why, ROCSHMEM_ERROR),
+            |()| ROCSHMEM_SUCCESS,
+        ))
+    })
+}
+
+fn given(size: usize) -> Given {
+    Given {
+        name: "size",
+        value: size,
+    }
+}
+
+/// Allocates `size` bytes of symmetric memory, aligned to 128. On a GPU platform it is GPU memory.
+///
+/// Collective, with a barrier at the end. Returns NULL if `size` is 0 or the heap has no room.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_malloc(size: usize) -> *mut c_void {
+    pointer("rocshmem_malloc", |runtime| {
+        runtime.allocate(given(size), size, GRANULE, false)
+    })
+}
+
+/// As `rocshmem_malloc`, for `count` zeroed elements of `size` bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_calloc(count: usize, size: usize) -> *mut c_void {
+    pointer("rocshmem_calloc", |runtime| {
+        let bytes = count.checked_mul(size);
+        let block = runtime.allocate(
+            Given {
+                name: "count",
+                value: count,
+            },
+            bytes.unwrap_or(0),
+            GRANULE,
+            true,
+        )?;
+        let overflow = || {
+            Refusal::Invalid(Error::argument(
+                "count",
+                count,
+                format!("times {size} overflows"),
+            ))
+        };
+        Ok(bytes.ok_or_else(overflow).and(block))
+    })
+}
+
+/// As `rocshmem_malloc`, at a multiple of `alignment`, which must be a power of two from 8.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_align(alignment: usize, size: usize) -> *mut c_void {
+    pointer("rocshmem_align", |runtime| {
+        runtime.allocate(given(size), size, alignment, false)
+    })
+}
+
+/// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_free(ptr: *mut c_void) {
+    run("rocshmem_free", |runtime| runtime.free(ptr as usize))
+}
+
+/// The address at which this process sees the copy of `dest` on `pe`.
+///
+/// Returns NULL if there is no such PE, or `pe` is a peer and `dest` is not symmetric.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_ptr(dest: *const c_void, pe: c_int) -> *mut c_void {
+    run("rocshmem_ptr", |runtime| {
+        Ok(runtime.peer_address(dest as usize, pe).unwrap_or(0))
+    }) as _
+}
+
+/// Registers a local buffer. Not collective. Fails for NULL, an empty range or an overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_buffer_register(addr: *mut c_void, length: usize) -> c_int {
+    verdict("rocshmem_buffer_register", |runtime| {
+        Ok(runtime
+            .heap
+            .local
+            .lock()
+            .insert(addr as usize, length)
+            .map_err(Refusal::Invalid))
+    })
+}
+
+/// Forgets the whole registered range that holds `addr`. Fails if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_buffer_unregister(addr: *mut c_void) -> c_int {
+    verdict("rocshmem_buffer_unregister", |runtime| {
+        Ok(runtime
+            .heap
+            .local
+            .lock()
+            .remove(addr as usize)
+            .map_err(Refusal::Invalid))
+    })
+}
+
+/// Forgets every local registration. Symmetric ones stay.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_buffer_unregister_all() {
+    run("rocshmem_buffer_unregister_all", |runtime| {
+        runtime.heap.local.lock().clear();
+        Ok(())
+    })
+}
+
+/// Makes the program's VMM memory symmetric, and returns the new address under which it is.
+///
+/// Collective. It needs `ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix`, memory created with the POSIX
+/// descriptor handle type, and one `length` on all PEs. If any PE fails, all get NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_buffer_register_symmetric(
+    addr: *mut c_void,
+    length: usize,
+) -> *mut c_void {
+    pointer("rocshmem_buffer_register_symmetric", |runtime| {
+        runtime.register_symmetric(addr as usize, length)
+    })
+}
+
+/// Unmaps the address that `rocshmem_buffer_register_symmetric` returned. Fails for any other.
+///
+/// Every PE calls it, once its own streams have finished with the memory. It has no barrier.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_buffer_unregister_symmetric(addr: *mut c_void) -> c_int {
+    verdict("rocshmem_buffer_unregister_symmetric", |runtime| {
+        runtime.unregister_symmetric(addr as usize)
+    })
+}

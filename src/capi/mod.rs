@@ -1,0 +1,34 @@
+//! The exported symbols. Each converts its arguments, calls an operation and maps the error.
+//!
+//! Every function asks of its caller what its C prototype implies: a pointer that is not NULL is
+//! valid for what the call does with it, and a stream or a module is a live one of the PE's device.
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "the contract above covers every export"
+)]
+
+mod atomic;
+mod boundary;
+mod collective;
+mod element;
+mod generated;
+/// cbindgen:ignore
+mod globals;
+mod lifecycle;
+mod memory;
+mod module;
+mod ordering;
+/// cbindgen:ignore
+mod profiler;
+mod query;
+mod rma;
+mod setup;
+mod stream;
+mod team;
+pub mod types;
+mod wait;
+
+pub use {memory::*, module::*, ordering::*, query::*, setup::*, stream::*, team::*};
+
+use crate::platform::abi::ReduceOp;
+use globals::DEFAULT_CTX;

@@ -1,0 +1,89 @@
+//! The library's variables in the program's GPU modules.
+
+use std::ffi::{c_int, c_void};
+
+use super::boundary::{Name, guard, run, status};
+use super::lifecycle;
+use super::types::{rocshmem_ctx_t, rocshmem_module_t, rocshmem_stream_t, rocshmem_team_t};
+use crate::config::Config;
+use crate::error::Error;
+use crate::ops::Runtime;
+use crate::platform::Stream;
+use crate::platform::module::{self as variables, Variable};
+
+/// Queues copies that set `ROCSHMEM_CTX_DEFAULT`, `ROCSHMEM_TEAM_WORLD` and `ROCSHMEM_TEAM_SHARED`
+/// in `module`. A NULL `stream` is the thread's own. A graph can capture the call.
+///
+/// Returns `ROCSHMEM_ERROR` if the module lacks one of them. Before init it writes zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_hipmodule_init(
+    module: rocshmem_module_t,
+    stream: rocshmem_stream_t,
+) -> c_int {
+    let stream = if stream.is_null() {
+        Stream::PER_THREAD
+    } else {
+        Stream(stream as usize)
+    };
+    // SAFETY: the caller's promise.
+    status("rocshmem_hipmodule_init", || unsafe {
+        match lifecycle::current().map(Runtime::gpu) {
+            Some(Some(gpu)) => variables::initialise(gpu, module as usize, stream),
+            Some(None) => Err(variables::no_modules()),
+            None => variables::clear(Config::from_env().0.platform, module as usize, stream),
+        }
+    })
+}
+
+/// The `ctx_opaque` of the device's default context. NULL before init and on the host platform.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_get_device_ctx() -> *mut c_void {
+    guard("rocshmem_get_device_ctx", || {
+        lifecycle::current()
+            .and_then(Runtime::gpu)
+            .map_or(Ok(0), |gpu| variables::get(gpu, variables::CONTEXT))
+    }) as _
+}
+
+fn set(call: Name, variable: Variable, words: &[usize]) {
+    run(call, |runtime| {
+        runtime
+            .gpu()
+            .map_or(Ok(()), |gpu| variables::set(gpu, variable, words))
+    })
+}
+
+/// Replaces the default context that modules get from now on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_set_internal_ctx(ctx: *mut rocshmem_ctx_t) {
+    const CALL: Name = "rocshmem_set_internal_ctx";
+    // SAFETY: the caller's promise.
+    let ctx = guard(CALL, || {
+        unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx"))
+    });
+    set(
+        CALL,
+        variables::CONTEXT,
+        &[ctx.ctx_opaque as usize, ctx.team_opaque as usize],
+    )
+}
+
+/// Replaces the `ROCSHMEM_TEAM_WORLD` that modules get from now on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_set_team_world_device(team: rocshmem_team_t) {
+    set(
+        "rocshmem_set_team_world_device",
+        variables::TEAM_WORLD,
+        &[team as usize],
+    )
+}
+
+/// Replaces the `ROCSHMEM_TEAM_SHARED` that modules get from now on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_set_team_shared_device(team: rocshmem_team_t) {
+    set(
+        "rocshmem_set_team_shared_device",
+        variables::TEAM_SHARED,
+        &[team as usize],
+    )
+}

@@ -1,0 +1,132 @@
+//! Questions about the job and the library.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use super::boundary::{Name, guard, refuse, run, store};
+use super::lifecycle;
+use super::types::{ROCSHMEM_MAJOR_VERSION, ROCSHMEM_MINOR_VERSION, ROCSHMEM_THREAD_MULTIPLE};
+use crate::bootstrap::Job;
+use crate::ops::Refusal;
+use crate::{info, log};
+
+/// `BackendType::IPC_BACKEND`.
+const IPC_BACKEND: c_int = 2;
+
+fn about_job(call: Name, ask: fn(&Job) -> usize) -> c_int {
+    guard(call, || {
+        Ok(match lifecycle::current() {
+            Some(runtime) => ask(&runtime.job) as c_int,
+            None => refuse(call, Refusal::Invalid(lifecycle::absent()), -1),
+        })
+    })
+}
+
+/// The caller's PE number, or -1 before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_my_pe() -> c_int {
+    about_job("rocshmem_my_pe", Job::rank)
+}
+
+/// The number of PEs, or -1 before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_n_pes() -> c_int {
+    about_job("rocshmem_n_pes", Job::size)
+}
+
+/// Stores `ROCSHMEM_THREAD_MULTIPLE`. Works before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_query_thread(provided: *mut c_int) {
+    // SAFETY: the caller's promise.
+    guard("rocshmem_query_thread", || unsafe {
+        store("provided", provided, ROCSHMEM_THREAD_MULTIPLE)
+    })
+}
+
+/// Stores the version of OpenSHMEM that the interface follows. Works before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_info_get_version(major: *mut c_int, minor: *mut c_int) {
+    // SAFETY: the caller's promise.
+    guard("rocshmem_info_get_version", || unsafe {
+        store("major", major, ROCSHMEM_MAJOR_VERSION)?;
+        store("minor", minor, ROCSHMEM_MINOR_VERSION)
+    })
+}
+
+/// Stores the vendor string in `name`, of `ROCSHMEM_MAX_NAME_LEN` bytes. Works before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_info_get_name(name: *mut c_char) {
+    const LENGTH: usize = info::VENDOR_STRING.len();
+    let mut text = [0; LENGTH + 1];
+    text[..LENGTH].copy_from_slice(info::VENDOR_STRING.as_bytes());
+    // SAFETY: the caller's promise.
+    guard("rocshmem_info_get_name", || unsafe {
+        store("name", name.cast(), text)
+    })
+}
+
+/// Stores the version of rocSHMEM that the library implements. Works before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_vendor_get_version_info(
+    major: *mut c_int,
+    minor: *mut c_int,
+    patch: *mut c_int,
+) {
+    // SAFETY: the caller's promise.
+    guard("rocshmem_vendor_get_version_info", || unsafe {
+        store("major", major, info::VERSION[0])?;
+        store("minor", minor, info::VERSION[1])?;
+        store("patch", patch, info::VERSION[2])
+    })
+}
+
+/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. This library has IPC only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_query_backend_type() -> c_int {
+    run("rocshmem_query_backend_type", |_| Ok(IPC_BACKEND))
+}
+
+/// The older name of `rocshmem_query_backend_type`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_get_backend_type() -> c_int {
+    run("rocshmem_get_backend_type", |_| Ok(IPC_BACKEND))
+}
+
+/// Prints this PE's call counts to standard output. They move only under `ROCSHMEM_STATS=1`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_dump_stats() {
+    log::print(&run("rocshmem_dump_stats", |runtime| {
+        Ok(runtime.stats.report(runtime.job.rank()))
+    }))
+}
+
+/// Sets this PE's call counts to zero.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_reset_stats() {
+    run("rocshmem_reset_stats", |runtime| {
+        runtime.stats.reset();
+        Ok(())
+    })
+}
+
+/// False: queue pairs belong to the GDA backend, which this library does not have.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_qp_introspect_available() -> bool {
+    false
+}
+
+/// 0, which means no known vendor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_qp_introspect_provider() -> u32 {
+    0
+}
+
+/// False, with `out` untouched: there are no queue pairs to describe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_query_qp_info(
+    peer: c_int,
+    ctx_id: c_int,
+    out: *mut c_void,
+) -> bool {
+    let _ = (peer, ctx_id, out);
+    false
+}

@@ -1,0 +1,175 @@
+//! Teams.
+
+use std::ffi::{c_int, c_long};
+use std::sync::Arc;
+
+use super::boundary::{Name, complain, guard, refuse, run, store};
+use super::lifecycle;
+use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_team_config_t, rocshmem_team_t};
+use crate::error::{Error, Result};
+use crate::ops::{Answer, Refusal, Runtime};
+use crate::team::{self as teams, Team};
+
+/// `None` for `ROCSHMEM_TEAM_INVALID`, and for the predefined teams before init, when upstream's
+/// handles are null.
+fn find(name: &'static str, team: rocshmem_team_t) -> Result<Option<Arc<Team>>> {
+    match (lifecycle::current(), team as usize) {
+        (Some(runtime), handle) => runtime.teams.find(name, handle),
+        (None, teams::INVALID | teams::WORLD | teams::SHARED) => Ok(None),
+        (None, _) => Err(lifecycle::absent()),
+    }
+}
+
+fn number(value: Option<usize>) -> c_int {
+    value.map_or(-1, |value| value as c_int)
+}
+
+/// The caller's rank in `team`, or -1 for `ROCSHMEM_TEAM_INVALID`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_my_pe(team: rocshmem_team_t) -> c_int {
+    number(guard("rocshmem_team_my_pe", || find("team", team)).map(|team| team.rank))
+}
+
+/// The size of `team`, or -1 for `ROCSHMEM_TEAM_INVALID`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_n_pes(team: rocshmem_team_t) -> c_int {
+    number(guard("rocshmem_team_n_pes", || find("team", team)).map(|team| team.shape.size))
+}
+
+/// The rank in `dest_team` of the PE that has rank `src_pe` in `src_team`, or -1 if it has none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_translate_pe(
+    src_team: rocshmem_team_t,
+    src_pe: c_int,
+    dest_team: rocshmem_team_t,
+) -> c_int {
+    number(guard("rocshmem_team_translate_pe", || {
+        let both = find("src_team", src_team)?.zip(find("dest_team", dest_team)?);
+        Ok(both.and_then(|(from, to)| {
+            to.shape
+                .rank_of(from.shape.pe(from.shape.rank("src_pe", src_pe).ok()?))
+        }))
+    }))
+}
+
+/// Returns the handle, which is `INVALID` on a PE that the triple leaves out.
+fn split(
+    runtime: &Runtime,
+    parent: Option<&Team>,
+    start: c_int,
+    stride: c_int,
+    size: c_int,
+) -> Answer<usize> {
+    let (table, me) = (&runtime.teams, runtime.job.rank());
+    let full = |pe| Refusal::Exhausted(table.full(pe));
+    let picked = parent.map(|parent| {
+        parent
+            .shape
+            .pick(["start", "stride", "size"], start, stride, size)
+    });
+    Ok(match (parent, picked) {
+        // A member takes part even at its limit, so that the others learn of it.
+        (Some(parent), Some(Ok(shape))) if shape.rank_of(me).is_some() => table
+            .split(parent, shape)?
+            .map_err(|lacking| full(lacking.pe)),
+        _ if table.is_full() => Err(full(me)),
+        (_, Some(Err(error))) => Err(Refusal::Invalid(error)),
+        _ => Ok(teams::INVALID),
+    })
+}
+
+/// Forms the team of ranks `start`, `start + stride`, ... of `parent_team`, `size` in all.
+///
+/// Only the members synchronise; other PEs get `ROCSHMEM_TEAM_INVALID` and 0. Returns -1 if the
+/// triple does not fit the parent, or a member is in `ROCSHMEM_MAX_NUM_TEAMS` teams already. The
+/// configuration has no effect.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_split_strided(
+    parent_team: rocshmem_team_t,
+    start: c_int,
+    stride: c_int,
+    size: c_int,
+    config: *const rocshmem_team_config_t,
+    config_mask: c_long,
+    new_team: *mut rocshmem_team_t,
+) -> c_int {
+    const CALL: Name = "rocshmem_team_split_strided";
+    let _ = (config, config_mask);
+    // SAFETY: the caller's promise.
+    let give = |handle: usize| unsafe { store("new_team", new_team, handle as _) };
+    run(CALL, |runtime| {
+        give(teams::INVALID)?;
+        let parent = runtime.teams.find("parent_team", parent_team as usize)?;
+        match split(runtime, parent.as_deref(), start, stride, size)? {
+            Ok(handle) => give(handle).map(|()| ROCSHMEM_SUCCESS),
+            Err(why) => Ok(refuse(CALL, why, -1)),
+        }
+    })
+}
+
+/// Lays `parent_team` out in rows of `xrange` PEs, and forms the caller's row and column.
+///
+/// Returns `ROCSHMEM_ERROR` for an invalid parent, an `xrange` below 1, or too many teams; a team
+/// that was formed is still stored. The configurations have no effect.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_split_2d(
+    parent_team: rocshmem_team_t,
+    xrange: c_int,
+    xaxis_config: *const rocshmem_team_config_t,
+    xaxis_mask: c_long,
+    xaxis_team: *mut rocshmem_team_t,
+    yaxis_config: *const rocshmem_team_config_t,
+    yaxis_mask: c_long,
+    yaxis_team: *mut rocshmem_team_t,
+) -> c_int {
+    const CALL: Name = "rocshmem_team_split_2d";
+    let _ = (xaxis_config, xaxis_mask, yaxis_config, yaxis_mask);
+    let outputs = [("xaxis_team", xaxis_team), ("yaxis_team", yaxis_team)];
+    // SAFETY: the caller's promise.
+    let give =
+        |(name, output), handle: usize| unsafe { store(name, output, handle as rocshmem_team_t) };
+    run(CALL, |runtime| {
+        outputs
+            .into_iter()
+            .try_for_each(|output| give(output, teams::INVALID))?;
+        let parent = match runtime.teams.find("parent_team", parent_team as usize)? {
+            Some(parent) if xrange >= 1 => parent,
+            Some(_) => {
+                return Ok(complain(
+                    CALL,
+                    Error::argument("xrange", xrange, "is not positive"),
+                ));
+            }
+            None => {
+                return Ok(complain(
+                    CALL,
+                    Error::argument("parent_team", "ROCSHMEM_TEAM_INVALID", "has no members"),
+                ));
+            }
+        };
+        let (rank, size) = (parent.rank as c_int, parent.shape.size as c_int);
+        let width = xrange.min(size);
+        let (row_start, column) = (rank - rank % width, rank % width);
+        let row = (row_start, 1, width.min(size - row_start));
+        let column = (column, width, (size - column - 1) / width + 1);
+        let mut status = ROCSHMEM_SUCCESS;
+        // The column is formed even if the row is not, because its other members wait for us.
+        for (output, (start, stride, size)) in outputs.into_iter().zip([row, column]) {
+            match split(runtime, Some(&parent), start, stride, size)? {
+                Ok(handle) => give(output, handle)?,
+                Err(why) => status = refuse(CALL, why, ROCSHMEM_ERROR),
+            }
+        }
+        Ok(status)
+    })
+}
+
+/// Gives up `team`. Stream calls already queued on it still run. Does nothing for
+/// `ROCSHMEM_TEAM_INVALID` and the predefined teams.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_team_destroy(team: rocshmem_team_t) {
+    guard("rocshmem_team_destroy", || match lifecycle::current() {
+        Some(runtime) => runtime.teams.destroy(team as usize),
+        None => find("team", team).map(drop),
+    })
+}

@@ -1,0 +1,186 @@
+//! What the generated wait and test exports forward to.
+
+use std::ffi::c_int;
+
+use super::boundary::{Name, run};
+use super::element::Element;
+use crate::error::{Error, Result};
+use crate::ops::{Runtime, Values, WaitSet};
+use crate::platform::abi::{Compare, Scalar};
+
+pub(super) fn comparison(cmp: c_int) -> Result<Compare> {
+    use Compare::*;
+    let known = usize::try_from(cmp)
+        .ok()
+        .and_then(|index| [Eq, Ne, Gt, Ge, Lt, Le].get(index).copied());
+    known.ok_or_else(|| Error::argument("cmp", cmp, "is not one of ROCSHMEM_CMP_*"))
+}
+
+#[inline(never)]
+pub(super) unsafe fn wait_until<T: Element>(call: Name, ivars: *mut T, cmp: c_int, val: T) {
+    // SAFETY: the caller's promise.
+    run(call, |runtime| unsafe {
+        runtime.wait_until(
+            "ivars",
+            ivars as usize,
+            T::SCALAR,
+            comparison(cmp)?,
+            val.to_word(),
+        )
+    })
+}
+
+#[inline(never)]
+pub(super) unsafe fn test<T: Element>(call: Name, ivars: *mut T, cmp: c_int, val: T) -> c_int {
+    run(call, |runtime| match comparison(cmp) {
+        // SAFETY: the caller's promise.
+        Ok(compare) => unsafe { runtime.test(ivars as usize, T::SCALAR, compare, val.to_word()) },
+        Err(_) => Ok(false),
+    })
+    .into()
+}
+
+/// The arguments that the six waits on a set share.
+struct Set {
+    ivars: usize,
+    nelems: usize,
+    status: *const c_int,
+    cmp: c_int,
+    scalar: Scalar,
+    values: Values,
+}
+
+impl Set {
+    fn run<T>(self, call: Name, body: impl FnOnce(&Runtime, &WaitSet) -> Result<T>) -> T {
+        let Set {
+            ivars,
+            nelems,
+            status,
+            cmp,
+            scalar,
+            values,
+        } = self;
+        run(call, |runtime| {
+            body(
+                runtime,
+                &WaitSet {
+                    ivars,
+                    nelems,
+                    status: status as usize,
+                    scalar,
+                    compare: comparison(cmp)?,
+                    values,
+                },
+            )
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn all(self, call: Name) {
+        // SAFETY: the caller's promise.
+        self.run(call, |runtime, set| unsafe { runtime.wait_all(set) })
+    }
+
+    #[inline(never)]
+    unsafe fn any(self, call: Name) -> usize {
+        // SAFETY: the caller's promise.
+        let found = self.run(call, |runtime, set| unsafe { runtime.wait_some(set) });
+        found.first().copied().unwrap_or(usize::MAX)
+    }
+
+    #[inline(never)]
+    unsafe fn some(self, call: Name, indices: usize) -> usize {
+        // SAFETY: the caller's promise.
+        self.run(call, |runtime, set| unsafe {
+            if indices == 0 && set.nelems != 0 {
+                return Err(Error::null("indices"));
+            }
+            let found = runtime.wait_some(set)?;
+            if !found.is_empty() {
+                runtime.copy_array(
+                    "indices",
+                    indices,
+                    indices,
+                    found.as_ptr() as usize,
+                    size_of_val(&found[..]),
+                )?;
+            }
+            Ok(found.len())
+        })
+    }
+}
+
+macro_rules! set_waits {
+    ($all:ident, $any:ident, $some:ident, $last:ty, $values:expr) => {
+        pub(super) unsafe fn $all<T: Element>(
+            call: Name,
+            ivars: *mut T,
+            nelems: usize,
+            status: *const c_int,
+            cmp: c_int,
+            last: $last,
+        ) {
+            // SAFETY: the caller's promise.
+            unsafe { set(ivars, nelems, status, cmp, $values(last)).all(call) }
+        }
+
+        pub(super) unsafe fn $any<T: Element>(
+            call: Name,
+            ivars: *mut T,
+            nelems: usize,
+            status: *const c_int,
+            cmp: c_int,
+            last: $last,
+        ) -> usize {
+            // SAFETY: the caller's promise.
+            unsafe { set(ivars, nelems, status, cmp, $values(last)).any(call) }
+        }
+
+        pub(super) unsafe fn $some<T: Element>(
+            call: Name,
+            ivars: *mut T,
+            nelems: usize,
+            indices: *mut usize,
+            status: *const c_int,
+            cmp: c_int,
+            last: $last,
+        ) -> usize {
+            // SAFETY: the caller's promise.
+            unsafe { set(ivars, nelems, status, cmp, $values(last)).some(call, indices as usize) }
+        }
+    };
+}
+
+fn set<T: Element>(
+    ivars: *mut T,
+    nelems: usize,
+    status: *const c_int,
+    cmp: c_int,
+    values: Values,
+) -> Set {
+    Set {
+        ivars: ivars as usize,
+        nelems,
+        status,
+        cmp,
+        scalar: T::SCALAR,
+        values,
+    }
+}
+
+fn one<T: Element>(val: T) -> Values {
+    Values::One(val.to_word())
+}
+
+fn each<T>(vals: *mut T) -> Values {
+    Values::Each(vals as usize)
+}
+
+set_waits!(wait_until_all, wait_until_any, wait_until_some, T, one);
+set_waits!(
+    wait_until_all_vector,
+    wait_until_any_vector,
+    wait_until_some_vector,
+    *mut T,
+    each
+);

@@ -1,0 +1,111 @@
+//! The description and the checks that host and stream collectives share.
+
+use super::{Event, Runtime, byte_count, check_aligned};
+use crate::error::Result;
+use crate::platform::abi::{NOT_SYMMETRIC, Reduction};
+use crate::team::{Call, Given, Purpose, Team};
+
+#[derive(Clone, Copy)]
+pub enum Exchange {
+    Broadcast {
+        root: usize,
+        /// Whether the root's own `dest` is written.
+        to_root: bool,
+    },
+    Alltoall,
+    Reduce(Reduction),
+    ReduceScatter(Reduction),
+}
+
+impl Exchange {
+    /// Whether the source holds one block for each member.
+    pub(super) fn scatters(self) -> bool {
+        matches!(self, Exchange::Alltoall | Exchange::ReduceScatter(_))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Collective {
+    pub exchange: Exchange,
+    pub dest: usize,
+    pub source: usize,
+    /// The elements in one block.
+    pub count: Given,
+    /// The size of an element.
+    pub width: usize,
+}
+
+impl Runtime {
+    /// Checks the buffers that this member uses. `None` when nothing moves.
+    pub(super) fn plan(&self, team: &Team, collective: &Collective) -> Result<Option<Call>> {
+        let Collective {
+            exchange,
+            dest,
+            source,
+            count,
+            width,
+        } = *collective;
+        let bytes = byte_count(count.name, count.value, width)?;
+        let for_all = byte_count(count.name, count.value, width * team.shape.size);
+        let code = |reduction: Reduction| (reduction.scalar as usize) << 8 | reduction.op as usize;
+        let (event, purpose, detail, source_bytes, dest_bytes) = match exchange {
+            Exchange::Broadcast { root, to_root } => {
+                let sent = if team.rank == root { bytes } else { 0 };
+                let received = if team.rank != root || to_root {
+                    bytes
+                } else {
+                    0
+                };
+                (Event::Broadcasts, Purpose::Broadcast, root, sent, received)
+            }
+            Exchange::Alltoall => {
+                for_all.map(|all| (Event::Alltoalls, Purpose::Alltoall, 0, all, all))?
+            }
+            Exchange::Reduce(how) => (Event::Reductions, Purpose::Reduce, code(how), bytes, bytes),
+            Exchange::ReduceScatter(how) => (
+                Event::Reductions,
+                Purpose::ReduceScatter,
+                code(how),
+                for_all?,
+                bytes,
+            ),
+        };
+        self.stats.count(event);
+        if bytes == 0 {
+            return Ok(None);
+        }
+        for (name, address, used) in [("dest", dest, dest_bytes), ("source", source, source_bytes)]
+        {
+            if used != 0 {
+                self.heap.check_local(name, address, used)?;
+                check_aligned(name, address, width)?;
+            }
+        }
+        let offset = |address| {
+            self.heap
+                .region
+                .offset_of(address)
+                .map_or(NOT_SYMMETRIC, |offset| offset as u64)
+        };
+        let overlap =
+            dest < source.saturating_add(source_bytes) && source < dest.saturating_add(dest_bytes);
+        let key = match exchange {
+            // Peers would read a block after its owner had overwritten it.
+            _ if overlap && exchange.scatters() => [NOT_SYMMETRIC; 2],
+            Exchange::Broadcast { .. } => [offset(source), 0],
+            Exchange::Alltoall => [0, offset(dest)],
+            Exchange::Reduce(_) | Exchange::ReduceScatter(_) => [offset(source), offset(dest)],
+        };
+        let detail = Given {
+            name: "pe_root",
+            value: detail,
+        };
+        Ok(Some(Call {
+            purpose,
+            bytes,
+            count,
+            detail,
+            key,
+        }))
+    }
+}

@@ -1,0 +1,195 @@
+//! The collective memory calls. Each enters the world's barrier once on every path, failures
+//! included, as upstream's do.
+
+use super::Runtime;
+use crate::config::HeapKind;
+use crate::error::{Error, Result};
+use crate::heap::{GRANULE, Registration};
+use crate::log;
+use crate::platform::{Export, Segment};
+use crate::team::{Call, Given, Purpose};
+use crate::transport::Region;
+
+/// A failure that every PE has alike, and that leaves the library usable.
+pub enum Refusal {
+    /// Shown by default, since the user must change a setting.
+    Exhausted(Error),
+    Invalid(Error),
+}
+
+pub type Answer<T> = Result<std::result::Result<T, Refusal>>;
+
+impl Runtime {
+    /// Returns the block's address, or 0 for no bytes.
+    pub fn allocate(
+        &self,
+        size: Given,
+        bytes: usize,
+        alignment: usize,
+        zeroed: bool,
+    ) -> Answer<usize> {
+        // The turn comes first, so that concurrent threads allocate in the order of their barriers.
+        let mut turn = self.teams.world().turn();
+        let answer = self.carve(size, bytes, alignment);
+        if let (Ok(address @ 1..), true) = (&answer, zeroed) {
+            // SAFETY: the block is ours, and no peer knows it before the barrier.
+            unsafe { self.access.zero(*address, bytes) }?;
+        }
+        self.access.finish_started()?;
+        let detail = Given {
+            name: "alignment",
+            value: alignment.max(GRANULE),
+        };
+        turn.meet(&Call {
+            bytes,
+            detail,
+            ..Call::sized(Purpose::Allocate, size)
+        })?;
+        Ok(answer)
+    }
+
+    fn carve(
+        &self,
+        size: Given,
+        bytes: usize,
+        alignment: usize,
+    ) -> std::result::Result<usize, Refusal> {
+        let limit = self.heap.max_alignment;
+        if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
+            return Err(Refusal::Invalid(Error::argument(
+                "alignment",
+                alignment,
+                "is not a power of two from 8",
+            )));
+        }
+        if bytes == 0 {
+            return Ok(0);
+        }
+        if alignment > limit {
+            let problem = format!("is above {limit}, the most that the PEs' heaps have in common");
+            return Err(Refusal::Exhausted(Error::argument(
+                "alignment",
+                alignment,
+                problem,
+            )));
+        }
+        let mut allocator = self.heap.allocator.lock();
+        allocator.allocate(bytes, alignment).ok_or_else(|| {
+            let problem = format!(
+                "needs {bytes} bytes, but the largest free block has {} of the heap's {}; raise ROCSHMEM_HEAP_SIZE",
+                allocator.largest_free(),
+                self.config.heap_size,
+            );
+            Refusal::Exhausted(Error::argument(size.name, size.value, problem))
+        })
+    }
+
+    pub fn free(&self, address: usize) -> Result<()> {
+        let mut turn = self.teams.world().turn();
+        if address != 0 && !self.heap.allocator.lock().is_live(address) {
+            return Err(Error::address(
+                "ptr",
+                address,
+                "is not a live block of the symmetric heap",
+            ));
+        }
+        self.access.finish_started()?;
+        turn.barrier()?;
+        self.heap.allocator.lock().release(address);
+        Ok(())
+    }
+
+    /// Returns the alias through which peers reach the program's memory at `address`.
+    pub fn register_symmetric(&self, address: usize, length: usize) -> Answer<usize> {
+        let mut turn = self.teams.world().turn();
+        // Only a barrier can tell that a PE is elsewhere; the sockets would wait for it in silence.
+        turn.meet(&Call::sized(
+            Purpose::Register,
+            Given {
+                name: "length",
+                value: 0,
+            },
+        ))?;
+        let star = self.star.lock();
+        let lengths = star.share(Ok(Export {
+            bytes: length.to_le_bytes().into(),
+            file: None,
+        }))?;
+        if let Some(pe) = lengths
+            .iter()
+            .position(|other| other.bytes != length.to_le_bytes())
+        {
+            return Ok(Err(Refusal::Invalid(Error::argument(
+                "length",
+                length,
+                format!("differs on PE {pe}"),
+            ))));
+        }
+        let (gpu, own) = (self.access.gpu(), self.alias(address, length));
+        let region = Region::assemble(&star, self.job.rank(), gpu, HeapKind::VmmPosix, length, own);
+        Ok(region.map_err(Refusal::Invalid).map(|region| {
+            let alias = region.own_base();
+            self.heap.symmetric.write().push(Registration {
+                original: address,
+                region,
+            });
+            alias
+        }))
+    }
+
+    fn alias(&self, address: usize, length: usize) -> Result<(Segment, Export)> {
+        let vmm_heap = self.config.heap_kind == Some(HeapKind::VmmPosix);
+        let Some(gpu) = self.access.gpu().filter(|_| vmm_heap) else {
+            return Err(Error::other(
+                "it needs a GPU and ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix",
+            ));
+        };
+        let live = self.heap.symmetric.read();
+        let overlaps = |other: &Registration| {
+            address < other.original + other.region.bytes()
+                && other.original < address.saturating_add(length)
+        };
+        if address == 0 {
+            Err(Error::null("addr"))
+        } else if live.iter().any(overlaps) {
+            Err(Error::address(
+                "addr",
+                address,
+                "starts a range that overlaps a registered one",
+            ))
+        } else if live.len() >= self.config.max_symm_regions {
+            Err(Error::other(format!(
+                "{} are registered already; raise ROCSHMEM_MAX_SYMM_REGIONS",
+                live.len()
+            )))
+        } else {
+            Segment::alias(gpu, address, length)
+        }
+    }
+
+    /// Local, since each PE holds a reference of its own to its peers' memory.
+    pub fn unregister_symmetric(&self, alias: usize) -> Answer<()> {
+        self.access.finish_started()?;
+        let mut live = self.heap.symmetric.write();
+        let Some(index) = live
+            .iter()
+            .position(|entry| entry.region.own_base() == alias)
+        else {
+            let problem = "is not an address that rocshmem_buffer_register_symmetric returned";
+            return Ok(Err(Refusal::Invalid(Error::address(
+                "addr", alias, problem,
+            ))));
+        };
+        live.remove(index);
+        log::trace(format_args!("unregistered {alias:#x}"));
+        Ok(Ok(()))
+    }
+
+    /// Where this process sees the copy of `address` on `pe`.
+    pub fn peer_address(&self, address: usize, pe: i32) -> Option<usize> {
+        match self.pe(pe).ok()? {
+            pe if pe == self.job.rank() => Some(address),
+            pe => self.heap.remote("dest", address, 0, pe).ok(),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The operations, untyped and written once for every platform.
+//!
+//! Each checks what can be checked of its arguments before it touches memory. What cannot be is
+//! the callers' promise, and the reason that these functions are `unsafe`: an address outside
+//! symmetric memory is valid for the bytes given, and a stream belongs to this PE's device.
+
+mod collective;
+mod host_collective;
+mod memory;
+mod rma;
+mod stats;
+mod stream;
+mod stream_collective;
+mod wait;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use collective::{Collective, Exchange};
+pub use memory::{Answer, Refusal};
+pub use rma::{Atomic, Completion, Transfer};
+pub use stats::{Event, Stats};
+pub use stream::Signal;
+pub use wait::{Values, WaitSet};
+
+use crate::bootstrap::{Job, Star};
+use crate::config::Config;
+use crate::context::Contexts;
+use crate::error::{Error, Result};
+use crate::heap::Heap;
+use crate::platform::Gpu;
+use crate::team::Teams;
+use crate::transport::Access;
+
+/// Everything that one PE's operations work on.
+pub struct Runtime {
+    pub config: Config,
+    pub job: Arc<Job>,
+    pub star: Mutex<Star>,
+    pub access: Access,
+    pub heap: Heap,
+    pub teams: Teams,
+    pub contexts: Contexts,
+    pub stats: Stats,
+}
+
+impl Runtime {
+    /// `None` on the host platform.
+    #[inline]
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.access.gpu().map(Arc::as_ref)
+    }
+
+    /// The argument `pe` as a world rank.
+    #[inline]
+    pub fn pe(&self, pe: i32) -> Result<usize> {
+        let size = self.job.size();
+        match usize::try_from(pe) {
+            Ok(pe) if pe < size => Ok(pe),
+            _ => Err(Error::argument(
+                "pe",
+                pe,
+                format_args!("is not a PE of a job of {size}"),
+            )),
+        }
+    }
+
+    /// Where this process sees an aligned word of `width` bytes on `pe`.
+    #[inline]
+    fn remote_word(
+        &self,
+        name: &'static str,
+        address: usize,
+        width: usize,
+        pe: i32,
+    ) -> Result<usize> {
+        let remote = self.heap.remote(name, address, width, self.pe(pe)?)?;
+        check_aligned(name, address, width)?;
+        Ok(remote)
+    }
+}
+
+/// `width` is a power of two.
+#[inline]
+fn check_aligned(name: &'static str, address: usize, width: usize) -> Result<()> {
+    match address & (width - 1) {
+        0 => Ok(()),
+        _ => Err(Error::address(
+            name,
+            address,
+            format_args!("is not aligned to {width} bytes"),
+        )),
+    }
+}
+
+/// The bytes in `count` elements, the argument `name`.
+#[inline]
+fn byte_count(name: &'static str, count: usize, element: usize) -> Result<usize> {
+    let bytes = count
+        .checked_mul(element)
+        .filter(|&bytes| bytes <= isize::MAX as usize);
+    bytes.ok_or_else(|| Error::argument(name, count, "is more than memory can hold"))
+}

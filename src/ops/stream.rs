@@ -1,0 +1,234 @@
+//! Transfers and signals in the order of a stream. The host platform does them at once.
+//!
+//! Nothing here allocates, waits or counts on the host, so a graph can capture any of it.
+
+use super::rma::Route;
+use super::{Atomic, Completion, Event, Runtime, Transfer, check_aligned};
+use crate::error::{Error, Result};
+use crate::platform::abi::{
+    AtomicOp, Compare, CopyArgs, FenceArgs, PutSignalArgs, Scalar, WaitArgs,
+};
+use crate::platform::{Entered, Gpu, Launch, Stream, kernels};
+
+/// What one thread moves with one access.
+const VECTOR_BYTES: usize = 16;
+
+/// The threads of a kernel that has one block. More would leave too few registers for each.
+pub(super) const BLOCK_THREADS: usize = 512;
+
+/// Up to here one block finishes before several could have counted themselves.
+const ONE_BLOCK_BYTES: usize = 32 << 10;
+
+/// From here a launch no longer matters, and the driver's copy is as fast and frees the GPU.
+const DRIVER_COPY_BYTES: usize = 64 << 20;
+
+/// An update of a signal word.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub address: usize,
+    pub value: u64,
+    /// `Store` or `Add`.
+    pub op: AtomicOp,
+    pub pe: i32,
+}
+
+/// A thread for each vector, up to as many as the GPU holds at once.
+pub(super) fn grid_for(gpu: &Gpu, bytes: usize) -> Launch {
+    const THREADS: usize = 256;
+    const BLOCKS_PER_UNIT: usize = 8;
+    let most = gpu.compute_units() as usize * BLOCKS_PER_UNIT;
+    Launch {
+        blocks: bytes.div_ceil(THREADS * VECTOR_BYTES).clamp(1, most.max(1)) as u32,
+        threads: THREADS as u32,
+    }
+}
+
+/// One block with a thread for each vector, as far as it can have.
+pub(super) fn block_for(bytes: usize) -> Launch {
+    Launch::one_block(
+        bytes
+            .div_ceil(VECTOR_BYTES)
+            .next_multiple_of(64)
+            .clamp(64, BLOCK_THREADS) as u32,
+    )
+}
+
+impl Route {
+    fn args(&self) -> CopyArgs {
+        CopyArgs {
+            dest: self.dest as u64,
+            source: self.source as u64,
+            bytes: self.bytes as u64,
+        }
+    }
+
+    fn suits_kernel(&self, entered: &Entered) -> bool {
+        self.bytes < DRIVER_COPY_BYTES
+            && self
+                .foreign
+                .is_none_or(|address| entered.is_mapped(address))
+    }
+
+    /// # Safety
+    /// The local side is valid, and `stream` belongs to the GPU.
+    unsafe fn queue(&self, gpu: &Gpu, entered: &Entered, stream: Stream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.suits_kernel(entered) {
+                entered.launch(
+                    stream,
+                    kernels::COPY,
+                    grid_for(gpu, self.bytes),
+                    self.args(),
+                )
+            } else if self.dest != self.source {
+                entered.copy(stream, self.dest, self.source, self.bytes)
+            } else {
+                Ok(())
+            }
+        }
+    }
+}
+
+/// The methods take the promise of the module above.
+#[allow(clippy::missing_safety_doc)]
+impl Runtime {
+    pub unsafe fn put_on(&self, stream: Stream, put: &Transfer) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_on(stream, self.route_put(put)?) }
+    }
+
+    pub unsafe fn get_on(&self, stream: Stream, get: &Transfer) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_on(stream, self.route_get(get)?) }
+    }
+
+    unsafe fn carry_on(&self, stream: Stream, route: Option<Route>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.access.gpu(), route) {
+                (Some(gpu), Some(route)) => route.queue(gpu, &gpu.enter()?, stream),
+                (_, route) => self.carry(route, Completion::OnReturn),
+            }
+        }
+    }
+
+    /// Updates the signal once `put`, if there is one, has been delivered.
+    pub unsafe fn signal_on(
+        &self,
+        stream: Stream,
+        put: Option<&Transfer>,
+        signal: Signal,
+    ) -> Result<()> {
+        let Signal {
+            address,
+            value,
+            op,
+            pe,
+        } = signal;
+        let route = put.map(|put| self.route_put(put)).transpose()?.flatten();
+        let remote = self.remote_word("sig_addr", address, size_of::<u64>(), pe)?;
+        let Some(gpu) = self.access.gpu() else {
+            // SAFETY: the caller's promise.
+            unsafe { self.carry(route, Completion::OnReturn) }?;
+            let update = Atomic {
+                op,
+                name: "sig_addr",
+                address,
+                width: size_of::<u64>(),
+                value,
+                expected: 0,
+                pe,
+            };
+            return self
+                .atomic(Event::Signals, &update, Completion::OnReturn)
+                .map(drop);
+        };
+        self.stats.count(Event::Signals);
+        let entered = gpu.enter()?;
+        let mut launch = Launch::ONE_THREAD;
+        let mut args = PutSignalArgs {
+            copy: CopyArgs {
+                dest: 0,
+                source: 0,
+                bytes: 0,
+            },
+            signal: remote as u64,
+            value,
+            counter: 0,
+            counter_lent: 0,
+            op,
+        };
+        // SAFETY: the caller's promise, and the remote addresses were checked.
+        unsafe {
+            if let Some(route) = route {
+                let fused = route.suits_kernel(&entered);
+                if fused && route.bytes <= ONE_BLOCK_BYTES {
+                    (launch, args.copy) = (block_for(route.bytes), route.args());
+                } else if fused
+                    // A graph could be replayed after its counter had been lent to another call.
+                    && !entered.is_capturing(stream)?
+                    && let Some(loan) = gpu.lend_counter()
+                {
+                    // Every block visits the counter, so they are fewer and each does more.
+                    (launch, args.copy) = (grid_for(gpu, route.bytes / 4), route.args());
+                    (args.counter, args.counter_lent) = loan;
+                } else {
+                    route.queue(gpu, &entered, stream)?;
+                }
+            }
+            entered.launch(stream, kernels::PUT_SIGNAL, launch, args)
+        }
+    }
+
+    pub unsafe fn wait_on(
+        &self,
+        stream: Stream,
+        signal: usize,
+        compare: Compare,
+        value: u64,
+    ) -> Result<()> {
+        let Some(gpu) = self.access.gpu() else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.wait_until("sig_addr", signal, Scalar::U64, compare, value) };
+        };
+        self.stats.count(Event::Waits);
+        let entered = gpu.enter()?;
+        if !self
+            .heap
+            .check_local("sig_addr", signal, size_of::<u64>())?
+            && !entered.is_mapped(signal)
+        {
+            return Err(unreachable_memory("sig_addr", signal));
+        }
+        check_aligned("sig_addr", signal, size_of::<u64>())?;
+        let args = WaitArgs {
+            health: gpu.pinned().health(),
+            signal: signal as u64,
+            value,
+            compare,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { entered.launch(stream, kernels::SIGNAL_WAIT, Launch::ONE_THREAD, args) }
+    }
+
+    pub unsafe fn quiet_on(&self, stream: Stream) -> Result<()> {
+        let Some(gpu) = self.access.gpu() else {
+            return self.quiet();
+        };
+        self.stats.count(Event::Quiets);
+        // SAFETY: the caller's promise.
+        unsafe {
+            gpu.enter()?.launch(
+                stream,
+                kernels::FENCE,
+                Launch::ONE_THREAD,
+                FenceArgs { unused: 0 },
+            )
+        }
+    }
+}
+
+pub(super) fn unreachable_memory(name: &'static str, address: usize) -> Error {
+    Error::address(name, address, "is not memory that the GPU can reach")
+}

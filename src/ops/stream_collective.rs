@@ -1,0 +1,169 @@
+//! Collectives in the order of a stream. `device/collective.hpp` has the algorithms.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::stream::{block_for, grid_for, unreachable_memory};
+use super::{Collective, Event, Exchange, Runtime};
+use crate::error::Result;
+use crate::platform::abi::{
+    CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction, Scalar, TICKET_MASK,
+};
+use crate::platform::{Entered, Gpu, Stream, kernels};
+use crate::team::{Lanes, Team};
+
+/// While a member sends no more than this, one block in one launch beats a grid in two.
+const STAGED_BYTES: usize = 64 << 10;
+
+/// The methods take the promise of the module above.
+#[allow(clippy::missing_safety_doc)]
+impl Runtime {
+    pub(super) fn device(&self) -> Option<(&Gpu, &Lanes)> {
+        Some((self.access.gpu()?, self.teams.lanes.as_ref()?))
+    }
+
+    /// Earlier work of the stream is complete when a kernel starts, so this is also the sync.
+    pub unsafe fn barrier_on(&self, stream: Stream, team: &Team) -> Result<()> {
+        let Some((gpu, lanes)) = self.device() else {
+            return self.barrier(team);
+        };
+        self.stats.count(Event::Barriers);
+        let entered = gpu.enter()?;
+        let threads = block_for(team.shape.size * 16);
+        // SAFETY: the caller's promise.
+        unsafe {
+            in_order(
+                &entered,
+                stream,
+                team,
+                barrier_args(gpu, lanes, team),
+                |args| entered.launch(stream, kernels::BARRIER, threads, args),
+            )
+        }
+    }
+
+    pub unsafe fn collective_on(
+        &self,
+        stream: Stream,
+        team: &Team,
+        collective: &Collective,
+    ) -> Result<()> {
+        let Some((gpu, lanes)) = self.device() else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.collective(team, collective) };
+        };
+        let Some(call) = self.plan(team, collective)? else {
+            return Ok(());
+        };
+        let entered = gpu.enter()?;
+        let mut args = CollectiveArgs {
+            dest: collective.dest as u64,
+            source: collective.source as u64,
+            bytes: call.bytes as u64,
+            key: call.key,
+            ..barrier_args(gpu, lanes, team)
+        };
+        let sent = call.bytes.saturating_mul(team.shape.size);
+        // The bytes that this member's grid moves in a direct collective.
+        let mut share = call.bytes;
+        match collective.exchange {
+            Exchange::Broadcast { root, .. } => {
+                (args.pattern, args.root) = (Pattern::Broadcast, root as u32)
+            }
+            Exchange::Alltoall => (args.pattern, share) = (Pattern::Alltoall, sent),
+            Exchange::Reduce(how) => {
+                (args.pattern, args.reduction) = (Pattern::Reduce, how);
+                share /= team.shape.size;
+            }
+            Exchange::ReduceScatter(_) => unreachable!("no stream call scatters a reduction"),
+        }
+        let sends = args.pattern != Pattern::Broadcast || args.root == args.rank;
+        for (name, address) in [("dest", collective.dest), ("source", collective.source)] {
+            let used = name == "dest" || sends;
+            if used && self.heap.region.offset_of(address).is_none() && !entered.is_mapped(address)
+            {
+                return Err(unreachable_memory(name, address));
+            }
+        }
+        args.signature = digest(&call.words()[..3]) << 16;
+        let dest_offset = self.heap.region.offset_of(collective.dest);
+        // SAFETY: the caller's promise.
+        unsafe {
+            in_order(&entered, stream, team, args, |mut args| {
+                // Graphs have no tickets, so PEs may run two of them in different orders. If the
+                // calls have one shape, only their destinations show it.
+                if let (NO_TICKET, Some(offset)) = (args.ticket, dest_offset) {
+                    args.signature |= digest(&[offset as u64]);
+                }
+                if sent <= STAGED_BYTES {
+                    return entered.launch(stream, kernels::STAGED, block_for(sent), args);
+                }
+                entered.launch(stream, kernels::DIRECT_ENTER, block_for(sent), args)?;
+                let may_be_direct = !args.key.contains(&NOT_SYMMETRIC);
+                entered.launch(
+                    stream,
+                    kernels::DIRECT_WORK,
+                    grid_for(gpu, if may_be_direct { share } else { 0 }),
+                    args,
+                )
+            })
+        }
+    }
+}
+
+/// Launches a collective so that it runs after the team's earlier ones, on whatever stream.
+///
+/// # Safety
+/// `stream` belongs to the GPU.
+unsafe fn in_order(
+    entered: &Entered,
+    stream: Stream,
+    team: &Team,
+    args: CollectiveArgs,
+    launch: impl FnOnce(CollectiveArgs) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    if unsafe { entered.is_capturing(stream) }? {
+        return launch(args);
+    }
+    // Held across the launch, so that no call can queue ahead of one with an earlier ticket.
+    let mut tickets = team.tickets.lock();
+    launch(CollectiveArgs {
+        ticket: *tickets,
+        ..args
+    })?;
+    *tickets = (*tickets + 1) & TICKET_MASK;
+    Ok(())
+}
+
+fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
+    let seat = team.seat();
+    CollectiveArgs {
+        health: gpu.pinned().health(),
+        lane: lanes.lane(seat.slot) as u64,
+        inbox: lanes.inbox(seat.slot) as u64,
+        dest: 0,
+        source: 0,
+        bytes: 0,
+        key: [NOT_SYMMETRIC; 2],
+        pattern: Pattern::Barrier,
+        reduction: Reduction {
+            scalar: Scalar::U8,
+            op: ReduceOp::Sum,
+        },
+        root: 0,
+        rank: team.rank as u32,
+        size: team.shape.size as u32,
+        start: team.shape.start as u32,
+        stride: team.shape.stride as u32,
+        generation: seat.generation,
+        ticket: NO_TICKET,
+        signature: 0,
+    }
+}
+
+/// Sixteen bits that are never all zero, which is a barrier's signature and "any destination".
+fn digest(words: &[u64]) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    words.hash(&mut hasher);
+    (hasher.finish() % 0xffff) as u32 + 1
+}

@@ -1,0 +1,231 @@
+//! Waits and tests on this PE's own memory.
+
+use super::{Event, Runtime, byte_count, check_aligned};
+use crate::bootstrap::State;
+use crate::error::Result;
+use crate::platform::abi::{Compare, Scalar};
+use crate::platform::cpu;
+
+/// What the variables are compared with.
+#[derive(Clone, Copy)]
+pub enum Values {
+    /// Zero-extended bits.
+    One(u64),
+    /// The address of one value for each variable.
+    Each(usize),
+}
+
+#[derive(Clone, Copy)]
+pub struct WaitSet {
+    pub ivars: usize,
+    pub nelems: usize,
+    /// The address of an `int` for each variable, non-zero to leave it out. Zero keeps them all.
+    pub status: usize,
+    pub scalar: Scalar,
+    pub compare: Compare,
+    pub values: Values,
+}
+
+/// A `WaitSet` with its mask and values read.
+struct Watch<'a> {
+    runtime: &'a Runtime,
+    set: &'a WaitSet,
+    /// The index and value of each variable that is still of interest.
+    pending: Vec<(usize, u64)>,
+    /// On a GPU, a copy of all the variables, since one transfer costs no more than one of them.
+    snapshot: Vec<u64>,
+}
+
+/// The methods take the promise of the module above.
+#[allow(clippy::missing_safety_doc)]
+impl Runtime {
+    pub unsafe fn test(
+        &self,
+        ivar: usize,
+        scalar: Scalar,
+        compare: Compare,
+        value: u64,
+    ) -> Result<bool> {
+        self.stats.count(Event::Waits);
+        self.check_variables("ivars", ivar, 1, scalar.size())?;
+        // SAFETY: the caller's promise.
+        Ok(compare.holds(
+            scalar,
+            unsafe { self.access.load(ivar, scalar.size()) }?,
+            value,
+        ))
+    }
+
+    pub unsafe fn wait_until(
+        &self,
+        name: &'static str,
+        ivar: usize,
+        scalar: Scalar,
+        compare: Compare,
+        value: u64,
+    ) -> Result<()> {
+        self.stats.count(Event::Waits);
+        self.check_variables(name, ivar, 1, scalar.size())?;
+        // SAFETY: the caller's promise.
+        self.poll(|| {
+            Ok(compare
+                .holds(
+                    scalar,
+                    unsafe { self.access.load(ivar, scalar.size()) }?,
+                    value,
+                )
+                .then_some(()))
+        })
+    }
+
+    /// Returns once each variable has been seen to satisfy the condition.
+    pub unsafe fn wait_all(&self, set: &WaitSet) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let mut watch = unsafe { Watch::new(self, set) }?;
+        self.poll(|| {
+            watch.take_satisfied()?;
+            Ok(watch.pending.is_empty().then_some(()))
+        })
+    }
+
+    /// The rising indices that satisfy the condition in the first scan that finds any. Empty
+    /// only if the set is.
+    pub unsafe fn wait_some(&self, set: &WaitSet) -> Result<Vec<usize>> {
+        // SAFETY: the caller's promise.
+        let mut watch = unsafe { Watch::new(self, set) }?;
+        self.poll(|| {
+            Ok(Some(watch.take_satisfied()?)
+                .filter(|found| !found.is_empty() || watch.pending.is_empty()))
+        })
+    }
+
+    /// Copies to or from an array of the program's, which may be in the heap and so on a GPU.
+    pub unsafe fn copy_array(
+        &self,
+        name: &'static str,
+        theirs: usize,
+        dest: usize,
+        source: usize,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, and the other side is ours.
+        unsafe {
+            if self.heap.check_local(name, theirs, bytes)? {
+                return self.access.copy(dest, source, bytes);
+            }
+            std::ptr::copy(source as *const u8, dest as *mut u8, bytes);
+        }
+        Ok(())
+    }
+
+    /// The elements of an array of the program's, zero-extended.
+    unsafe fn read_array(
+        &self,
+        name: &'static str,
+        address: usize,
+        count: usize,
+        width: usize,
+    ) -> Result<Vec<u64>> {
+        let mut bytes = vec![0u8; byte_count("nelems", count, width)?];
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.copy_array(
+                name,
+                address,
+                bytes.as_mut_ptr() as usize,
+                address,
+                bytes.len(),
+            )
+        }?;
+        let widen = |element: &[u8]| {
+            element
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte))
+        };
+        Ok(bytes.chunks(width).map(widen).collect())
+    }
+
+    fn check_variables(
+        &self,
+        name: &'static str,
+        address: usize,
+        count: usize,
+        width: usize,
+    ) -> Result<()> {
+        self.heap
+            .check_local(name, address, byte_count("nelems", count, width)?)?;
+        check_aligned(name, address, width)
+    }
+
+    /// Any PE might be the one to write, so only a death makes the wait hopeless.
+    fn poll<T>(&self, ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        self.job.wait(ready, || {
+            self.job.check_before(State::Died, 0..self.job.size())
+        })
+    }
+}
+
+impl<'a> Watch<'a> {
+    /// # Safety
+    /// The set's arrays are valid, and its variables stay so as long as the result lives.
+    unsafe fn new(runtime: &'a Runtime, set: &'a WaitSet) -> Result<Watch<'a>> {
+        runtime.stats.count(Event::Waits);
+        let (count, width) = (set.nelems, set.scalar.size());
+        let mut pending = Vec::new();
+        if count != 0 {
+            runtime.check_variables("ivars", set.ivars, count, width)?;
+            // SAFETY: the caller's promise.
+            let read =
+                |name, address, width| unsafe { runtime.read_array(name, address, count, width) };
+            let values = match set.values {
+                Values::One(value) => vec![value; count],
+                Values::Each(address) => read("vals", address, width)?,
+            };
+            pending = values.into_iter().enumerate().collect();
+            if set.status != 0 {
+                let excluded = read("status", set.status, size_of::<i32>())?;
+                pending.retain(|&(index, _)| excluded[index] == 0);
+            }
+        }
+        let words = runtime
+            .access
+            .gpu()
+            .map_or(0, |_| (count * width).div_ceil(8));
+        Ok(Watch {
+            runtime,
+            set,
+            pending,
+            snapshot: vec![0; words],
+        })
+    }
+
+    fn take_satisfied(&mut self) -> Result<Vec<usize>> {
+        let WaitSet {
+            ivars,
+            nelems,
+            scalar,
+            compare,
+            ..
+        } = *self.set;
+        let (mut base, width) = (ivars, scalar.size());
+        if !self.snapshot.is_empty() {
+            base = self.snapshot.as_mut_ptr() as usize;
+            // SAFETY: the promise made to `new`, which sized the snapshot.
+            unsafe { self.runtime.access.copy(base, ivars, nelems * width) }?;
+        }
+        let satisfied = |&mut (index, value): &mut (usize, u64)| {
+            // SAFETY: an aligned element of the variables or of their snapshot.
+            compare.holds(
+                scalar,
+                unsafe { cpu::load(base + index * width, width) },
+                value,
+            )
+        };
+        Ok(self
+            .pending
+            .extract_if(.., satisfied)
+            .map(|(index, _)| index)
+            .collect())
+    }
+}

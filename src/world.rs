@@ -1,0 +1,239 @@
+//! Init and finalize. A `World` owns everything, so a process can have one after another.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::bootstrap::{Job, Seat, Star, State, Watcher};
+use crate::config::{Backend, Config, HeapKind, PlatformKind};
+use crate::context::Contexts;
+use crate::error::{Error, Result};
+use crate::heap::{GRANULE, Heap};
+use crate::log;
+use crate::ops::{Runtime, Stats};
+use crate::platform::{self, Export, Gpu, Segment, module};
+use crate::team::{self, Commons, Lanes, Teams};
+use crate::transport::{Access, Region};
+
+/// How finalize treats PEs that have not reached it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    /// Waits for them, as upstream does under MPI.
+    Together,
+    /// Waits only briefly. Upstream does not synchronise after init by unique id, so a program may
+    /// finalize on one PE while another waits for that to return.
+    Apart,
+}
+
+const BRIEFLY: Duration = Duration::from_secs(1);
+
+pub struct World {
+    /// First, so that it stops before anything is freed.
+    _watcher: Watcher,
+    pub runtime: Runtime,
+    parting: Parting,
+}
+
+impl World {
+    /// Collective. A failure on one PE is a failure on all.
+    pub fn start(config: Config, seat: Seat, parting: Parting) -> Result<World> {
+        raise_file_limit();
+        let star = Star::connect(&seat, config.bootstrap_timeout)?;
+        let opened = check(&config).and_then(|()| platform::open(config.platform, seat.size));
+        let gpu = star.agree(opened)?;
+        compare_settings(&star, &config, gpu.as_deref())?;
+        let job = Arc::new(Job::start(&star, &seat)?);
+        let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
+        let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap)?;
+        let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
+        let runtime = Runtime {
+            job,
+            star: Mutex::new(star),
+            access: Access::new(gpu),
+            heap,
+            teams,
+            contexts: Contexts::new(config.max_num_host_contexts),
+            stats: Stats::new(config.stats),
+            config,
+        };
+        Ok(World {
+            _watcher: watcher,
+            runtime,
+            parting,
+        })
+    }
+
+    /// Completes this PE's work and waits until its memory can be freed, which dropping does.
+    pub fn finish(&mut self) -> Result<()> {
+        let runtime = &mut self.runtime;
+        runtime
+            .access
+            .gpu()
+            .map(|gpu| gpu.synchronize())
+            .transpose()?;
+        runtime.heap.unmap_peers();
+        if let Some(lanes) = &mut runtime.teams.lanes {
+            lanes.region.unmap_peers();
+        }
+        let job = &runtime.job;
+        job.announce_finalized();
+        // HIP leaves it undefined to free memory that a peer has mapped. The CPU does not.
+        let patience = match (self.parting, runtime.access.gpu()) {
+            (Parting::Together, _) => Duration::MAX,
+            (Parting::Apart, Some(_)) => BRIEFLY,
+            (Parting::Apart, None) => Duration::ZERO,
+        };
+        let start = Instant::now();
+        let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
+        job.wait(
+            || Ok((all_done() || start.elapsed() >= patience).then_some(())),
+            || Ok(()),
+        )?;
+        job.check_running()
+    }
+}
+
+/// A PE holds a few descriptors for each peer. Upstream raises the limit too.
+fn raise_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        log::info(format_args!(
+            "cannot raise the limit on open files: {error}"
+        ));
+    }
+}
+
+fn check(config: &Config) -> Result<()> {
+    if let Some(backend @ (Backend::Ro | Backend::Gda)) = config.backend {
+        let problem = "is not available: this library has the ipc backend only";
+        return Err(Error::argument("ROCSHMEM_BACKEND", backend, problem));
+    }
+    if !(1..=1 << 46).contains(&config.heap_size) {
+        return Err(Error::argument(
+            "ROCSHMEM_HEAP_SIZE",
+            config.heap_size,
+            "is not from 1 byte to 64T",
+        ));
+    }
+    Teams::slots(config.max_num_teams).map(drop)
+}
+
+/// These settings decide the layout of memory that the PEs share.
+fn compare_settings(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<()> {
+    let sharing = match gpu.and(config.heap_kind) {
+        Some(kind @ (HeapKind::Host | HeapKind::VmmPosix)) => kind.to_string(),
+        _ => "device memory".to_owned(),
+    };
+    let settings = [
+        (
+            "ROCSHMEM_PLATFORM",
+            gpu.map_or(PlatformKind::Host, Gpu::kind).to_string(),
+        ),
+        ("ROCSHMEM_HEAP_SIZE", config.heap_size.to_string()),
+        ("ROCSHMEM_HEAP_ALLOCATOR_TYPE", sharing),
+        ("ROCSHMEM_MAX_NUM_TEAMS", config.max_num_teams.to_string()),
+    ];
+    let bytes = settings
+        .each_ref()
+        .map(|(_, value)| value.as_str())
+        .join("\n")
+        .into();
+    for (pe, theirs) in star
+        .share(Ok(Export { bytes, file: None }))?
+        .iter()
+        .enumerate()
+    {
+        let theirs = String::from_utf8_lossy(&theirs.bytes);
+        if let Some(((name, ours), theirs)) = settings
+            .iter()
+            .zip(theirs.lines())
+            .find(|(ours, theirs)| ours.1 != *theirs)
+        {
+            return Err(Error::argument(
+                name,
+                ours,
+                format!("here, but {theirs} on PE {pe}"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) -> Result<Heap> {
+    let bytes = config.heap_size.next_multiple_of(GRANULE);
+    let kind = gpu.map_or(HeapKind::Host, |gpu| {
+        config.heap_kind.unwrap_or(gpu.default_heap_kind())
+    });
+    let own = Segment::create(gpu, kind, bytes).map_err(|why| {
+        Error::other(format!(
+            "cannot make a heap of {bytes} bytes (ROCSHMEM_HEAP_SIZE): {why}"
+        ))
+    });
+    let region = Region::assemble(star, seat.rank, gpu, kind, bytes, own)?;
+    log::info(format_args!(
+        "{bytes} bytes of {kind} heap at {:#x}",
+        region.own_base()
+    ));
+    let bases = star.share(Ok(Export {
+        bytes: region.own_base().to_le_bytes().into(),
+        file: None,
+    }))?;
+    let base = |message: &Export| Some(usize::from_le_bytes(*message.bytes.first_chunk()?));
+    Ok(Heap::new(
+        region,
+        &bases.iter().filter_map(base).collect::<Vec<_>>(),
+    ))
+}
+
+fn make_teams(
+    star: &Star,
+    job: &Arc<Job>,
+    config: &Config,
+    gpu: Option<&Arc<Gpu>>,
+    heap: &Heap,
+) -> Result<Teams> {
+    let (rank, pes, slots) = (job.rank(), job.size(), Teams::slots(config.max_num_teams)?);
+    let commons = Commons::new(
+        Job::share_memory(star, rank, Commons::bytes(pes, slots))?,
+        pes,
+        slots,
+    );
+    let make_lanes = |gpu: &Arc<Gpu>| {
+        // Kernels poll the lanes, so they cannot be coarse-grained even if the heap is.
+        let kind = config
+            .heap_kind
+            .filter(|&kind| kind == HeapKind::VmmPosix)
+            .unwrap_or(gpu.default_heap_kind());
+        let bytes = Lanes::bytes(pes, slots);
+        let region = Region::assemble(
+            star,
+            rank,
+            Some(gpu),
+            kind,
+            bytes,
+            Segment::create(Some(gpu), kind, bytes),
+        )?;
+        Ok::<_, Error>(Lanes::new(
+            Arc::clone(gpu),
+            region,
+            (0..pes).map(|pe| heap.region.base(pe)).collect(),
+        ))
+    };
+    let lanes = gpu.map(make_lanes).transpose()?;
+    let teams = Teams::new(Arc::clone(job), commons, lanes, config.max_num_teams);
+    star.agree(teams.and_then(|teams| {
+        if let (Some(gpu), Some(lanes)) = (gpu, &teams.lanes) {
+            module::set(
+                gpu,
+                module::CONTEXT,
+                &[lanes.lane(teams.world().seat().slot), 0],
+            )?;
+            module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
+            module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
+        }
+        Ok(teams)
+    }))
+}

@@ -11,6 +11,15 @@ struct alignas(16) Vector {
   uint64_t high;
 };
 
+// Assigning a whole `Vector` is a memcpy to the compiler, which routes some through the stack.
+template <typename Unit> ROCSHMEM_DEVICE Unit load(const Unit *from) { return *from; }
+template <typename Unit> ROCSHMEM_DEVICE void store(Unit *to, Unit value) { *to = value; }
+ROCSHMEM_DEVICE Vector load(const Vector *from) { return {from->low, from->high}; }
+ROCSHMEM_DEVICE void store(Vector *to, Vector value) {
+  to->low = value.low;
+  to->high = value.high;
+}
+
 // Several loads go out before the first store, because a thread's rate is set by how many it has
 // in flight.
 template <typename Unit>
@@ -18,16 +27,16 @@ ROCSHMEM_DEVICE void copy_units(Group group, Unit *dest, const Unit *source, uin
   const uint64_t step = group.size;
   uint64_t i = group.index;
   for (; i + 3 * step < count; i += 4 * step) {
-    const Unit a = source[i], b = source[i + step];
-    const Unit c = source[i + 2 * step], d = source[i + 3 * step];
-    dest[i] = a;
-    dest[i + step] = b;
-    dest[i + 2 * step] = c;
-    dest[i + 3 * step] = d;
+    const Unit a = load(source + i), b = load(source + i + step);
+    const Unit c = load(source + i + 2 * step), d = load(source + i + 3 * step);
+    store(dest + i, a);
+    store(dest + i + step, b);
+    store(dest + i + 2 * step, c);
+    store(dest + i + 3 * step, d);
   }
 #pragma unroll 1
   for (; i < count; i += step)
-    dest[i] = source[i];
+    store(dest + i, load(source + i));
 }
 
 // Copies the aligned middle in `Unit`s and the ragged ends in bytes.

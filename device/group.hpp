@@ -16,10 +16,6 @@ ROCSHMEM_DEVICE Group this_grid() {
   return {block_index() * block_size() + thread_index(), grid_size() * block_size()};
 }
 
-template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
-  return reinterpret_cast<T *>(address);
-}
-
 ROCSHMEM_DEVICE uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
 // Divides `group` among the ranks below `count`, so that their transfers overlap, and calls

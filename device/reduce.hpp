@@ -124,7 +124,7 @@ ROCSHMEM_DEVICE uint32_t size_of(Scalar scalar) {
 // A whole vector, or one element in its first lane.
 ROCSHMEM_DEVICE Vector load_unit(uint64_t address, uint32_t width) {
   if (width == sizeof(Vector))
-    return *at<const Vector>(address);
+    return load(at<const Vector>(address));
   return {width == 8   ? *at<const uint64_t>(address)
           : width == 4 ? *at<const uint32_t>(address)
           : width == 2 ? *at<const uint16_t>(address)
@@ -134,7 +134,7 @@ ROCSHMEM_DEVICE Vector load_unit(uint64_t address, uint32_t width) {
 
 ROCSHMEM_DEVICE void store_unit(uint64_t address, uint32_t width, Vector value) {
   if (width == sizeof(Vector))
-    *at<Vector>(address) = value;
+    store(at<Vector>(address), value);
   else if (width == 8)
     *at<uint64_t>(address) = value.low;
   else if (width == 4)

@@ -21,6 +21,10 @@ ROCSHMEM_DEVICE uint32_t block_size() { return __builtin_amdgcn_workgroup_size_x
 ROCSHMEM_DEVICE uint32_t block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 ROCSHMEM_DEVICE uint32_t grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
 
+template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
+  return (T *)(__attribute__((address_space(1))) T *)address;
+}
+
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
   return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }

@@ -51,6 +51,10 @@ template <typename T> ROCSHMEM_DEVICE T *checked_alignment(T *address) {
   return address;
 }
 
+template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
+  return reinterpret_cast<T *>(address);
+}
+
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
   return __atomic_load_n(checked_alignment(address), __ATOMIC_RELAXED);
 }

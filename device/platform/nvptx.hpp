@@ -22,6 +22,10 @@ ROCSHMEM_SPECIAL_REGISTER(block_index, "ctaid.x")
 ROCSHMEM_SPECIAL_REGISTER(grid_size, "nctaid.x")
 #undef ROCSHMEM_SPECIAL_REGISTER
 
+template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
+  return (T *)(__attribute__((address_space(1))) T *)address;
+}
+
 // PTX has no 8-bit register, so `Register` may be wider than `T`.
 #define ROCSHMEM_LOAD_STORE(T, Register, bits, constraint)                                         \
   ROCSHMEM_DEVICE T load_relaxed(const T *address) {                                               \

@@ -5,6 +5,7 @@
 //   ROCSHMEM_BLOCK_SHARED           storage class of a variable that one block shares
 //
 //   thread_index, block_size, block_index, grid_size     positions in a one-dimensional launch
+//   at<T>(address)                                       a pointer known to be to global memory
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope

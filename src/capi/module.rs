@@ -57,8 +57,8 @@ fn set(call: Name, variable: Variable, words: &[usize]) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_set_internal_ctx(ctx: *mut rocshmem_ctx_t) {
     const CALL: Name = "rocshmem_set_internal_ctx";
-    // SAFETY: the caller's promise.
     let ctx = guard(CALL, || {
+        // SAFETY: the caller's promise.
         unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx"))
     });
     set(

@@ -148,7 +148,7 @@ mod tests {
                         let got = allocator.allocate(bytes, alignment);
                         prop_assert_eq!(other_pe.allocate(bytes, alignment), got.map(|a| a + SHIFT));
                         let fits = |start: usize| {
-                            start % alignment.max(GRANULE) == 0 && is_vacant(&live, start, bytes)
+                            start.is_multiple_of(alignment.max(GRANULE)) && is_vacant(&live, start, bytes)
                         };
                         match got {
                             Some(start) => prop_assert!(fits(start)),

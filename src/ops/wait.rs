@@ -49,11 +49,8 @@ impl Runtime {
         self.stats.count(Event::Waits);
         self.check_variables("ivars", ivar, 1, scalar.size())?;
         // SAFETY: the caller's promise.
-        Ok(compare.holds(
-            scalar,
-            unsafe { self.access.load(ivar, scalar.size()) }?,
-            value,
-        ))
+        let seen = unsafe { self.access.load(ivar, scalar.size()) }?;
+        Ok(compare.holds(scalar, seen, value))
     }
 
     pub unsafe fn wait_until(
@@ -66,15 +63,10 @@ impl Runtime {
     ) -> Result<()> {
         self.stats.count(Event::Waits);
         self.check_variables(name, ivar, 1, scalar.size())?;
-        // SAFETY: the caller's promise.
         self.poll(|| {
-            Ok(compare
-                .holds(
-                    scalar,
-                    unsafe { self.access.load(ivar, scalar.size()) }?,
-                    value,
-                )
-                .then_some(()))
+            // SAFETY: the caller's promise.
+            let seen = unsafe { self.access.load(ivar, scalar.size()) }?;
+            Ok(compare.holds(scalar, seen, value).then_some(()))
         })
     }
 

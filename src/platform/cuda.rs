@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_int, c_uint};
 use std::os::fd::RawFd;
 
-use super::driver::{Address, Driver, Handle, Runtime, call, driver_table, text};
+use super::driver::{Address, Driver, Handle};
+use super::runtime::{Runtime, call, driver_table, text};
 use super::vendor::{Device, Unavailable, Vendor};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
@@ -11,13 +12,13 @@ use crate::error::{Cause, Error, Result};
 driver_table! {
     /// The calls that HIP has no twin of.
     CudaOnly {
-        error_text(c_int, *mut *const c_char) = "cuGetErrorString";
-        get_context(*mut Handle) = "cuCtxGetCurrent";
-        set_context(Handle) = "cuCtxSetCurrent";
-        context_device(*mut c_int) = "cuCtxGetDevice";
-        primary_context(*mut Handle, c_int) = "cuDevicePrimaryCtxRetain";
-        pointer_attribute(*mut Address, c_int, Address) = "cuPointerGetAttribute";
-        copy(Address, Address, usize, Handle) = "cuMemcpyAsync";
+        error_text(c_int, *mut *const c_char) = cuda::cuGetErrorString;
+        get_context(*mut Handle) = cuda::cuCtxGetCurrent;
+        set_context(Handle) = cuda::cuCtxSetCurrent;
+        context_device(*mut c_int) = cuda::cuCtxGetDevice;
+        primary_context(*mut Handle, c_int) = cuda::cuDevicePrimaryCtxRetain;
+        pointer_attribute(*mut Address, c_int, Address) = cuda::cuPointerGetAttribute;
+        copy(Address, Address, usize, Handle) = cuda::cuMemcpyAsync;
     }
 }
 
@@ -29,10 +30,10 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn load() -> std::result::Result<Cuda, Unavailable> {
-        let runtime = Runtime::open("libcuda.so", &["libcuda.so.1".to_owned()])?;
+        let runtime = Runtime::open("libcuda.so", "cu", &["libcuda.so.1".to_owned()])?;
         let cuda = Cuda {
-            driver: Driver::load(&runtime, PlatformKind::Cuda)?,
-            own: CudaOnly::load_column(&runtime, 0)?,
+            driver: Driver::load(&runtime)?,
+            own: CudaOnly::load(&runtime)?,
             file: runtime.file,
         };
         cuda.require_device()?;

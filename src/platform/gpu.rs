@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::abi::AtomicArgs;
-use super::driver::{Address, Driver, Handle, call};
+use super::driver::{Address, Driver, Handle};
 use super::images;
 use super::kernel::{self, Kernel, Launch, kernels};
 use super::pinned::{COUNTERS, Pinned};
+use super::runtime::call;
 use super::vendor::{Device, Vendor};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};

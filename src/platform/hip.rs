@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_int, c_uint};
 use std::os::fd::RawFd;
 
-use super::driver::{Address, Driver, Entry, Handle, Runtime, call, driver_table, text};
+use super::driver::{Address, Driver, Handle};
+use super::runtime::{Entry, Runtime, call, driver_table, text};
 use super::vendor::{Device, Unavailable, Vendor};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
@@ -32,13 +33,12 @@ pub struct PointerAttributes {
 driver_table! {
     /// The calls that CUDA has no twin of.
     HipOnly {
-        take_last_error() = "hipGetLastError";
-        get_device(*mut c_int) = "hipGetDevice";
-        set_device(c_int) = "hipSetDevice";
-        properties(*mut DeviceProperties, c_int) = "hipGetDevicePropertiesR0600";
-        allocate_with_flags(*mut Address, usize, c_uint) = "hipExtMallocWithFlags";
-        pointer_attributes(*mut PointerAttributes, Address) = "hipPointerGetAttributes";
-        copy(Address, Address, usize, c_int, Handle) = "hipMemcpyAsync";
+        take_last_error() = hip::hipGetLastError;
+        get_device(*mut c_int) = hip::hipGetDevice;
+        set_device(c_int) = hip::hipSetDevice;
+        allocate_with_flags(*mut Address, usize, c_uint) = hip::hipExtMallocWithFlags;
+        pointer_attributes(*mut PointerAttributes, Address) = hip::hipPointerGetAttributes;
+        copy(Address, Address, usize, c_int, Handle) = hip::hipMemcpyAsync;
     }
 }
 
@@ -48,6 +48,7 @@ pub struct Hip {
     driver: Driver,
     own: HipOnly,
     error_text: Entry<unsafe extern "C" fn(c_int) -> *const c_char>,
+    properties: Entry<unsafe extern "C" fn(*mut DeviceProperties, c_int) -> c_int>,
 }
 
 impl Hip {
@@ -57,13 +58,15 @@ impl Hip {
             .map(String::from)
             .to_vec();
         files.push(format!("{rocm}/lib/libamdhip64.so"));
-        let runtime = Runtime::open("libamdhip64", &files)?;
+        let runtime = Runtime::open("libamdhip64", "hip", &files)?;
         let mut hip = Hip {
             version: 0,
-            driver: Driver::load(&runtime, PlatformKind::Hip)?,
-            own: HipOnly::load_column(&runtime, 0)?,
+            driver: Driver::load(&runtime)?,
+            own: HipOnly::load(&runtime)?,
             // SAFETY: the field's type is the header's.
-            error_text: unsafe { runtime.entry("hipGetErrorString") }?,
+            error_text: unsafe { runtime.entry(&["hipGetErrorString"]) }?,
+            // SAFETY: as above.
+            properties: unsafe { runtime.entry(&["hipGetDevicePropertiesR0600"]) }?,
             file: runtime.file,
         };
         // SAFETY: the output is live. Without a device this may fail, which the next call reports.
@@ -121,7 +124,7 @@ impl Vendor for Hip {
         // SAFETY: the struct is plain bytes of the size that this versioned call fills.
         let name = unsafe {
             let mut properties: DeviceProperties = std::mem::zeroed();
-            call!(self, self.own.properties, &mut properties, ordinal)?;
+            call!(self, self.properties, &mut properties, ordinal)?;
             text(properties.architecture.as_ptr())
         };
         // Our code objects run with any setting of the features after the colon.

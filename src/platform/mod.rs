@@ -10,8 +10,11 @@ mod images;
 mod kernel;
 pub mod module;
 mod pinned;
+mod runtime;
 mod segment;
 mod shm;
+#[cfg(test)]
+mod signature;
 mod vendor;
 mod vmm;
 

@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 
-use super::driver::{Address, Handle, call};
+use super::driver::{Address, Handle};
+use super::runtime::call;
 use super::vendor::Vendor;
 use super::{GPU_PLATFORMS, Gpu, Stream};
 use crate::config::PlatformKind;

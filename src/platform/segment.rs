@@ -3,8 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use super::driver::{Address, Entry, IpcHandle, call};
+use super::driver::{Address, IpcHandle};
 use super::gpu::Gpu;
+use super::runtime::{Entry, call};
 use super::shm::Mapping;
 use super::vmm::VirtualMemory;
 use crate::config::HeapKind;

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_uint};
 use std::os::fd::RawFd;
 
-use super::driver::{Address, Driver, Handle, call};
+use super::driver::{Address, Driver, Handle};
+use super::runtime::call;
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};
 
@@ -104,7 +105,7 @@ pub trait Vendor: Send + Sync {
         // SAFETY: the driver is given less than the buffer, so a terminator stays.
         unsafe {
             call!(self, self.driver().bus_id, id.as_mut_ptr(), 31, ordinal)?;
-            Ok(super::driver::text(id.as_ptr()))
+            Ok(super::runtime::text(id.as_ptr()))
         }
     }
 

@@ -4,8 +4,9 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 
-use super::driver::{AccessDescriptor, Address, AllocationProperties, Handle, Location, call};
+use super::driver::{AccessDescriptor, Address, AllocationProperties, Handle, Location};
 use super::gpu::Gpu;
+use super::runtime::call;
 use crate::error::{Error, Result};
 
 const POSIX_DESCRIPTOR: c_int = 1;
@@ -88,7 +89,7 @@ impl VirtualMemory {
         let (vendor, driver) = (&gpu.vendor, gpu.driver());
         let refuse = |problem| Err(Error::address("addr", address, problem));
         let unit = granularity(gpu)?;
-        if bytes == 0 || bytes % unit != 0 {
+        if bytes == 0 || !bytes.is_multiple_of(unit) {
             let problem = format!("is not a positive multiple of {unit}");
             return Err(Error::argument("length", bytes, problem));
         }

@@ -1,0 +1,146 @@
+//! Opens a vendor's library at run time, and calls into it.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+use super::vendor::Unavailable;
+
+/// A driver function, with its name for error messages.
+#[derive(Clone, Copy)]
+pub struct Entry<F> {
+    pub name: &'static str,
+    pub function: F,
+}
+
+/// A driver library. It is never closed: neither vendor's survives that.
+pub struct Runtime {
+    library: std::mem::ManuallyDrop<Library>,
+    pub file: String,
+    /// How the vendor's function names start.
+    prefix: &'static str,
+}
+
+impl Runtime {
+    /// Prefers a copy that the process has mapped already, such as the one in PyTorch's wheel:
+    /// streams and addresses mean nothing to a second runtime.
+    pub fn open(
+        stem: &str,
+        prefix: &'static str,
+        files: &[String],
+    ) -> Result<Runtime, Unavailable> {
+        let mapped = mapped_library(stem);
+        let mut candidates = mapped.iter().chain(files);
+        let found = candidates.find_map(|file| {
+            // SAFETY: the vendor's library is made to be loaded at run time.
+            let library = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) }.ok()?;
+            Some(Runtime {
+                library: std::mem::ManuallyDrop::new(library),
+                file: file.clone(),
+                prefix,
+            })
+        });
+        found.ok_or_else(|| Unavailable::NotInstalled(files.join(", ")))
+    }
+
+    /// Finds the one of `names` that is this vendor's.
+    ///
+    /// # Safety
+    /// `F` is its function pointer type.
+    pub unsafe fn entry<F: Copy>(&self, names: &[&'static str]) -> Result<Entry<F>, Unavailable> {
+        let name = names
+            .iter()
+            .find(|name| name.starts_with(self.prefix))
+            .unwrap_or(&names[0]);
+        // SAFETY: the caller vouches for the type, and the library stays loaded.
+        match unsafe { self.library.get::<F>(name.as_bytes()) } {
+            Ok(symbol) => Ok(Entry {
+                name,
+                function: *symbol,
+            }),
+            Err(_) => Err(Unavailable::Unusable(format!("{} lacks {name}", self.file))),
+        }
+    }
+}
+
+/// The path of a loaded library whose file name starts with `stem`.
+fn mapped_library(stem: &str) -> Option<String> {
+    unsafe extern "C" fn note(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        paths: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, and `paths` is the vector below.
+        unsafe {
+            if !(*info).dlpi_name.is_null() {
+                let path = CStr::from_ptr((*info).dlpi_name).to_string_lossy();
+                (*paths.cast::<Vec<String>>()).push(path.into_owned());
+            }
+        }
+        0
+    }
+    let mut paths: Vec<String> = Vec::new();
+    // SAFETY: `note` only appends to `paths`, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
+    let is_runtime = |path: &String| path.rsplit('/').next().is_some_and(|f| f.starts_with(stem));
+    paths.into_iter().find(is_runtime)
+}
+
+/// Declares a struct of driver functions that return a status, and its loader. A row has HIP's
+/// name, CUDA's, or both.
+macro_rules! driver_table {
+    ($(#[$doc:meta])* $table:ident {
+        $($field:ident $arguments:tt = $(hip::$hip:ident)? $(|)? $(cuda::$cuda:ident)?;)*
+    }) => {
+        $(#[$doc])*
+        pub struct $table {
+            $(pub $field: $crate::platform::runtime::Entry<
+                unsafe extern "C" fn $arguments -> std::ffi::c_int
+            >,)*
+        }
+
+        impl $table {
+            pub fn load(
+                runtime: &$crate::platform::runtime::Runtime,
+            ) -> std::result::Result<Self, $crate::platform::vendor::Unavailable> {
+                // SAFETY: each row gives the signature that the vendors' headers declare.
+                unsafe {
+                    Ok(Self {
+                        $($field: runtime.entry(&[$(stringify!($hip),)? $(stringify!($cuda),)?])?,)*
+                    })
+                }
+            }
+        }
+
+        $($(
+            #[cfg(test)]
+            $crate::platform::signature::assert_passes_alike!($hip $arguments);
+        )?)*
+    };
+}
+pub(super) use driver_table;
+
+/// Calls a table entry and turns its status into a `Result`.
+macro_rules! call {
+    ($vendor:expr, $entry:expr $(, $argument:expr)* $(,)?) => {
+        match ($entry.function)($($argument),*) {
+            0 => Ok(()),
+            code => Err($vendor.failure($entry.name, code)),
+        }
+    };
+}
+pub(super) use call;
+
+/// The text at `pointer`, which a driver owns.
+///
+/// # Safety
+/// `pointer` is null or a C string.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return "unknown error".to_owned();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(pointer) }
+        .to_string_lossy()
+        .into_owned()
+}

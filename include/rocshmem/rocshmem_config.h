@@ -11,7 +11,7 @@
 
 #define ROCSHMEM_GIT_HASH "unknown"
 #define ROCSHMEM_INSTALL_PREFIX "unknown"
-#define ROCSHMEM_OFFLOAD_TARGETS "gfx90a gfx942 gfx950 gfx1100 gfx1201"
+#define ROCSHMEM_OFFLOAD_TARGETS "unknown"
 #define ROCSHMEM_BUILD_TYPE "Release"
 
 /* PEs reach each other through mapped memory. */

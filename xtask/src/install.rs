@@ -17,7 +17,10 @@ pub fn install(prefix: &Path) -> Result<()> {
     let sh = crate::shell()?;
     match provision::gpu_compiler() {
         Ok(clang) => sh.set_var("ROCSHMEM_CLANG", clang),
-        Err(error) => eprintln!("No GPU compiler, so building for the host only: {error:#}"),
+        Err(error) => {
+            eprintln!("No GPU compiler, so building for the host only: {error:#}");
+            sh.set_var("ROCSHMEM_CLANG", "none");
+        }
     }
     cmd!(sh, "cargo build --release --package rocshmem").run()?;
 
@@ -44,7 +47,17 @@ pub fn install(prefix: &Path) -> Result<()> {
 /// Fills in the macros of the installed `rocshmem_config.h` that depend on this build.
 fn describe_build(sh: &Shell, prefix: &Path) -> Result<()> {
     let commit = cmd!(sh, "git rev-parse HEAD").ignore_stderr().read().ok();
+    // The build drops targets that its compiler lacks, so only the product knows which it has.
+    let report = cmd!(sh, "{prefix}/bin/rocshmem_info").quiet().read()?;
+    let rows = report
+        .lines()
+        .skip_while(|row| !row.starts_with("# Compiled Arch"));
+    let words = rows
+        .take_while(|row| !row.starts_with("# System Arch"))
+        .flat_map(str::split_whitespace);
+    let targets: Vec<&str> = words.filter(|word| word.starts_with("gfx")).collect();
     let values = [
+        ("ROCSHMEM_OFFLOAD_TARGETS", Some(targets.join(" "))),
         ("ROCSHMEM_GIT_HASH", commit),
         ("ROCSHMEM_INSTALL_PREFIX", prefix.to_str().map(Into::into)),
     ];

@@ -28,6 +28,14 @@ pub fn run() -> Result<()> {
     cmd!(sh, "{clang_format} --dry-run -Werror {files...}")
         .quiet()
         .run()?;
+
+    let linters = provision::python_linters()?;
+    sh.set_var("RUFF_CACHE_DIR", crate::target_dir().join("ruff"));
+    sh.set_var("MYPY_CACHE_DIR", crate::target_dir().join("mypy"));
+    cmd!(sh, "{linters}/ruff format --check").run()?;
+    cmd!(sh, "{linters}/ruff check").run()?;
+    cmd!(sh, "{linters}/mypy --strict benches").run()?;
+
     generate::run(generate::Args {
         check: true,
         no_docs: false,

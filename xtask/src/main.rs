@@ -34,7 +34,7 @@ enum Task {
     Test(test::Args),
     /// Build and run the benchmarks
     Bench(bench::Args),
-    /// Check formatting, clippy and the generated files
+    /// Run the formatters and linters, and check the generated files
     Lint,
 }
 

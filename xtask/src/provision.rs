@@ -5,6 +5,7 @@
 mod apt;
 mod hip;
 mod llvm;
+mod python;
 
 use std::env;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use anyhow::Result;
 
 pub use hip::hip_include;
 pub use llvm::{clang_format, gpu_compiler};
+pub use python::python_linters;
 
 /// Provides C and C++ compilers, pkg-config and binutils.
 pub fn c_tools() -> Result<()> {

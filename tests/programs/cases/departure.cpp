@@ -11,11 +11,8 @@ namespace {
 void leave(std::string_view how) {
   if (how == "kill")
     std::raise(SIGKILL);
-  if (how == "finalize") {
+  if (how == "finalize")
     rocshmem_finalize();
-    // Lingering lets the others meet a finalized PE that has not yet exited.
-    dawdle(500);
-  }
   if (how == "finalize" || how == "exit")
     std::exit(0);
   rocshmem_global_exit(std::atoi(how.data()));

@@ -118,8 +118,9 @@ SCENARIO(init_after_finalize) {
   CHECK(open_descriptors() <= descriptors);
 }
 
+// Only after init by unique id: upstream's rocshmem_init uses MPI, whose teardown synchronises.
 SCENARIO(finalize_waits_for_nobody) {
-  rocshmem_init();
+  CHECK_EQ(init_by_id(shared_id("id", 0), me, npes), 0);
   {
     const Team stayers({0, 1, npes - 1});
     exercise();

@@ -22,17 +22,9 @@ static COMPILERS: LazyLock<Slots> =
 /// output depends on the command line and on every header of the install tree and of the tests.
 pub fn make(name: &str, inputs: &[PathBuf], command: &mut Command) -> Result<PathBuf> {
     let output = settings().work.join(name);
-    let built = BUILT
-        .lock()
-        .unwrap()
-        .entry(output.clone())
-        .or_default()
-        .clone();
+    let built = BUILT.lock().unwrap().entry(output.clone()).or_default().clone();
     let build = || refresh(&output, inputs, command).map_err(|error| format!("{error:#}"));
-    built
-        .get_or_init(build)
-        .clone()
-        .map_err(|error| anyhow!(error))?;
+    built.get_or_init(build).clone().map_err(|error| anyhow!(error))?;
     Ok(output)
 }
 
@@ -64,41 +56,27 @@ fn modified(path: &Path) -> Result<SystemTime> {
 fn newest_header() -> Result<SystemTime> {
     let mut headers = files_under(&settings().prefix.join("include"))?;
     headers.extend(files_in(&settings().source("support"), &["h", "hpp"])?);
-    headers
-        .iter()
-        .try_fold(SystemTime::UNIX_EPOCH, |newest, path| {
-            Ok(newest.max(modified(path)?))
-        })
+    headers.iter().try_fold(SystemTime::UNIX_EPOCH, |newest, path| Ok(newest.max(modified(path)?)))
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries =
         fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut paths = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
 
 pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let mut paths = entries(folder)?;
-    paths.retain(|path| {
-        extensions
-            .iter()
-            .any(|&wanted| path.extension() == Some(wanted.as_ref()))
-    });
+    paths.retain(|path| extensions.iter().any(|&wanted| path.extension() == Some(wanted.as_ref())));
     Ok(paths)
 }
 
 pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in entries(folder)? {
-        files.extend(if path.is_dir() {
-            files_under(&path)?
-        } else {
-            vec![path]
-        });
+        files.extend(if path.is_dir() { files_under(&path)? } else { vec![path] });
     }
     Ok(files)
 }
@@ -106,12 +84,6 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The words that pkg-config gives for the tree at `prefix`.
 pub fn pkg_config(prefix: &Path, query: &[&str]) -> Result<Vec<String>> {
     let mut command = Command::new("pkg-config");
-    command
-        .env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))
-        .args(query)
-        .arg("rocshmem");
-    Ok(output_of(&mut command)?
-        .split_whitespace()
-        .map(Into::into)
-        .collect())
+    command.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig")).args(query).arg("rocshmem");
+    Ok(output_of(&mut command)?.split_whitespace().map(Into::into).collect())
 }

@@ -14,7 +14,7 @@ use crate::process::{Process, Scratch, Slots, clean_command, poll, unique_number
 use crate::program::Program;
 
 /// Only a hang should reach these, however busy the machine is.
-const TIME_LIMIT: Duration = Duration::from_secs(240);
+const TIME_LIMIT: Duration = Duration::from_secs(150);
 const LIMIT_AFTER_A_FAILURE: Duration = Duration::from_secs(20);
 
 /// Bounds the memory in use, and the number of processes that share a GPU.
@@ -46,9 +46,11 @@ impl Job {
             variables: Vec::new(),
             alone: false,
         };
+        // The guard's cost grows with the memory mapped, and larger jobs run the same code.
+        let guard = u8::from(pes <= 3);
         job.set("ROCSHMEM_PLATFORM", platform.library_name())
             .set("ROCSHMEM_HEAP_SIZE", "256M")
-            .set("STANDIN_GUARD", 1)
+            .set("STANDIN_GUARD", guard)
     }
 
     /// Groups of cases, or one scenario, of the `cases` program.
@@ -76,10 +78,7 @@ impl Job {
 
     /// No other job runs meanwhile, since this one needs much memory.
     pub fn alone(self) -> Job {
-        Job {
-            alone: true,
-            ..self
-        }
+        Job { alone: true, ..self }
     }
 
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
@@ -92,10 +91,7 @@ impl Job {
             let set =
                 variables.filter_map(|(name, value)| Some(format!("{name}={} ", value.as_ref()?)));
             let (set, arguments) = (set.collect::<String>(), self.arguments.join(" "));
-            anyhow!(
-                "{error:#}\n  {set}{} {arguments}\n{outcome}",
-                program.display()
-            )
+            anyhow!("{error:#}\n  {set}{} {arguments}\n{outcome}", program.display())
         })
     }
 
@@ -103,10 +99,7 @@ impl Job {
         let (folder, temporary) = (Scratch::new()?, Scratch::new()?);
         // torchrun's store holds this port too, so the library must not need it.
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let identity = Identity {
-            number: unique_number(),
-            port: port.local_addr()?.port(),
-        };
+        let identity = Identity { number: unique_number(), port: port.local_addr()?.port() };
 
         let commands = match self.launcher.command(self.pes, program) {
             Some(launcher) => vec![launcher],
@@ -116,9 +109,7 @@ impl Job {
                     command.envs(self.outer.variables(&identity, 0, 1));
                     command.envs(self.launcher.variables(&identity, pe, self.pes));
                     command.env("SUITE_RANK_VARIABLE", "SUITE_RANK");
-                    command
-                        .env("SUITE_RANK", pe.to_string())
-                        .env("TMPDIR", &temporary.path);
+                    command.env("SUITE_RANK", pe.to_string()).env("TMPDIR", &temporary.path);
                     command
                 })
                 .collect(),
@@ -131,43 +122,28 @@ impl Job {
 
         let failed = |process: &mut Process| process.status().is_some_and(|s| s != Status::Exit(0));
         let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
-        poll(TIME_LIMIT, || {
-            all_ended(&mut processes) || processes.iter_mut().any(failed)
-        });
+        poll(TIME_LIMIT, || all_ended(&mut processes) || processes.iter_mut().any(failed));
         poll(LIMIT_AFTER_A_FAILURE, || all_ended(&mut processes));
         // Ending a hung PE may end the others, which must not count as ending by themselves.
         let statuses: Vec<_> = processes.iter_mut().map(Process::status).collect();
-        let ended = processes
-            .into_iter()
-            .zip(statuses)
-            .map(|(process, status)| {
-                let mut ended = process.finish(Duration::ZERO);
-                ended.status = status.unwrap_or(Status::Hung);
-                ended
-            });
+        let ended = processes.into_iter().zip(statuses).map(|(process, status)| {
+            let mut ended = process.finish(Duration::ZERO);
+            ended.status = status.unwrap_or(Status::Hung);
+            ended
+        });
         let processes = ended.collect();
         let litter = fs::read_dir(&temporary.path)?.flatten();
-        let litter = litter
-            .map(|entry| entry.file_name().display().to_string())
-            .collect();
-        Ok(Outcome {
-            pes: self.pes,
-            processes,
-            litter,
-        })
+        let litter = litter.map(|entry| entry.file_name().display().to_string()).collect();
+        Ok(Outcome { pes: self.pes, processes, litter })
     }
 
     fn prepare(&self, command: &mut Command) -> Result<()> {
-        command
-            .args(&self.arguments)
-            .env("SUITE_PES", self.pes.to_string());
+        command.args(&self.arguments).env("SUITE_PES", self.pes.to_string());
         if let Some(runtime) = self.platform.hip_runtime() {
             let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
             let inherited = env::split_paths(&inherited).filter(|path| path.is_absolute());
-            command.env(
-                "LD_LIBRARY_PATH",
-                env::join_paths([runtime].into_iter().chain(inherited))?,
-            );
+            command
+                .env("LD_LIBRARY_PATH", env::join_paths([runtime].into_iter().chain(inherited))?);
         }
         for (name, value) in &self.variables {
             match value {

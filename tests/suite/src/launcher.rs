@@ -36,15 +36,8 @@ impl Launcher {
             Launcher::RocshmemRun => clean_command(settings().prefix.join("bin/rocshmem-run")),
             _ => return None,
         };
-        let rank = if self == Launcher::Mpirun {
-            "OMPI_COMM_WORLD_RANK"
-        } else {
-            "RANK"
-        };
-        command
-            .env("SUITE_RANK_VARIABLE", rank)
-            .args(["-n", &pes.to_string()])
-            .arg(program);
+        let rank = if self == Launcher::Mpirun { "OMPI_COMM_WORLD_RANK" } else { "RANK" };
+        command.env("SUITE_RANK_VARIABLE", rank).args(["-n", &pes.to_string()]).arg(program);
         Some(command)
     }
 
@@ -62,11 +55,7 @@ impl Launcher {
                 ("OMPI_COMM_WORLD_LOCAL_SIZE", pes),
                 ("PMIX_NAMESPACE", job.number),
             ],
-            Launcher::Pmi => vec![
-                ("PMI_RANK", pe),
-                ("PMI_SIZE", pes),
-                ("PMI_JOBID", job.number),
-            ],
+            Launcher::Pmi => vec![("PMI_RANK", pe), ("PMI_SIZE", pes), ("PMI_JOBID", job.number)],
             Launcher::Srun => vec![
                 ("SLURM_PROCID", pe),
                 ("SLURM_STEP_NUM_TASKS", pes),
@@ -75,10 +64,8 @@ impl Launcher {
             ],
             Launcher::None | Launcher::Mpirun | Launcher::RocshmemRun => vec![],
         };
-        let mut variables: Vec<_> = numbers
-            .into_iter()
-            .map(|(name, number)| (name, number.to_string()))
-            .collect();
+        let mut variables: Vec<_> =
+            numbers.into_iter().map(|(name, number)| (name, number.to_string())).collect();
         if matches!(self, Launcher::Torchrun | Launcher::TorchDistributed) {
             variables.push(("MASTER_ADDR", "127.0.0.1".into()));
         }
@@ -94,16 +81,14 @@ impl Launcher {
 /// Open MPI's launcher, kept to this machine: no scheduler, no remote shell, loopback only.
 fn mpirun() -> Command {
     let mut command = clean_command("mpirun");
-    command
-        .args(["--oversubscribe", "--bind-to", "none"])
-        .envs([
-            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-            ("OMPI_MCA_plm", "isolated"),
-            ("OMPI_MCA_pml", "ob1"),
-            ("OMPI_MCA_btl", "self,tcp"),
-            ("OMPI_MCA_oob_tcp_if_include", "lo"),
-            ("OMPI_MCA_btl_tcp_if_include", "lo"),
-        ]);
+    command.args(["--oversubscribe", "--bind-to", "none"]).envs([
+        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ("OMPI_MCA_plm", "isolated"),
+        ("OMPI_MCA_pml", "ob1"),
+        ("OMPI_MCA_btl", "self,tcp"),
+        ("OMPI_MCA_oob_tcp_if_include", "lo"),
+        ("OMPI_MCA_btl_tcp_if_include", "lo"),
+    ]);
     command
 }

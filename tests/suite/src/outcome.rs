@@ -25,18 +25,13 @@ impl Ended {
     /// The library's error lines: `E`, then the PE.
     pub fn errors(&self) -> impl Iterator<Item = &str> {
         self.stderr.lines().filter(|line| {
-            let pe = line
-                .strip_prefix('E')
-                .and_then(|rest| rest.split(' ').next());
+            let pe = line.strip_prefix('E').and_then(|rest| rest.split(' ').next());
             pe.is_some_and(|pe| pe.parse::<i32>().is_ok())
         })
     }
 
     pub fn exited(&self, code: i32) -> Result<()> {
-        ensure!(
-            self.status == Status::Exit(code),
-            "expected exit status {code}: {self}"
-        );
+        ensure!(self.status == Status::Exit(code), "expected exit status {code}: {self}");
         Ok(())
     }
 }
@@ -64,10 +59,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn all_exited(&self, code: i32) -> Result<()> {
-        let all = self
-            .processes
-            .iter()
-            .all(|process| process.status == Status::Exit(code));
+        let all = self.processes.iter().all(|process| process.status == Status::Exit(code));
         ensure!(all, "every process should exit with status {code}");
         Ok(())
     }
@@ -75,54 +67,35 @@ impl Outcome {
     /// Every PE reached the end of its program, which an early `exit(0)` would not show.
     pub fn passed(&self) -> Result<()> {
         self.all_exited(0)?;
-        let lines = self
-            .processes
-            .iter()
-            .flat_map(|process| process.stdout.lines());
+        let lines = self.processes.iter().flat_map(|process| process.stdout.lines());
         let passes = lines.filter(|line| line.starts_with("PE ") && line.ends_with(" passed"));
         ensure!(passes.count() == self.pes, "not every PE reached its end");
-        ensure!(
-            self.litter.is_empty(),
-            "files were left behind: {:?}",
-            self.litter
-        );
+        ensure!(self.litter.is_empty(), "files were left behind: {:?}", self.litter);
         Ok(())
     }
 
     pub fn passed_quietly(&self) -> Result<()> {
         self.passed()?;
-        let quiet = self
-            .processes
-            .iter()
-            .all(|process| process.stderr.is_empty());
+        let quiet = self.processes.iter().all(|process| process.stderr.is_empty());
         ensure!(quiet, "a correct program should get nothing on stderr");
         Ok(())
     }
 
     /// Whether one line of some process's stderr holds all of `pieces`.
     pub fn says(&self, pieces: &[&str]) -> bool {
-        let mut lines = self
-            .processes
-            .iter()
-            .flat_map(|process| process.stderr.lines());
+        let mut lines = self.processes.iter().flat_map(|process| process.stderr.lines());
         lines.any(|line| pieces.iter().all(|piece| line.contains(piece)))
     }
 
     pub fn said(&self, pieces: &[&str]) -> Result<()> {
-        ensure!(
-            self.says(pieces),
-            "no line on stderr holds all of {pieces:?}"
-        );
+        ensure!(self.says(pieces), "no line on stderr holds all of {pieces:?}");
         Ok(())
     }
 
     /// Every PE exited 1, none with more than one error line, and one such line holds `pieces`.
     pub fn died_saying(&self, pieces: &[&str]) -> Result<()> {
         self.all_exited(1)?;
-        let brief = self
-            .processes
-            .iter()
-            .all(|process| process.errors().count() <= 1);
+        let brief = self.processes.iter().all(|process| process.errors().count() <= 1);
         ensure!(brief, "a PE printed more than one error line");
         let mut errors = self.processes.iter().flat_map(Ended::errors);
         let found = errors.any(|line| pieces.iter().all(|piece| line.contains(piece)));

@@ -22,9 +22,7 @@ impl Platform {
     pub const ALL: [Platform; 5] = [Host, Hip6, Hip7, Hip, Cuda];
 
     pub fn named(name: &str) -> Option<Platform> {
-        Self::ALL
-            .into_iter()
-            .find(|platform| platform.to_string() == name)
+        Self::ALL.into_iter().find(|platform| platform.to_string() == name)
     }
 
     pub fn is_standin(self) -> bool {

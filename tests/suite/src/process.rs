@@ -16,15 +16,9 @@ use crate::settings::settings;
 
 /// Runs a tool that must succeed, and returns what it printed.
 pub fn output_of(command: &mut Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {command:?}"))?;
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{command:?}: {}\n{errors}",
-        output.status
-    );
+    ensure!(output.status.success(), "{command:?}: {}\n{errors}", output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -46,10 +40,7 @@ pub fn clean_command(program: impl AsRef<Path>) -> Command {
     ];
     let mut command = Command::new(program.as_ref());
     for (name, _) in env::vars_os() {
-        if PREFIXES
-            .iter()
-            .any(|prefix| name.to_string_lossy().starts_with(prefix))
-        {
+        if PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }
     }
@@ -74,10 +65,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Scratch> {
-        let path = settings()
-            .work
-            .join("scratch")
-            .join(unique_number().to_string());
+        let path = settings().work.join("scratch").join(unique_number().to_string());
         let _ = fs::remove_dir_all(&path);
         fs::create_dir_all(&path)?;
         Ok(Scratch { path })
@@ -107,18 +95,13 @@ impl Process {
         let output = Scratch::new()?;
         command.stdout(File::create(output.path.join("stdout"))?);
         command.stderr(File::create(output.path.join("stderr"))?);
-        let child = command
-            .spawn()
-            .with_context(|| format!("cannot run {command:?}"))?;
+        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
         Ok(Process { child, output })
     }
 
     pub fn status(&mut self) -> Option<Status> {
         let status = self.child.try_wait().ok()??;
-        status
-            .code()
-            .map(Status::Exit)
-            .or(status.signal().map(Status::Signal))
+        status.code().map(Status::Exit).or(status.signal().map(Status::Signal))
     }
 
     pub fn signal(&mut self, signal: i32) {
@@ -180,21 +163,14 @@ pub struct Slots {
 
 impl Slots {
     pub const fn new(capacity: usize) -> Slots {
-        Slots {
-            capacity,
-            taken: Mutex::new(0),
-            freed: Condvar::new(),
-        }
+        Slots { capacity, taken: Mutex::new(0), freed: Condvar::new() }
     }
 
     /// A demand beyond the capacity gets all of it.
     pub fn with<T>(&self, demand: usize, work: impl FnOnce() -> T) -> T {
         let demand = demand.min(self.capacity);
         let full = |taken: &mut usize| *taken + demand > self.capacity;
-        *self
-            .freed
-            .wait_while(self.taken.lock().unwrap(), full)
-            .unwrap() += demand;
+        *self.freed.wait_while(self.taken.lock().unwrap(), full).unwrap() += demand;
         let result = work();
         *self.taken.lock().unwrap() -= demand;
         self.freed.notify_all();

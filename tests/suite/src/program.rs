@@ -40,11 +40,7 @@ impl Program {
 /// Objects that see the same stream type are shared, so the suite is compiled once for the host
 /// platform and for every HIP runtime.
 fn vendor(platform: Platform) -> &'static str {
-    if platform == Platform::Cuda {
-        "nvidia"
-    } else {
-        "amd"
-    }
+    if platform == Platform::Cuda { "nvidia" } else { "amd" }
 }
 
 fn compiler(name: &str, platform: Platform) -> Result<Command> {
@@ -59,27 +55,15 @@ fn compiler(name: &str, platform: Platform) -> Result<Command> {
 
 /// nvcc only finds the CUDA headers and libraries here; no source has device code.
 fn cxx_driver(platform: Platform) -> &'static str {
-    if platform == Platform::Cuda {
-        "nvcc"
-    } else {
-        "c++"
-    }
+    if platform == Platform::Cuda { "nvcc" } else { "c++" }
 }
 
 fn cxx_object(platform: Platform, source: &Path, suffix: &str, flags: &[&str]) -> Result<PathBuf> {
     let mut command = compiler(cxx_driver(platform), platform)?;
     command.args((platform == Platform::Cuda).then_some("-forward-unknown-to-host-compiler"));
-    command
-        .args(["-std=c++17", "-Wall", "-Wextra"])
-        .args(flags)
-        .arg("-c")
-        .arg(source);
+    command.args(["-std=c++17", "-Wall", "-Wextra"]).args(flags).arg("-c").arg(source);
     let stem = source.file_stem().unwrap_or_default().display();
-    make(
-        &format!("{}/{stem}{suffix}.o", vendor(platform)),
-        &[source.into()],
-        &mut command,
-    )
+    make(&format!("{}/{stem}{suffix}.o", vendor(platform)), &[source.into()], &mut command)
 }
 
 pub fn gpu_object(platform: Platform) -> Result<PathBuf> {
@@ -87,10 +71,7 @@ pub fn gpu_object(platform: Platform) -> Result<PathBuf> {
     let (source, flags) = match platform {
         Platform::Host => ("support/gpu_host.cpp", vec![]),
         Platform::Cuda => ("support/gpu_runtime.cpp", vec![]),
-        _ => (
-            "support/gpu_runtime.cpp",
-            vec!["-D__HIP_PLATFORM_AMD__", "-isystem", &include],
-        ),
+        _ => ("support/gpu_runtime.cpp", vec!["-D__HIP_PLATFORM_AMD__", "-isystem", &include]),
     };
     cxx_object(platform, &settings().source(source), "", &flags)
 }
@@ -103,10 +84,7 @@ fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
         (settings().source("support/main.cpp"), "", "-O0"),
     ];
     for source in files_in(&settings().source("programs/cases"), &["cpp"])? {
-        if source
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"typed_"))
-        {
+        if source.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"typed_")) {
             units.push((source.clone(), "_c", "-DC_NAMES"));
         }
         units.push((source, "", "-O0"));
@@ -117,10 +95,7 @@ fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
                 scope.spawn(move || cxx_object(platform, source, suffix, &[flag]))
             })
             .collect();
-        compiling
-            .into_iter()
-            .map(|thread| thread.join().expect("compiling panicked"))
-            .collect()
+        compiling.into_iter().map(|thread| thread.join().expect("compiling panicked")).collect()
     })
 }
 
@@ -128,11 +103,7 @@ pub fn c_names_object(platform: Platform) -> Result<PathBuf> {
     let source = settings().source("programs/c_names.c");
     let mut command = compiler("cc", platform)?;
     command.args(STRICT_C).arg("-c").arg(&source);
-    make(
-        &format!("{}/c_names.o", vendor(platform)),
-        &[source],
-        &mut command,
-    )
+    make(&format!("{}/c_names.o", vendor(platform)), &[source], &mut command)
 }
 
 fn vendor_types(platform: Platform) -> Result<PathBuf> {
@@ -143,27 +114,12 @@ fn vendor_types(platform: Platform) -> Result<PathBuf> {
         command.args(["-x", "cu"]);
     } else {
         command = compiler(&settings().clang, platform)?;
-        command.args([
-            "-x",
-            "hip",
-            "--cuda-host-only",
-            "-nogpulib",
-            "-nogpuinc",
-            "-fPIC",
-        ]);
-        command.args([
-            "-include",
-            "__clang_hip_runtime_wrapper.h",
-            "-D__HIP_PLATFORM_AMD__",
-        ]);
+        command.args(["-x", "hip", "--cuda-host-only", "-nogpulib", "-nogpuinc", "-fPIC"]);
+        command.args(["-include", "__clang_hip_runtime_wrapper.h", "-D__HIP_PLATFORM_AMD__"]);
         command.arg("-isystem").arg(&settings().hip_include);
     }
     command.args(["-std=c++17", "-c"]).arg(&source);
-    make(
-        &format!("{}/vendor_types.o", vendor(platform)),
-        &[source],
-        &mut command,
-    )
+    make(&format!("{}/vendor_types.o", vendor(platform)), &[source], &mut command)
 }
 
 fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {
@@ -173,9 +129,7 @@ fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<Pat
     if let Some(runtime) = platform.hip_runtime() {
         command.arg("-L").arg(runtime).arg("-lamdhip64");
     }
-    command
-        .args((platform == Platform::Cuda).then_some("-lcuda"))
-        .arg("-lpthread");
+    command.args((platform == Platform::Cuda).then_some("-lcuda")).arg("-lpthread");
     make(&format!("{platform}/{name}"), &objects, &mut command)
 }
 
@@ -212,19 +166,9 @@ pub fn module(platform: Platform, variant: &str) -> Result<PathBuf> {
         command = Command::new("nvcc");
         command.args(["-x", "cu", "-ptx"]);
     } else {
-        let arch = if platform.is_standin() {
-            STANDIN_MODULE_ARCH
-        } else {
-            "native"
-        };
+        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { "native" };
         command = Command::new(&settings().clang);
-        command.args([
-            "-x",
-            "hip",
-            "--offload-device-only",
-            "-nogpuinc",
-            "-nogpulib",
-        ]);
+        command.args(["-x", "hip", "--offload-device-only", "-nogpuinc", "-nogpulib"]);
         command.args(["-mcode-object-version=5", &format!("--offload-arch={arch}")]);
     }
     command.arg(format!("-D{variant}")).arg(&source);

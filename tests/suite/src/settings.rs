@@ -39,9 +39,7 @@ pub fn load() -> Result<&'static Settings> {
         hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
         clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
         platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
-        pes: list("PES", "1,2,3,8", |text| {
-            text.parse().ok().filter(|&pes| pes > 0)
-        })?,
+        pes: list("PES", "1,2,3,8", |text| text.parse().ok().filter(|&pes| pes > 0))?,
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))
@@ -50,11 +48,7 @@ pub fn load() -> Result<&'static Settings> {
 impl Settings {
     /// The size of the jobs that run at one size only: odd, unless every size asked for is smaller.
     pub fn few_pes(&self) -> usize {
-        if self.pes.iter().any(|&pes| pes >= 3) {
-            3
-        } else {
-            2
-        }
+        if self.pes.iter().any(|&pes| pes >= 3) { 3 } else { 2 }
     }
 
     pub fn source(&self, name: &str) -> PathBuf {
@@ -63,15 +57,11 @@ impl Settings {
 }
 
 fn variable(name: &str) -> Option<String> {
-    env::var(format!("ROCSHMEM_TEST_{name}"))
-        .ok()
-        .filter(|value| !value.is_empty())
+    env::var(format!("ROCSHMEM_TEST_{name}")).ok().filter(|value| !value.is_empty())
 }
 
 fn folder(name: &str, default: PathBuf) -> Result<PathBuf> {
-    Ok(path::absolute(
-        variable(name).map_or(default, PathBuf::from),
-    )?)
+    Ok(path::absolute(variable(name).map_or(default, PathBuf::from))?)
 }
 
 fn list<T>(name: &str, default: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {

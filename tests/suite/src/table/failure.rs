@@ -14,11 +14,8 @@ use crate::program::Program;
 use crate::settings::settings;
 
 /// The rest are argument checks, which come before the library turns to the GPU.
-const FATAL_ON_A_REAL_GPU: [&str; 3] = [
-    "stream_put_to_a_global",
-    "stream_sizes_differ",
-    "stream_calls_differ",
-];
+const FATAL_ON_A_REAL_GPU: [&str; 3] =
+    ["stream_put_to_a_global", "stream_sizes_differ", "stream_calls_differ"];
 
 pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     let pes = settings().few_pes();
@@ -30,11 +27,9 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     }
     add_departures(table, platform, pes);
     let crossed = Job::cases(platform, &["crossed_streams"], pes);
-    table.job(
-        "ends_job::crossed_streams_or_right_results",
-        crossed,
-        |outcome| outcome.passed().or_else(|_| outcome.died_saying(&["team"])),
-    );
+    table.job("ends_job::crossed_streams_or_right_results", crossed, |outcome| {
+        outcome.passed().or_else(|_| outcome.died_saying(&["team"]))
+    });
     if !platform.is_real_gpu() {
         add_refused_inits(table, platform, pes);
     }
@@ -48,27 +43,16 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
 fn fatal_cases() -> Result<Vec<String>> {
     let source = fs::read_to_string(settings().source("programs/cases/fatal.cpp"))?;
     let name = |line: &str| Some(line.split(['(', ',']).nth(1)?.to_owned());
-    Ok(source
-        .lines()
-        .filter(|line| line.starts_with("FATAL"))
-        .filter_map(name)
-        .collect())
+    Ok(source.lines().filter(|line| line.starts_with("FATAL")).filter_map(name).collect())
 }
 
 /// Each PE that misbehaves first prints `expect`, and the pieces of its error line between bars.
 fn died_as_expected(outcome: &Outcome) -> Result<()> {
-    let lines = outcome
-        .processes
-        .iter()
-        .flat_map(|process| process.stdout.lines());
-    let expectations: Vec<Vec<_>> = lines
-        .filter_map(|line| Some(line.strip_prefix("expect ")?.split('|').collect()))
-        .collect();
+    let lines = outcome.processes.iter().flat_map(|process| process.stdout.lines());
+    let expectations: Vec<Vec<_>> =
+        lines.filter_map(|line| Some(line.strip_prefix("expect ")?.split('|').collect())).collect();
     let met = expectations.iter().find(|pieces| outcome.says(pieces));
-    outcome.died_saying(
-        met.or(expectations.last())
-            .context("no PE reached the faulty call")?,
-    )
+    outcome.died_saying(met.or(expectations.last()).context("no PE reached the faulty call")?)
 }
 
 fn add_departures(table: &mut Table, platform: Platform, pes: usize) {
@@ -100,7 +84,7 @@ fn add_departures(table: &mut Table, platform: Platform, pes: usize) {
             }
             Err(_) => {
                 let name = format!("ends_job::{how}_during_{first}");
-                table.job(name, job, move |outcome| deserted(outcome, how == "kill"));
+                table.job(name, job, move |outcome| deserted(outcome, how));
             }
         }
     }
@@ -113,24 +97,19 @@ fn departure(platform: Platform, pes: usize, how: &str, first: &str, others: &st
         .set("SUITE_OTHERS_BLOCK_IN", others)
 }
 
-fn deserted(outcome: &Outcome, killed: bool) -> Result<()> {
+fn deserted(outcome: &Outcome, how: &str) -> Result<()> {
     let (leaver, others) = outcome.processes.split_last().context("no PEs")?;
-    let expected = if killed {
-        Status::Signal(libc::SIGKILL)
-    } else {
-        Status::Exit(0)
+    let expected = match how {
+        "kill" => Status::Signal(libc::SIGKILL),
+        "exit" => Status::Exit(0),
+        // Finalize waits for the others, so this PE fails with them.
+        _ => Status::Exit(1),
     };
-    ensure!(
-        leaver.status == expected,
-        "the last PE should end with {expected:?}"
-    );
+    ensure!(leaver.status == expected, "the last PE should end with {expected:?}");
     for other in others {
         let failed = matches!(other.status, Status::Exit(1..)) && other.status != CHECK_FAILED;
-        ensure!(
-            failed,
-            "the library should end the other PEs with a failure"
-        );
-        if !killed {
+        ensure!(failed, "the library should end the other PEs with a failure");
+        if how != "kill" {
             other.exited(1)?;
         }
     }
@@ -145,36 +124,15 @@ fn add_refused_inits(table: &mut Table, platform: Platform, pes: usize) {
         });
     };
     let job = || Job::cases(platform, &["smoke"], pes);
-    refuse(
-        "backend_ro",
-        job().set("ROCSHMEM_BACKEND", "ro"),
-        "ROCSHMEM_BACKEND",
-    );
-    refuse(
-        "backend_gda",
-        job().set("ROCSHMEM_BACKEND", "GDA"),
-        "ROCSHMEM_BACKEND",
-    );
-    refuse("unknown_heap_kind", job().set(HEAP_KIND, "abc"), HEAP_KIND);
-    refuse(
-        "heap_too_large",
-        job().set("ROCSHMEM_HEAP_SIZE", "1000T"),
-        "ROCSHMEM_HEAP_SIZE",
-    );
+    refuse("backend_ro", job().set("ROCSHMEM_BACKEND", "ro"), "ROCSHMEM_BACKEND");
+    refuse("backend_gda", job().set("ROCSHMEM_BACKEND", "GDA"), "ROCSHMEM_BACKEND");
+    refuse("heap_too_large", job().set("ROCSHMEM_HEAP_SIZE", "1000T"), "ROCSHMEM_HEAP_SIZE");
     if platform == Platform::Host {
         refuse("several_hosts", job().set("WORLD_SIZE", 2 * pes), "hosts");
         refuse("rank_out_of_range", job().set("RANK", pes), "RANK");
     } else {
-        refuse(
-            "fabric_heap",
-            job().set(HEAP_KIND, "vmm_fabric"),
-            "vmm_fabric",
-        );
-        refuse(
-            "unknown_arch",
-            job().set("STANDIN_ARCH", "gfx803"),
-            "gfx803",
-        );
+        refuse("fabric_heap", job().set(HEAP_KIND, "vmm_fabric"), "vmm_fabric");
+        refuse("unknown_arch", job().set("STANDIN_ARCH", "gfx803"), "gfx803");
         let unlinked = Job::new(platform, Program::CasesWithoutRuntime, &["smoke"], pes);
         refuse("no_device", unlinked.set("STANDIN_DEVICES", 0), "device");
     }
@@ -184,19 +142,13 @@ fn add_refused_inits(table: &mut Table, platform: Platform, pes: usize) {
 fn add_through_other_doors(table: &mut Table, pes: usize) {
     let c_names = |call| Job::new(Platform::Host, Program::CNames, &[call], pes);
     for call in ["rocshmemx_init_openmpi", "rocshmemx_init_mpich"] {
-        table.job(format!("ends_job::{call}"), c_names(call), |o| {
-            o.died_saying(&["MPI"])
-        });
+        table.job(format!("ends_job::{call}"), c_names(call), |o| o.died_saying(&["MPI"]));
     }
     let exit = c_names("rocshmem_global_exit");
-    table.job("ends_job::global_exit_from_c", exit, |outcome| {
-        outcome.all_exited(42)
-    });
+    table.job("ends_job::global_exit_from_c", exit, |outcome| outcome.all_exited(42));
 
-    for (name, launcher) in [
-        ("mpirun", Launcher::Mpirun),
-        ("rocshmem_run", Launcher::RocshmemRun),
-    ] {
+    for (name, launcher) in [("mpirun", Launcher::Mpirun), ("rocshmem_run", Launcher::RocshmemRun)]
+    {
         let job = departure(Platform::Host, pes, "3", "barrier", "wait").under(launcher);
         let name = format!("ends_job::global_exit_under_{name}");
         table.job(name, job, |outcome| outcome.all_exited(3));

@@ -43,9 +43,7 @@ impl Table {
     }
 
     fn test(&mut self, name: impl Into<String>, run: impl FnOnce() -> Result<()> + Send + 'static) {
-        self.trials.push(Trial::test(name, || {
-            run().map_err(|error| format!("{error:#}").into())
-        }));
+        self.trials.push(Trial::test(name, || run().map_err(|error| format!("{error:#}").into())));
     }
 
     /// A test that decides how to run its job.
@@ -56,9 +54,7 @@ impl Table {
         run: impl FnOnce(Job) -> Result<()> + Send + 'static,
     ) {
         self.arguments.extend(job.arguments.iter().cloned());
-        self.test(format!("{}::{name}::{}pe", job.platform, job.pes), || {
-            run(job)
-        });
+        self.test(format!("{}::{name}::{}pe", job.platform, job.pes), || run(job));
     }
 
     fn job(
@@ -78,15 +74,9 @@ pub fn trials(platforms: &[Platform]) -> Result<Vec<Trial>> {
 fn no_group_is_left_out() -> Result<()> {
     let used = Table::of(&Platform::ALL)?.arguments;
     let listing = output_of(&mut Command::new(Program::Cases.build(Platform::Host)?))?;
-    let groups: BTreeSet<_> = listing
-        .lines()
-        .filter_map(|line| line.split(' ').next())
-        .collect();
+    let groups: BTreeSet<_> = listing.lines().filter_map(|line| line.split(' ').next()).collect();
     ensure!(!groups.is_empty(), "the program lists no cases");
-    let unused: Vec<_> = groups
-        .into_iter()
-        .filter(|&group| !used.contains(group))
-        .collect();
+    let unused: Vec<_> = groups.into_iter().filter(|&group| !used.contains(group)).collect();
     ensure!(unused.is_empty(), "no test runs {unused:?}");
     Ok(())
 }

@@ -20,22 +20,10 @@ use crate::settings::settings;
 type Names = BTreeSet<String>;
 
 pub fn add(table: &mut Table) {
-    table.test(
-        "packaging::exports_are_what_the_headers_declare",
-        exports_match_the_headers,
-    );
-    table.test(
-        "packaging::the_suite_uses_every_export",
-        every_export_is_used,
-    );
-    table.test(
-        "packaging::dependencies_and_soname",
-        dependencies_and_soname,
-    );
-    table.test(
-        "packaging::each_header_compiles_alone",
-        each_header_compiles_alone,
-    );
+    table.test("packaging::exports_are_what_the_headers_declare", exports_match_the_headers);
+    table.test("packaging::the_suite_uses_every_export", every_export_is_used);
+    table.test("packaging::dependencies_and_soname", dependencies_and_soname);
+    table.test("packaging::each_header_compiles_alone", each_header_compiles_alone);
     table.test("packaging::loading_does_nothing", loading_does_nothing);
     table.test("packaging::static_link", static_link);
     table.test("packaging::moved_tree", moved_tree);
@@ -50,26 +38,13 @@ fn headers() -> PathBuf {
 }
 
 fn symbols(file: &Path, options: &[&str]) -> Result<Names> {
-    let listing = output_of(
-        Command::new("nm")
-            .args(["-D", "-j"])
-            .args(options)
-            .arg(file),
-    )?;
-    Ok(listing
-        .lines()
-        .map(|line| line.split('@').next().unwrap_or(line).to_owned())
-        .collect())
+    let listing = output_of(Command::new("nm").args(["-D", "-j"]).args(options).arg(file))?;
+    Ok(listing.lines().map(|line| line.split('@').next().unwrap_or(line).to_owned()).collect())
 }
 
 fn ensure_none<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<()> {
     let names: Vec<_> = names.collect();
-    ensure!(
-        names.is_empty(),
-        "{} {what}: {:?}",
-        names.len(),
-        &names[..names.len().min(20)]
-    );
+    ensure!(names.is_empty(), "{} {what}: {:?}", names.len(), &names[..names.len().min(20)]);
     Ok(())
 }
 
@@ -81,9 +56,7 @@ fn declared(files: &[PathBuf]) -> Result<Names> {
         let text = fs::read_to_string(file)?;
         let starts_declaration = |line: &&str| {
             line.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-                && !["typedef", "using", "constexpr"]
-                    .iter()
-                    .any(|word| line.starts_with(word))
+                && !["typedef", "using", "constexpr"].iter().any(|word| line.starts_with(word))
                 && (line.contains('(') || line.starts_with("extern ") && line.ends_with(';'))
         };
         for line in text.lines().filter(starts_declaration) {
@@ -98,26 +71,18 @@ fn exports_match_the_headers() -> Result<()> {
     let (mut plain, mut mangled) = (Names::new(), Names::new());
     for symbol in symbols(&library(), &["--defined-only", "--demangle"])? {
         match symbol.strip_prefix("rocshmem::") {
-            Some(rest) => mangled.extend(
-                rest.split('(')
-                    .next()
-                    .map(|name| name.replace("host::", "")),
-            ),
+            Some(rest) => {
+                mangled.extend(rest.split('(').next().map(|name| name.replace("host::", "")))
+            }
             None => plain.extend([symbol]),
         }
     }
     let mut cxx_headers = files_under(&headers())?;
     cxx_headers.retain(|path| path.extension() == Some("hpp".as_ref()));
     let c_headers = files_in(&headers(), &["h"])?;
-    for (exported, declared) in [
-        (plain, declared(&c_headers)?),
-        (mangled, declared(&cxx_headers)?),
-    ] {
-        ensure!(
-            declared.len() > 1000,
-            "only {} declarations were found",
-            declared.len()
-        );
+    for (exported, declared) in [(plain, declared(&c_headers)?), (mangled, declared(&cxx_headers)?)]
+    {
+        ensure!(declared.len() > 1000, "only {} declarations were found", declared.len());
         ensure_none("declared but not exported", declared.difference(&exported))?;
         ensure_none("exported but not declared", exported.difference(&declared))?;
     }
@@ -131,57 +96,29 @@ fn every_export_is_used() -> Result<()> {
         used.extend(symbols(&program.build(Host)?, &[])?);
     }
     let mut exports = symbols(&library(), &["--defined-only"])?;
-    ensure!(
-        exports.len() > 2000,
-        "only {} exports were found",
-        exports.len()
-    );
+    ensure!(exports.len() > 2000, "only {} exports were found", exports.len());
     // The 2.0 name of the world team, which no current header can reach.
-    ensure!(
-        exports.remove("_ZN8rocshmem19ROCSHMEM_TEAM_WORLDE"),
-        "the old world team is missing"
-    );
+    ensure!(exports.remove("_ZN8rocshmem19ROCSHMEM_TEAM_WORLDE"), "the old world team is missing");
     ensure_none("exports are in no test program", exports.difference(&used))
 }
 
 fn dynamic_entries(file: &Path, tag: &str) -> Result<Names> {
     let listing = output_of(Command::new("readelf").arg("-d").arg(file))?;
     let lines = listing.lines().filter(|line| line.contains(tag));
-    Ok(lines
-        .filter_map(|line| line.split(['[', ']']).nth(1))
-        .map(Into::into)
-        .collect())
+    Ok(lines.filter_map(|line| line.split(['[', ']']).nth(1)).map(Into::into).collect())
 }
 
 fn dependencies_and_soname() -> Result<()> {
     let soname = dynamic_entries(&library(), "(SONAME)")?;
-    ensure!(
-        soname.iter().eq(["librocshmem.so.3"]),
-        "the SONAME is {soname:?}"
-    );
-    let allowed = [
-        "libc.",
-        "libm.",
-        "libdl.",
-        "libpthread.",
-        "librt.",
-        "libgcc_s.",
-        "ld-linux",
-    ];
+    ensure!(soname.iter().eq(["librocshmem.so.3"]), "the SONAME is {soname:?}");
+    let allowed = ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "libgcc_s.", "ld-linux"];
     let tools =
         ["rocshmem_info", "rocshmem-run"].map(|name| settings().prefix.join("bin").join(name));
     for file in tools.into_iter().chain([library()]) {
         let needed = dynamic_entries(&file, "(NEEDED)")?;
-        ensure!(
-            needed.contains("libc.so.6"),
-            "{} lists only {needed:?}",
-            file.display()
-        );
+        ensure!(needed.contains("libc.so.6"), "{} lists only {needed:?}", file.display());
         let foreign = |name: &&String| !allowed.iter().any(|start| name.starts_with(start));
-        ensure_none(
-            &format!("needed by {}", file.display()),
-            needed.iter().filter(foreign),
-        )?;
+        ensure_none(&format!("needed by {}", file.display()), needed.iter().filter(foreign))?;
     }
     let version = pkg_config(&settings().prefix, &["--modversion"])?;
     ensure!(version == ["3.7.0"], "pkg-config gives version {version:?}");
@@ -192,22 +129,10 @@ fn each_header_compiles_alone() -> Result<()> {
     // No include path is given, since clients use either `include` or `include/rocshmem`.
     let compile = |compiler: &str, flags: &[&str], header: &Path| {
         let mut command = Command::new(compiler);
-        command
-            .args(flags)
-            .args(["-fsyntax-only", "-include"])
-            .arg(header);
+        command.args(flags).args(["-fsyntax-only", "-include"]).arg(header);
         output_of(command.arg(settings().source("programs/empty.c"))).map(drop)
     };
-    let cxx = |standard| {
-        [
-            standard,
-            "-pedantic",
-            "-Wall",
-            "-Wextra",
-            "-Werror",
-            "-xc++",
-        ]
-    };
+    let cxx = |standard| [standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-xc++"];
     for header in files_in(&headers(), &["h"])? {
         compile("cc", &STRICT_C, &header)?;
     }
@@ -222,10 +147,7 @@ fn loading_does_nothing() -> Result<()> {
     // A library that read its settings at load would complain of this one.
     command.arg(library()).env("ROCSHMEM_HEAP_SIZE", "abc");
     let ended = Process::start(&mut command)?.finish(Duration::from_secs(60));
-    ensure!(
-        ended.stdout.is_empty() && ended.stderr.is_empty(),
-        "it printed: {ended}"
-    );
+    ensure!(ended.stdout.is_empty() && ended.stderr.is_empty(), "it printed: {ended}");
     ended.exited(0)
 }
 
@@ -243,11 +165,7 @@ fn static_link() -> Result<()> {
     let output = scratch.path.join("static");
     link_and_run(&output, |command| {
         let flags = pkg_config(&settings().prefix, &["--static", "--libs"])?;
-        command.args(
-            flags
-                .iter()
-                .map(|flag| flag.replace("-lrocshmem", "-l:librocshmem.a")),
-        );
+        command.args(flags.iter().map(|flag| flag.replace("-lrocshmem", "-l:librocshmem.a")));
         Ok(())
     })?;
     let needed = dynamic_entries(&output, "(NEEDED)")?;
@@ -260,12 +178,7 @@ fn static_link() -> Result<()> {
 fn moved_tree() -> Result<()> {
     let scratch = Scratch::new()?;
     let moved = scratch.path.join("moved");
-    output_of(
-        Command::new("cp")
-            .arg("-a")
-            .arg(settings().prefix.join("."))
-            .arg(&moved),
-    )?;
+    output_of(Command::new("cp").arg("-a").arg(settings().prefix.join(".")).arg(&moved))?;
     // The original cannot be hidden from other tests, so check that nothing leads back to it.
     let home = moved.canonicalize()?;
     let mut paths = files_under(&moved)?;
@@ -273,15 +186,9 @@ fn moved_tree() -> Result<()> {
     ensure!(flags.len() == 2, "pkg-config gives {flags:?}");
     paths.extend(flags.iter().map(|flag| PathBuf::from(&flag[2..])));
     for path in paths {
-        ensure!(
-            path.canonicalize()?.starts_with(&home),
-            "{} leads outside",
-            path.display()
-        );
+        ensure!(path.canonicalize()?.starts_with(&home), "{} leads outside", path.display());
     }
-    link_and_run(&scratch.path.join("shared"), |command| {
-        program::link_library(command, &moved)
-    })?;
+    link_and_run(&scratch.path.join("shared"), |command| program::link_library(command, &moved))?;
     let mut run = clean_command(moved.join("bin/rocshmem-run"));
     output_of(run.args(["-n", "2"]).arg(moved.join("bin/rocshmem_info"))).map(drop)
 }

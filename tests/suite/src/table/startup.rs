@@ -17,51 +17,25 @@ pub fn add(table: &mut Table, platform: Platform) {
     let pes = settings().few_pes();
     let scenario = |name| Job::cases(platform, &[name], pes);
     let by_id = |name| scenario(name).under(Launcher::None);
-    table.job(
-        "init::unique_id",
-        by_id("init_by_unique_id"),
-        Outcome::passed_quietly,
-    );
-    table.job(
-        "init::after_finalize",
-        scenario("init_after_finalize"),
-        Outcome::passed,
-    );
-    let early = scenario("finalize_waits_for_nobody");
+    table.job("init::unique_id", by_id("init_by_unique_id"), Outcome::passed_quietly);
+    table.job("init::after_finalize", scenario("init_after_finalize"), Outcome::passed);
+    let early = by_id("finalize_waits_for_nobody");
     table.job("finalize::waits_for_nobody", early, Outcome::passed_quietly);
-    table.with_job(
-        "finalize::omitted",
-        scenario("return_without_finalize"),
-        without_finalize,
-    );
-    table.job(
-        "launcher::mpirun",
-        scenario("smoke").under(Launcher::Mpirun),
-        Outcome::passed,
-    );
+    table.with_job("finalize::omitted", scenario("return_without_finalize"), without_finalize);
+    table.job("launcher::mpirun", scenario("smoke").under(Launcher::Mpirun), Outcome::passed);
     if platform != Platform::Host {
-        let job = scenario("platform_choice")
-            .unset("ROCSHMEM_PLATFORM")
-            .set("SUITE_ON_GPU", 1);
+        let job = scenario("platform_choice").unset("ROCSHMEM_PLATFORM").set("SUITE_ON_GPU", 1);
         table.job("platform::gpu_is_chosen", job, Outcome::passed_quietly);
     }
     if platform.is_real_gpu() {
         return;
     }
 
-    table.job(
-        "init::queries_outside_a_job",
-        scenario("queries_outside_a_job"),
-        Outcome::passed,
-    );
-    table.job(
-        "init::repeated",
-        scenario("repeated_init_is_counted"),
-        move |outcome| {
-            outcome.passed()?;
-            outcome.said(&["41", &(pes + 70).to_string(), "1", &pes.to_string()])
-        },
-    );
+    table.job("init::queries_outside_a_job", scenario("queries_outside_a_job"), Outcome::passed);
+    table.job("init::repeated", scenario("repeated_init_is_counted"), move |outcome| {
+        outcome.passed()?;
+        outcome.said(&["41", &(pes + 70).to_string(), "1", &pes.to_string()])
+    });
     let two = Job::cases(platform, &["two_jobs_at_once"], 5).under(Launcher::None);
     table.job("init::two_jobs_at_once", two, Outcome::passed_quietly);
     let bad = Job::cases(platform, &["bad_init_arguments"], 1).under(Launcher::None);
@@ -93,11 +67,7 @@ fn add_launchers(table: &mut Table, pes: usize) {
     ];
     for (index, (name, launcher)) in by_precedence.into_iter().enumerate() {
         let job = smoke(pes).under(launcher);
-        table.job(
-            format!("launcher::{name}"),
-            job.clone(),
-            Outcome::passed_quietly,
-        );
+        table.job(format!("launcher::{name}"), job.clone(), Outcome::passed_quietly);
         if let Some(&(outer_name, outer)) = by_precedence.get(index + 1) {
             let name = format!("launcher::{name}_inside_{outer_name}");
             table.job(name, job.inside(outer), Outcome::passed_quietly);
@@ -108,37 +78,20 @@ fn add_launchers(table: &mut Table, pes: usize) {
     let alone = smoke(1).under(Launcher::None);
     table.job("launcher::none", alone.clone(), Outcome::passed_quietly);
     // A batch script has a job but no step, and other tools set RANK too.
-    let strays = [
-        ("SLURM_JOB_ID", 7),
-        ("SLURM_PROCID", 0),
-        ("SLURM_NTASKS", 4),
-        ("RANK", 1),
-    ];
-    let stray = strays
-        .into_iter()
-        .fold(alone, |job, (name, value)| job.set(name, value));
+    let strays = [("SLURM_JOB_ID", 7), ("SLURM_PROCID", 0), ("SLURM_NTASKS", 4), ("RANK", 1)];
+    let stray = strays.into_iter().fold(alone, |job, (name, value)| job.set(name, value));
     table.job("launcher::stray_variables", stray, Outcome::passed_quietly);
 
     for starter in ["program_starts_mpi", "library_starts_mpi"] {
         let job = Job::new(Platform::Host, Program::WithMpi, &[starter], pes);
-        table.job(
-            format!("launcher::{starter}"),
-            job.under(Launcher::Mpirun),
-            Outcome::passed,
-        );
+        table.job(format!("launcher::{starter}"), job.under(Launcher::Mpirun), Outcome::passed);
     }
     let doomed = Job::cases(Platform::Host, &["jobs_that_cannot_form"], 3).under(Launcher::None);
     let doomed = doomed.set("ROCSHMEM_BOOTSTRAP_TIMEOUT", 2);
     table.job("init::jobs_that_cannot_form", doomed, |outcome| {
         outcome.passed()?;
-        let explained = outcome
-            .processes
-            .iter()
-            .all(|process| process.errors().count() == 3);
-        ensure!(
-            explained,
-            "each PE should explain each of its three failures"
-        );
+        let explained = outcome.processes.iter().all(|process| process.errors().count() == 3);
+        ensure!(explained, "each PE should explain each of its three failures");
         Ok(())
     });
 }
@@ -147,6 +100,11 @@ fn add_settings(table: &mut Table, pes: usize) {
     let smoke = Job::cases(Platform::Host, &["smoke"], pes);
     let ipc = smoke.clone().set("ROCSHMEM_BACKEND", "IPC");
     table.job("settings::backend_ipc", ipc, Outcome::passed_quietly);
+    let unknown = smoke.clone().set("ROCSHMEM_HEAP_ALLOCATOR_TYPE", "abc");
+    table.job("settings::bad_value_gives_the_default", unknown, |outcome| {
+        outcome.passed()?;
+        outcome.said(&["ROCSHMEM_HEAP_ALLOCATOR_TYPE", "abc", "default"])
+    });
     let silenced = Job::cases(Platform::Host, &["heap"], pes).set("ROCSHMEM_DEBUG_LEVEL", "none");
     table.job("settings::no_messages", silenced, Outcome::passed_quietly);
     let verbose = smoke.set("ROCSHMEM_DEBUG_LEVEL", "Version:nocolor");
@@ -154,10 +112,7 @@ fn add_settings(table: &mut Table, pes: usize) {
         outcome.passed()?;
         for (pe, process) in outcome.processes.iter().enumerate() {
             for text in ["rocSHMEM Info", "ROCSHMEM_HEAP_SIZE="] {
-                ensure!(
-                    process.stdout.contains(text) == (pe == 0),
-                    "{text:?} on PE {pe}"
-                );
+                ensure!(process.stdout.contains(text) == (pe == 0), "{text:?} on PE {pe}");
             }
         }
         Ok(())
@@ -176,48 +131,27 @@ fn add_heap_sizes(table: &mut Table, platform: Platform, pes: usize) {
     ];
     for (text, bytes) in sizes {
         let job = Job::cases(platform, &["heap_size"], pes).set("SUITE_HEAP_BYTES", bytes);
-        let job = if text == "unset" {
-            job.unset(NAME)
-        } else {
-            job.set(NAME, text)
-        };
+        let job = if text == "unset" { job.unset(NAME) } else { job.set(NAME, text) };
         table.job(format!("heap_size::{text}"), job, move |outcome| {
             outcome.passed()?;
             outcome.said(&["rocshmem_malloc", NAME])?;
-            if text == "abc" {
-                outcome.said(&[NAME, text])
-            } else {
-                Ok(())
-            }
+            if text == "abc" { outcome.said(&[NAME, text]) } else { Ok(()) }
         });
     }
 }
 
 /// The program links no runtime, so the library has to find the installed one by itself.
 fn add_runtime_discovery(table: &mut Table, platform: Platform, pes: usize) {
-    let job = Job::new(
-        platform,
-        Program::CasesWithoutRuntime,
-        &["platform_choice"],
-        pes,
-    );
-    let job = job
-        .unset("ROCSHMEM_PLATFORM")
-        .set("CUDA_VISIBLE_DEVICES", "");
+    let job = Job::new(platform, Program::CasesWithoutRuntime, &["platform_choice"], pes);
+    let job = job.unset("ROCSHMEM_PLATFORM").set("CUDA_VISIBLE_DEVICES", "");
     let found = job.clone().set("SUITE_ON_GPU", 1);
     table.job("platform::runtime_is_found", found, Outcome::passed_quietly);
-    let forced = job
-        .clone()
-        .set("SUITE_ON_GPU", 0)
-        .set("ROCSHMEM_PLATFORM", "host");
+    let forced = job.clone().set("SUITE_ON_GPU", 0).set("ROCSHMEM_PLATFORM", "host");
     table.job("platform::host_on_request", forced, Outcome::passed_quietly);
     let fallback = job.set("SUITE_ON_GPU", 0).set("STANDIN_DEVICES", 0);
     table.job("platform::host_without_a_device", fallback, |outcome| {
         outcome.passed()?;
-        let brief = outcome
-            .processes
-            .iter()
-            .all(|process| process.stderr.lines().count() <= 1);
+        let brief = outcome.processes.iter().all(|process| process.stderr.lines().count() <= 1);
         ensure!(brief, "the fall-back should take one line");
         outcome.said(&["host"])
     });
@@ -228,9 +162,7 @@ fn without_finalize(job: Job) -> Result<()> {
     let ours = || -> Result<BTreeSet<String>> {
         let names = fs::read_dir("/dev/shm")?.flatten();
         let names = names.map(|entry| entry.file_name().display().to_string());
-        Ok(names
-            .filter(|name| name.to_lowercase().contains("shmem"))
-            .collect())
+        Ok(names.filter(|name| name.to_lowercase().contains("shmem")).collect())
     };
     let before = ours()?;
     for _ in 0..if job.platform.is_real_gpu() { 2 } else { 200 } {

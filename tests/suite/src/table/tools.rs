@@ -17,20 +17,11 @@ const LIMIT: Duration = Duration::from_secs(60);
 pub fn add(table: &mut Table) {
     table.test("rocshmem_info::blocks", info_blocks);
     table.test("rocshmem_info::options", info_options);
-    table.test(
-        "rocshmem_run::variables_and_arguments",
-        variables_and_arguments,
-    );
+    table.test("rocshmem_run::variables_and_arguments", variables_and_arguments);
     table.test("rocshmem_run::stdin_goes_to_pe_0", stdin_goes_to_pe_0);
     table.test("rocshmem_run::bad_command_lines", bad_command_lines);
-    table.test(
-        "rocshmem_run::ends_job::first_failure_wins",
-        first_failure_wins,
-    );
-    table.test(
-        "rocshmem_run::ends_job::deaf_pes_are_killed",
-        deaf_pes_are_killed,
-    );
+    table.test("rocshmem_run::ends_job::first_failure_wins", first_failure_wins);
+    table.test("rocshmem_run::ends_job::deaf_pes_are_killed", deaf_pes_are_killed);
     for (name, signal) in [
         ("INT", libc::SIGINT),
         ("TERM", libc::SIGTERM),
@@ -39,9 +30,7 @@ pub fn add(table: &mut Table) {
         ("USR1", libc::SIGUSR1),
         ("USR2", libc::SIGUSR2),
     ] {
-        table.test(format!("rocshmem_run::forwards::{name}"), move || {
-            forwards(name, signal)
-        });
+        table.test(format!("rocshmem_run::forwards::{name}"), move || forwards(name, signal));
     }
 }
 
@@ -70,29 +59,15 @@ fn info_blocks() -> Result<()> {
     let ended = run(tool("rocshmem_info", &[]).env("ROCSHMEM_MAX_NUM_TEAMS", "7"))?;
     ended.exited(0)?;
     let text = &ended.stdout;
-    let rows = [
-        ("Version", "3.7.0"),
-        ("Vendor String", "rocSHMEM_v3.7.0_IPC"),
-        ("USE_IPC", "ON"),
-    ];
+    let rows = [("Version", "3.7.0"), ("Vendor String", "rocSHMEM_v3.7.0_IPC"), ("USE_IPC", "ON")];
     for (name, value) in rows {
         let row = format!("# {name:28}: {value:47}#");
-        ensure!(
-            text.lines().any(|line| line == row),
-            "no row {row:?} in:\n{text}"
-        );
+        ensure!(text.lines().any(|line| line == row), "no row {row:?} in:\n{text}");
     }
-    for wanted in [
-        "rocSHMEM Info",
-        "Build Configuration",
-        "# ROCSHMEM_MAX_NUM_TEAMS=7",
-    ] {
+    for wanted in ["rocSHMEM Info", "Build Configuration", "# ROCSHMEM_MAX_NUM_TEAMS=7"] {
         ensure!(text.contains(wanted), "no {wanted:?} in:\n{text}");
     }
-    ensure!(
-        !text.contains("ROCSHMEM_HEAP_SIZE"),
-        "an unset variable is listed:\n{text}"
-    );
+    ensure!(!text.contains("ROCSHMEM_HEAP_SIZE"), "an unset variable is listed:\n{text}");
     Ok(())
 }
 
@@ -106,41 +81,26 @@ fn info_options() -> Result<()> {
     ] {
         let ended = run(&mut tool("rocshmem_info", &[option]))?;
         ended.exited(status)?;
-        ensure!(
-            ended.stdout.contains(wanted),
-            "{option} prints no {wanted:?}: {ended}"
-        );
-        ensure!(
-            ended.stderr.contains(option) == (status != 0),
-            "{option}: {ended}"
-        );
+        ensure!(ended.stdout.contains(wanted), "{option} prints no {wanted:?}: {ended}");
+        ensure!(ended.stderr.contains(option) == (status != 0), "{option}: {ended}");
     }
     Ok(())
 }
 
 fn variables_and_arguments() -> Result<()> {
     let script = r#"echo "$RANK $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $GROUP_RANK $1|$2""#;
-    let ended = run(shells(script)
-        .args(["sh", "-n", "two words"])
-        .env("RANK", "9"))?;
+    let ended = run(shells(script).args(["sh", "-n", "two words"]).env("RANK", "9"))?;
     ended.exited(0)?;
     let expected = [0, 1, 2].map(|pe| format!("{pe} {pe} 3 3 0 -n|two words"));
-    ensure!(
-        sorted_lines(&ended.stdout) == expected,
-        "expected {expected:?}: {ended}"
-    );
+    ensure!(sorted_lines(&ended.stdout) == expected, "expected {expected:?}: {ended}");
 
     let mut jobs = BTreeSet::new();
     for count in 1..=2 {
-        let ended = run(&mut shells(
-            "echo ${MASTER_ADDR:?} ${MASTER_PORT:?} ${TORCHELASTIC_RUN_ID:?}",
-        ))?;
+        let ended =
+            run(&mut shells("echo ${MASTER_ADDR:?} ${MASTER_PORT:?} ${TORCHELASTIC_RUN_ID:?}"))?;
         ended.exited(0)?;
         jobs.extend(ended.stdout.lines().map(str::to_owned));
-        ensure!(
-            jobs.len() == count,
-            "each job should have one identity of its own: {jobs:?}"
-        );
+        ensure!(jobs.len() == count, "each job should have one identity of its own: {jobs:?}");
     }
     Ok(())
 }
@@ -150,32 +110,18 @@ fn stdin_goes_to_pe_0() -> Result<()> {
     let input = scratch.path.join("input");
     fs::write(&input, "one\ntwo\nthree\n")?;
     let ended = run(shells(r#"read line; echo "$RANK:$line""#).stdin(File::open(input)?))?;
-    ensure!(
-        sorted_lines(&ended.stdout) == ["0:one", "1:", "2:"],
-        "{ended}"
-    );
+    ensure!(sorted_lines(&ended.stdout) == ["0:one", "1:", "2:"], "{ended}");
     ended.exited(0)
 }
 
 fn bad_command_lines() -> Result<()> {
     let ended = run(&mut tool("rocshmem-run", &["-n", "2", "./no-such-program"]))?;
     ended.exited(127)?;
-    ensure!(
-        ended.stderr.contains("no-such-program"),
-        "the program is not named: {ended}"
-    );
-    for arguments in [
-        &["-n", "0", "true"][..],
-        &["-n", "x", "true"],
-        &["-n", "2"],
-        &["true"],
-    ] {
+    ensure!(ended.stderr.contains("no-such-program"), "the program is not named: {ended}");
+    for arguments in [&["-n", "0", "true"][..], &["-n", "x", "true"], &["-n", "2"], &["true"]] {
         let ended = run(&mut tool("rocshmem-run", arguments))?;
         ended.exited(2)?;
-        ensure!(
-            !ended.stderr.is_empty(),
-            "{arguments:?} is refused in silence"
-        );
+        ensure!(!ended.stderr.is_empty(), "{arguments:?} is refused in silence");
     }
     Ok(())
 }
@@ -190,16 +136,11 @@ fn first_failure_wins() -> Result<()> {
 }
 
 fn deaf_pes_are_killed() -> Result<()> {
-    let ended = run(&mut shells(
-        "trap '' TERM; [ $RANK = 1 ] && exit 4; echo $$; exec sleep 100",
-    ))?;
+    let ended = run(&mut shells("trap '' TERM; [ $RANK = 1 ] && exit 4; echo $$; exec sleep 100"))?;
     ended.exited(4)?;
     ensure!(!ended.stdout.is_empty(), "no PE gave its process id");
     for id in ended.stdout.lines() {
-        ensure!(
-            !fs::exists(format!("/proc/{id}"))?,
-            "process {id} outlived its launcher"
-        );
+        ensure!(!fs::exists(format!("/proc/{id}"))?, "process {id} outlived its launcher");
     }
     Ok(())
 }
@@ -210,15 +151,9 @@ fn forwards(name: &str, signal: i32) -> Result<()> {
          for i in $(seq 1000); do sleep 0.1; done"
     );
     let mut launcher = Process::start(&mut shells(&script))?;
-    ensure!(
-        poll(LIMIT, || launcher.stdout().lines().count() == 3),
-        "the PEs did not start"
-    );
+    ensure!(poll(LIMIT, || launcher.stdout().lines().count() == 3), "the PEs did not start");
     launcher.signal(signal);
     let ended = launcher.finish(LIMIT);
-    ensure!(
-        sorted_lines(&ended.stdout).starts_with(&["got 0", "got 1", "got 2"]),
-        "{ended}"
-    );
+    ensure!(sorted_lines(&ended.stdout).starts_with(&["got 0", "got 1", "got 2"]), "{ended}");
     ended.exited(0)
 }

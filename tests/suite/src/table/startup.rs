@@ -32,10 +32,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
 
     table.job("init::queries_outside_a_job", scenario("queries_outside_a_job"), Outcome::passed);
-    table.job("init::repeated", scenario("repeated_init_is_counted"), move |outcome| {
-        outcome.passed()?;
-        outcome.said(&["41", &(pes + 70).to_string(), "1", &pes.to_string()])
-    });
+    table.job("init::repeated", scenario("repeated_init_is_counted"), names_both_inits);
     let two = Job::cases(platform, &["two_jobs_at_once"], 5).under(Launcher::None);
     table.job("init::two_jobs_at_once", two, Outcome::passed_quietly);
     let bad = Job::cases(platform, &["bad_init_arguments"], 1).under(Launcher::None);
@@ -155,6 +152,19 @@ fn add_runtime_discovery(table: &mut Table, platform: Platform, pes: usize) {
         ensure!(brief, "the fall-back should take one line");
         outcome.said(&["host"])
     });
+}
+
+/// The program's last init asks for a rank that is 40 higher, in a job that is 70 larger.
+fn names_both_inits(outcome: &Outcome) -> Result<()> {
+    outcome.passed()?;
+    for (pe, process) in outcome.processes.iter().enumerate() {
+        let message = process.errors().next().unwrap_or_default();
+        let numbers: Vec<_> = message.split(|letter: char| !letter.is_ascii_digit()).collect();
+        for wanted in [pe, outcome.pes, pe + 40, outcome.pes + 70] {
+            ensure!(numbers.contains(&&*wanted.to_string()), "PE {pe} does not name {wanted}");
+        }
+    }
+    Ok(())
 }
 
 fn without_finalize(job: Job) -> Result<()> {

@@ -1,6 +1,6 @@
 // The benchmark's cases, written once for both libraries. run.py builds and starts it:
 //
-//   bench MEETING_FILE MAX_BYTES [CASE]...
+//   bench MEETING_FILE MAX_BYTES usual|sweep [CASE]...
 //
 // PE 0 prints "result CASE BYTES VARIANT MICROSECONDS..." for each measurement.
 #include "harness.hpp"
@@ -193,6 +193,13 @@ std::vector<Case> all_cases() {
   };
 }
 
+std::vector<size_t> doublings_up_to(size_t largest) {
+  std::vector<size_t> sizes;
+  for (size_t bytes = 8; bytes <= largest; bytes *= 2)
+    sizes.push_back(bytes);
+  return sizes;
+}
+
 Case find_case(const std::string &name) {
   std::string known;
   for (const Case &candidate : all_cases()) {
@@ -206,17 +213,19 @@ Case find_case(const std::string &name) {
 } // namespace
 
 int main(int argc, char **argv) {
-  require(argc >= 3, "usage: bench MEETING_FILE MAX_BYTES [CASE]...");
+  require(argc >= 4, "usage: bench MEETING_FILE MAX_BYTES usual|sweep [CASE]...");
   Meeting meeting(argv[1]);
   require(meeting.pes >= 2, "the benchmark needs two PEs or more");
   const size_t max_bytes = std::strtoull(argv[2], nullptr, 10);
 
-  std::vector<Case> cases = argc == 3 ? all_cases() : std::vector<Case>();
-  for (int i = 3; i < argc; i++)
+  std::vector<Case> cases = argc == 4 ? all_cases() : std::vector<Case>();
+  for (int i = 4; i < argc; i++)
     cases.push_back(find_case(argv[i]));
 
   size_t capacity = 0;
   for (Case &c : cases) {
+    if (std::string(argv[3]) == "sweep" && c.sizes.size() > 1)
+      c.sizes = doublings_up_to(c.sizes.back());
     c.sizes.erase(std::upper_bound(c.sizes.begin(), c.sizes.end(), max_bytes), c.sizes.end());
     for (const size_t bytes : c.sizes)
       capacity = std::max(capacity, c.extent(bytes, meeting.pes));

@@ -41,6 +41,7 @@ class Options(argparse.Namespace):
     rounds: int
     max_mib: int
     limit: int
+    sweep: bool
     build_only: bool
     cases: list[str]
 
@@ -115,6 +116,7 @@ def parse_options() -> Options:
     add("--rounds", type=int, default=3, help="launches of each library (default: 3)")
     add("--max-mib", type=int, default=256, help="skip larger sizes (default: 256)")
     add("--limit", type=int, default=120, help="seconds allowed for a launch (default: 120)")
+    add("--sweep", action="store_true", help="time every power of two from 8 B")
     add("--build-only", action="store_true", help="only compile, which needs no GPU")
     add("cases", nargs="*", help="the cases to run, from README.md (default: all)")
     options = parser.parse_intermixed_args(namespace=Options())
@@ -250,8 +252,8 @@ def measure(libraries: list[Library], work: Path, options: Options) -> None:
             # Going first or second must favour neither.
             for library in reversed(libraries) if turn % 2 else libraries:
                 program = work / library.name
-                arguments = [f"{program}.{turn}", str(options.max_mib * MIB), *options.cases]
-                command = [*launcher, str(program), *arguments]
+                sizes = [str(options.max_mib * MIB), "sweep" if options.sweep else "usual"]
+                command = [*launcher, str(program), f"{program}.{turn}", *sizes, *options.cases]
                 library.record(execute(command, library.environment | sharing, options.limit))
 
 
@@ -298,6 +300,13 @@ def print_verdicts(ours: Library, peer: Library | None) -> None:
     signals = against_peer("put_signal", "put_signal_add")
     print_verdict("stream put-with-signal against NVSHMEM", 1.5, signals)
     print_verdict("host barrier against NVSHMEM", 5, against_peer("host_barrier"))
+    # A larger message that is clearly faster means that a threshold between two methods is wrong.
+    growth = {
+        larger: min(ours.best(larger).median / ours.best(point).median for point in smaller)
+        for larger in ours.samples
+        if (smaller := [p for p in ours.samples if p.case == larger.case and p.size < larger.size])
+    }
+    print_verdict("time of a message over that of any smaller one", 0.8, growth)
 
 
 def report(libraries: list[Library], options: Options) -> None:

@@ -29,7 +29,7 @@ ROCSHMEM_DEVICE uint64_t fault_word(Fault fault, Pattern pattern, uint32_t pe) {
 
 // Spins until `ready()`; false if the job ends first. Now and then it asks `hopeless()` for a
 // fault word to report. A fault does not end the wait: the stream stays held until the host has
-// ended the job, so the program never reads the results of a failed call.
+// stopped the program, which therefore never reads the results of a failed call.
 template <typename Ready, typename Hopeless>
 ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless) {
   // `health` is across the bus, and much slower to read than the flag.

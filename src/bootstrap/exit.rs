@@ -23,10 +23,7 @@ pub fn leave(gpu: Option<&Gpu>, status: i32) -> ! {
             std::thread::park();
         }
     }
-    if let Some(gpu) = gpu {
-        gpu.pinned().halt_kernels();
-        std::thread::sleep(KERNEL_GRACE);
-    }
+
     let (done, flushed) = mpsc::channel();
     let flush = move || {
         let _ = std::io::stdout().flush();
@@ -37,6 +34,32 @@ pub fn leave(gpu: Option<&Gpu>, status: i32) -> ! {
     if std::thread::Builder::new().spawn(flush).is_ok() {
         let _ = flushed.recv_timeout(FLUSH_LIMIT);
     }
+    if let Some(gpu) = gpu {
+        freeze_other_threads();
+        gpu.pinned().halt_kernels();
+        std::thread::sleep(KERNEL_GRACE);
+    }
     // SAFETY: always sound.
     unsafe { libc::_exit(status) }
+}
+
+/// Once its kernels are halted, a stream looks finished, and the program would go on with results
+/// that never came. A frozen thread may hold any lock, so the caller must take none afterwards.
+fn freeze_other_threads() {
+    extern "C" fn freeze(_: libc::c_int) {
+        loop {
+            // SAFETY: allowed in a signal handler.
+            unsafe { libc::pause() };
+        }
+    }
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let threads: &[libc::pid_t] =
+        tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect::<Vec<_>>().leak();
+    // SAFETY: the signal goes only to threads of this process, which is about to end.
+    unsafe {
+        libc::signal(libc::SIGRTMAX(), freeze as *const () as libc::sighandler_t);
+        for &thread in threads.iter().filter(|&&thread| thread != libc::gettid()) {
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, libc::SIGRTMAX());
+        }
+    }
 }

@@ -25,11 +25,7 @@ fn main() -> Result<()> {
     }
     // The exit and fork hooks must outlive a dlclose, and calls between our own exports must not
     // land in another librocshmem.
-    for flag in [
-        "-soname,librocshmem.so.3",
-        "-z,nodelete",
-        "-Bsymbolic-functions",
-    ] {
+    for flag in ["-soname,librocshmem.so.3", "-z,nodelete", "-Bsymbolic-functions"] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{flag}");
     }
 
@@ -53,30 +49,26 @@ fn find_clang() -> Option<PathBuf> {
         return (given != "none").then(|| given.into());
     }
     let rocm = env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into());
-    let numbered = (17..=30)
-        .rev()
-        .map(|major| format!("clang++-{major}").into());
+    let numbered = (17..=30).rev().map(|major| format!("clang++-{major}").into());
     [Path::new(&rocm).join("llvm/bin/clang++")]
         .into_iter()
         .chain(numbered)
+        .chain(["amdclang++", "clang++"].map(PathBuf::from))
         .find(|clang: &PathBuf| Command::new(clang).arg("--version").output().is_ok())
 }
 
 fn build_images(clang: &Path, out: &Path) -> Result<Vec<(String, PathBuf)>> {
     let chosen = env::var("ROCSHMEM_GPU_TARGETS").ok();
-    let amd = chosen
-        .as_deref()
-        .unwrap_or(DEFAULT_TARGETS)
-        .split([' ', ',', ';']);
+    let listed = chosen.as_deref().unwrap_or(DEFAULT_TARGETS).split([' ', ',', ';']);
+    // Built without the features after a colon, a code object runs with any setting of them.
+    let mut amd: Vec<&str> = listed.filter_map(|target| target.split(':').next()).collect();
+    amd.dedup();
     let mut images = Vec::new();
-    for target in amd.filter(|name| !name.is_empty()).chain([PTX_TARGET]) {
+    for target in amd.into_iter().filter(|name| !name.is_empty()).chain([PTX_TARGET]) {
         let image = out.join(format!("kernels-{target}"));
         let optional = chosen.is_none() || target == PTX_TARGET;
         if optional && compile(clang, target, "/dev/null", &image).is_err() {
-            println!(
-                "cargo::warning={} cannot build for {target}",
-                clang.display()
-            );
+            println!("cargo::warning={} cannot build for {target}", clang.display());
             continue;
         }
         compile(clang, target, "device/kernels.hip", &image)?;
@@ -87,12 +79,7 @@ fn build_images(clang: &Path, out: &Path) -> Result<Vec<(String, PathBuf)>> {
 
 fn compile(clang: &Path, target: &str, source: &str, image: &Path) -> Result<()> {
     let vendor: &[&str] = if target == PTX_TARGET {
-        &[
-            "-xcuda",
-            "-S",
-            "--cuda-feature=+ptx70",
-            "-Wno-unknown-cuda-version",
-        ]
+        &["-xcuda", "-S", "--cuda-feature=+ptx70", "-Wno-unknown-cuda-version"]
     } else {
         // Version 5 is the newest that every ROCm 6 runtime loads.
         &["-xhip", "--no-gpu-bundle-output", "-mcode-object-version=5"]
@@ -101,14 +88,7 @@ fn compile(clang: &Path, target: &str, source: &str, image: &Path) -> Result<()>
         .args(vendor)
         .arg(format!("--offload-arch={target}"))
         .args(["--cuda-device-only", "-nogpuinc", "-nogpulib"])
-        .args([
-            "-std=c++17",
-            "-O3",
-            "-ffp-contract=off",
-            "-Wall",
-            source,
-            "-o",
-        ])
+        .args(["-std=c++17", "-O3", "-ffp-contract=off", "-Wall", source, "-o"])
         .arg(image)
         .output()
         .map_err(|error| format!("cannot run {}: {error}", clang.display()))?;

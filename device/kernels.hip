@@ -22,7 +22,10 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
     return;
   if (thread_index() != 0)
     return;
-  fence_release();
+  if (args.copy.bytes != 0)
+    fence_release();
+  else
+    kernel_release();
   if (args.op == AtomicOp::Add)
     fetch_add(at<uint64_t>(args.signal), args.value);
   else
@@ -32,10 +35,10 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
   kernel_release();
 }
 
-// The fences make an atomic a release and an acquire, as upstream's are, so that programs can
-// build locks and flags from them.
+// An atomic is a release and an acquire, as upstream's are, so that programs can build locks and
+// flags from them.
 ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
-  fence_release();
+  kernel_release();
   uint64_t old = 0;
   if (args.width == 8)
     old = apply_atomic(args.op, at<uint64_t>(args.address), args.value, args.expected);
@@ -46,8 +49,8 @@ ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
     store_relaxed(at<uint16_t>(args.address), static_cast<uint16_t>(args.value));
   else
     store_relaxed(at<uint8_t>(args.address), static_cast<uint8_t>(args.value));
+  kernel_acquire();
   if (Mailbox *mailbox = at<Mailbox>(args.mailbox)) {
-    fence_acquire();
     store_relaxed(&mailbox->value, old);
     fence_release();
     store_relaxed(&mailbox->full, uint64_t{1});
@@ -103,20 +106,23 @@ ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
   if (!direct && !run_staged(session, args))
     return;
   if (thread_index() == 0)
-    store_relaxed(&session.lane()->direct, uint32_t{direct});
+    store_relaxed(&session.lane()->handover,
+                  static_cast<uint32_t>(direct ? Handover::MoveAndLeave : Handover::Leave));
   session.suspend();
 }
 
 ROCSHMEM_KERNEL(rocshmem_direct_work, CollectiveArgs) {
   kernel_acquire();
   Session session(args);
-  if (load_relaxed(&session.lane()->direct) != 0)
+  const auto handover = static_cast<Handover>(load_relaxed(&session.lane()->handover));
+  if (handover == Handover::Nothing || load_relaxed(&session.lane()->generation) != args.generation)
+    return;
+  if (handover == Handover::MoveAndLeave)
     run_direct(args);
   if (!is_last_block(&session.lane()->arrivals))
     return;
-  // Cleared, so that after an abort in the first half the next call touches nothing.
   if (thread_index() == 0)
-    store_relaxed(&session.lane()->direct, 0u);
+    store_relaxed(&session.lane()->handover, static_cast<uint32_t>(Handover::Nothing));
   session.resume();
   if (session.exchange())
     session.end();

@@ -142,9 +142,13 @@ private:
     return false;
   }
 
+  // Graphs have no tickets, so PEs may run two calls in different orders. If the calls have one
+  // shape, only their buffers show it.
   static ROCSHMEM_DEVICE bool agree(uint32_t theirs, uint32_t ours) {
-    const bool any_buffer = (theirs & 0xffff) == 0 || (ours & 0xffff) == 0;
-    return any_buffer ? theirs >> 16 == ours >> 16 : theirs == ours;
+    const uint32_t their_buffers = theirs & BUFFERS_MASK, our_buffers = ours & BUFFERS_MASK;
+    const bool telling =
+        ((theirs | ours) & CAPTURED) != 0 && their_buffers != 0 && our_buffers != 0;
+    return theirs >> 16 == ours >> 16 && (!telling || their_buffers == our_buffers);
   }
 
   const CollectiveArgs &args;

@@ -120,7 +120,6 @@ impl Environment<'_> {
     }
 
     fn value<T>(&self, name: &str, parse: fn(&str) -> Option<T>) -> T {
-        self.optional(name, parse)
-            .expect("the table gives this setting a valid default")
+        self.optional(name, parse).expect("the table gives this setting a valid default")
     }
 }

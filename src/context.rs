@@ -39,11 +39,7 @@ impl Contexts {
 
     pub fn destroy(&self, context: usize) -> Result<()> {
         if context == DEFAULT {
-            return Err(Error::address(
-                "ctx",
-                context,
-                "is the default context, which stays",
-            ));
+            return Err(Error::address("ctx", context, "is the default context, which stays"));
         }
         let mut vacant = self.vacant.lock();
         self.check(context)?;

@@ -13,19 +13,11 @@ pub struct Error(Box<Cause>);
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
     #[error("{name} = {value} {problem}")]
-    Argument {
-        name: &'static str,
-        value: String,
-        problem: String,
-    },
+    Argument { name: &'static str, value: String, problem: String },
     #[error("{action}: {source}")]
     System { action: String, source: io::Error },
     #[error("{call} failed with error {code} ({text})")]
-    Driver {
-        call: &'static str,
-        code: i32,
-        text: String,
-    },
+    Driver { call: &'static str, code: i32, text: String },
     /// Another PE has ended the job, and has said why.
     #[error("the job has ended")]
     JobEnded,
@@ -82,10 +74,7 @@ pub trait During<T> {
 impl<T, E: Into<io::Error>> During<T> for std::result::Result<T, E> {
     fn during(self, action: impl Display) -> Result<T> {
         self.map_err(|source| {
-            Error::from(Cause::System {
-                action: format!("cannot {action}"),
-                source: source.into(),
-            })
+            Error::from(Cause::System { action: format!("cannot {action}"), source: source.into() })
         })
     }
 }

@@ -22,12 +22,7 @@ const CONFIG_HEADER: &str = "include/rocshmem/rocshmem_config.h";
 /// A titled block in upstream's columns, since scripts read them. It has no rule above it.
 pub fn block<'a>(title: &str, rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let row = |(name, value)| format!("# {name:28}: {value:47}#\n");
-    format!(
-        "#{title:^78}#\n{}{}{}",
-        rule(),
-        rows.into_iter().map(row).collect::<String>(),
-        rule()
-    )
+    format!("#{title:^78}#\n{}{}{}", rule(), rows.into_iter().map(row).collect::<String>(), rule())
 }
 
 fn rule() -> String {
@@ -45,75 +40,41 @@ pub fn version_block() -> String {
         ("Vendor Minor Version", minor),
         ("Vendor Patch Version", patch),
         ("Git Hash", commit),
-        (
-            "Build Type",
-            if cfg!(debug_assertions) {
-                "Debug"
-            } else {
-                "Release"
-            }
-            .to_owned(),
-        ),
+        ("Build Type", if cfg!(debug_assertions) { "Debug" } else { "Release" }.to_owned()),
         ("Install Prefix", prefix),
     ];
     let mut targets = kernel_targets().into_iter().map(str::to_owned);
-    rows.push((
-        "Compiled Arch(s)",
-        targets.next().unwrap_or("none".to_owned()),
-    ));
+    rows.push(("Compiled Arch(s)", targets.next().unwrap_or("none".to_owned())));
     rows.extend(targets.map(|target| ("", target)));
     let system = system_architecture();
-    let supported = system
-        .as_deref()
-        .is_some_and(crate::platform::has_kernels_for);
+    let supported = system.as_deref().is_some_and(crate::platform::has_kernels_for);
     rows.extend([
         ("System Arch", system.unwrap_or("none".to_owned())),
-        (
-            "System Arch is supported",
-            if supported { "Yes" } else { "No" }.to_owned(),
-        ),
+        ("System Arch is supported", if supported { "Yes" } else { "No" }.to_owned()),
         ("ROCm", "6 or later, found at run time".to_owned()),
         ("External MPI", "No".to_owned()),
-        (
-            "Implementation",
-            concat!("rocshmem-rs ", env!("CARGO_PKG_VERSION")).to_owned(),
-        ),
+        ("Implementation", concat!("rocshmem-rs ", env!("CARGO_PKG_VERSION")).to_owned()),
     ]);
     let is_on = |name: &str| {
         let header = include_str!("../include/rocshmem/rocshmem_config.h");
-        header
-            .lines()
-            .any(|line| line.strip_prefix("#define ") == Some(name))
+        header.lines().any(|line| line.strip_prefix("#define ") == Some(name))
     };
     let switch = |name| (name, if is_on(name) { "ON" } else { "OFF" }.to_owned());
     rule()
         + &block("rocSHMEM Info", rows)
-        + &block(
-            "Build Configuration",
-            SWITCHES.split_whitespace().map(switch),
-        )
+        + &block("Build Configuration", SWITCHES.split_whitespace().map(switch))
 }
 
 /// The tree that this code runs from, which may have been moved, and the commit that it records.
 fn installation() -> Option<(String, String)> {
     let has_header = |file: PathBuf| {
         let prefix = file.canonicalize().ok()?.parent()?.parent()?.to_owned();
-        Some((
-            std::fs::read_to_string(prefix.join(CONFIG_HEADER)).ok()?,
-            prefix,
-        ))
+        Some((std::fs::read_to_string(prefix.join(CONFIG_HEADER)).ok()?, prefix))
     };
-    let (header, prefix) = own_file()
-        .into_iter()
-        .chain(std::env::current_exe())
-        .find_map(has_header)?;
-    let commit = header
-        .lines()
-        .find_map(|line| line.strip_prefix("#define ROCSHMEM_GIT_HASH "))?;
-    Some((
-        prefix.display().to_string(),
-        commit.trim_matches('"').to_owned(),
-    ))
+    let (header, prefix) =
+        own_file().into_iter().chain(std::env::current_exe()).find_map(has_header)?;
+    let commit = header.lines().find_map(|line| line.strip_prefix("#define ROCSHMEM_GIT_HASH "))?;
+    Some((prefix.display().to_string(), commit.trim_matches('"').to_owned()))
 }
 
 fn own_file() -> Option<PathBuf> {

@@ -58,21 +58,13 @@ impl World {
             stats: Stats::new(config.stats),
             config,
         };
-        Ok(World {
-            _watcher: watcher,
-            runtime,
-            parting,
-        })
+        Ok(World { _watcher: watcher, runtime, parting })
     }
 
     /// Completes this PE's work and waits until its memory can be freed, which dropping does.
     pub fn finish(&mut self) -> Result<()> {
         let runtime = &mut self.runtime;
-        runtime
-            .access
-            .gpu()
-            .map(|gpu| gpu.synchronize())
-            .transpose()?;
+        runtime.access.gpu().map(|gpu| gpu.synchronize()).transpose()?;
         runtime.heap.unmap_peers();
         if let Some(lanes) = &mut runtime.teams.lanes {
             lanes.region.unmap_peers();
@@ -87,10 +79,7 @@ impl World {
         };
         let start = Instant::now();
         let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
-        job.wait(
-            || Ok((all_done() || start.elapsed() >= patience).then_some(())),
-            || Ok(()),
-        )?;
+        job.wait(|| Ok((all_done() || start.elapsed() >= patience).then_some(())), || Ok(()))?;
         job.check_running()
     }
 }
@@ -100,9 +89,7 @@ fn raise_file_limit() {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     if let Err(error) = setrlimit(Resource::Nofile, limit) {
-        log::info(format_args!(
-            "cannot raise the limit on open files: {error}"
-        ));
+        log::info(format_args!("cannot raise the limit on open files: {error}"));
     }
 }
 
@@ -128,35 +115,18 @@ fn compare_settings(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<(
         _ => "device memory".to_owned(),
     };
     let settings = [
-        (
-            "ROCSHMEM_PLATFORM",
-            gpu.map_or(PlatformKind::Host, Gpu::kind).to_string(),
-        ),
+        ("ROCSHMEM_PLATFORM", gpu.map_or(PlatformKind::Host, Gpu::kind).to_string()),
         ("ROCSHMEM_HEAP_SIZE", config.heap_size.to_string()),
         ("ROCSHMEM_HEAP_ALLOCATOR_TYPE", sharing),
         ("ROCSHMEM_MAX_NUM_TEAMS", config.max_num_teams.to_string()),
     ];
-    let bytes = settings
-        .each_ref()
-        .map(|(_, value)| value.as_str())
-        .join("\n")
-        .into();
-    for (pe, theirs) in star
-        .share(Ok(Export { bytes, file: None }))?
-        .iter()
-        .enumerate()
-    {
+    let bytes = settings.each_ref().map(|(_, value)| value.as_str()).join("\n").into();
+    for (pe, theirs) in star.share(Ok(Export { bytes, file: None }))?.iter().enumerate() {
         let theirs = String::from_utf8_lossy(&theirs.bytes);
-        if let Some(((name, ours), theirs)) = settings
-            .iter()
-            .zip(theirs.lines())
-            .find(|(ours, theirs)| ours.1 != *theirs)
+        if let Some(((name, ours), theirs)) =
+            settings.iter().zip(theirs.lines()).find(|(ours, theirs)| ours.1 != *theirs)
         {
-            return Err(Error::argument(
-                name,
-                ours,
-                format!("here, but {theirs} on PE {pe}"),
-            ));
+            return Err(Error::argument(name, ours, format!("here, but {theirs} on PE {pe}")));
         }
     }
     Ok(())
@@ -164,28 +134,17 @@ fn compare_settings(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<(
 
 fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) -> Result<Heap> {
     let bytes = config.heap_size.next_multiple_of(GRANULE);
-    let kind = gpu.map_or(HeapKind::Host, |gpu| {
-        config.heap_kind.unwrap_or(gpu.default_heap_kind())
-    });
+    let kind =
+        gpu.map_or(HeapKind::Host, |gpu| config.heap_kind.unwrap_or(gpu.default_heap_kind()));
     let own = Segment::create(gpu, kind, bytes).map_err(|why| {
-        Error::other(format!(
-            "cannot make a heap of {bytes} bytes (ROCSHMEM_HEAP_SIZE): {why}"
-        ))
+        Error::other(format!("cannot make a heap of {bytes} bytes (ROCSHMEM_HEAP_SIZE): {why}"))
     });
     let region = Region::assemble(star, seat.rank, gpu, kind, bytes, own)?;
-    log::info(format_args!(
-        "{bytes} bytes of {kind} heap at {:#x}",
-        region.own_base()
-    ));
-    let bases = star.share(Ok(Export {
-        bytes: region.own_base().to_le_bytes().into(),
-        file: None,
-    }))?;
+    log::info(format_args!("{bytes} bytes of {kind} heap at {:#x}", region.own_base()));
+    let bases =
+        star.share(Ok(Export { bytes: region.own_base().to_le_bytes().into(), file: None }))?;
     let base = |message: &Export| Some(usize::from_le_bytes(*message.bytes.first_chunk()?));
-    Ok(Heap::new(
-        region,
-        &bases.iter().filter_map(base).collect::<Vec<_>>(),
-    ))
+    Ok(Heap::new(region, &bases.iter().filter_map(base).collect::<Vec<_>>()))
 }
 
 fn make_teams(
@@ -196,17 +155,10 @@ fn make_teams(
     heap: &Heap,
 ) -> Result<Teams> {
     let (rank, pes, slots) = (job.rank(), job.size(), Teams::slots(config.max_num_teams)?);
-    let commons = Commons::new(
-        Job::share_memory(star, rank, Commons::bytes(pes, slots))?,
-        pes,
-        slots,
-    );
+    let commons =
+        Commons::new(Job::share_memory(star, rank, Commons::bytes(pes, slots))?, pes, slots);
     let make_lanes = |gpu: &Arc<Gpu>| {
-        // Kernels poll the lanes, so they cannot be coarse-grained even if the heap is.
-        let kind = config
-            .heap_kind
-            .filter(|&kind| kind == HeapKind::VmmPosix)
-            .unwrap_or(gpu.default_heap_kind());
+        let kind = gpu.flag_kind(config.heap_kind);
         let bytes = Lanes::bytes(pes, slots);
         let region = Region::assemble(
             star,
@@ -226,11 +178,7 @@ fn make_teams(
     let teams = Teams::new(Arc::clone(job), commons, lanes, config.max_num_teams);
     star.agree(teams.and_then(|teams| {
         if let (Some(gpu), Some(lanes)) = (gpu, &teams.lanes) {
-            module::set(
-                gpu,
-                module::CONTEXT,
-                &[lanes.lane(teams.world().seat().slot), 0],
-            )?;
+            module::set(gpu, module::CONTEXT, &[lanes.lane(teams.world().seat().slot), 0])?;
             module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
             module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
         }

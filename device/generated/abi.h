@@ -19,6 +19,12 @@ constexpr static const uint32_t NO_TICKET = 4294967295;
 /// Tickets count modulo this mask plus one.
 constexpr static const uint32_t TICKET_MASK = 2147483647;
 
+/// In `CollectiveArgs::signature`: the call is in a graph.
+constexpr static const uint32_t CAPTURED = 32768;
+
+/// In `CollectiveArgs::signature`: a hash of the buffers, or 0 if they are not symmetric.
+constexpr static const uint32_t BUFFERS_MASK = 32767;
+
 /// The machine type behind a C element type.
 enum class Scalar : uint32_t {
   I8,
@@ -76,6 +82,14 @@ enum class Pattern : uint32_t {
   Reduce,
 };
 
+/// What is left to do in the second kernel of a large collective.
+enum class Handover : uint32_t {
+  /// The job ended during the first.
+  Nothing,
+  Leave,
+  MoveAndLeave,
+};
+
 /// Why a kernel cannot go on.
 enum class Fault : uint32_t {
   /// A member entered another collective, or this one with other arguments.
@@ -119,8 +133,8 @@ struct Lane {
   uint64_t gate;
   /// Tells the slot's teams apart.
   uint32_t generation;
-  /// From the first kernel of a large collective to the second: every buffer is symmetric.
-  uint32_t direct;
+  /// What the first kernel of a large collective leaves for the second: a `Handover`.
+  uint32_t handover;
   /// Blocks of the second kernel that have finished.
   uint32_t arrivals;
   uint32_t reserved[3];
@@ -206,7 +220,7 @@ struct CollectiveArgs {
   uint32_t generation;
   /// Orders the eager calls of different streams as the host issued them.
   uint32_t ticket;
-  /// A hash of the call in bits 16 to 31. Below it, a hash of the destination, or 0 for any.
+  /// A hash of the team and the call from bit 16, then `CAPTURED` and `BUFFERS_MASK`.
   uint32_t signature;
 };
 

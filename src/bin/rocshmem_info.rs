@@ -40,28 +40,17 @@ fn main() -> ExitCode {
     for complaint in Config::from_env().1 {
         eprintln!("rocshmem_info: {complaint}");
     }
-    print(&format!(
-        "{}{}\n{}",
-        info::version_block(),
-        platform_block(),
-        config::listing(listing)
-    ))
+    print(&format!("{}{}\n{}", info::version_block(), platform_block(), config::listing(listing)))
 }
 
 fn platform_block() -> String {
     let mut rows = Vec::new();
     for (platform, found) in info::probe() {
         let text = found.unwrap_or_else(|reason| format!("unavailable: {reason}"));
-        let names = [platform.to_string()]
-            .into_iter()
-            .chain(std::iter::repeat(String::new()));
+        let names = [platform.to_string()].into_iter().chain(std::iter::repeat(String::new()));
         rows.extend(names.zip(wrap(&text)));
     }
-    info::block(
-        "Platforms",
-        rows.iter()
-            .map(|(name, line)| (name.as_str(), line.clone())),
-    )
+    info::block("Platforms", rows.iter().map(|(name, line)| (name.as_str(), line.clone())))
 }
 
 fn wrap(text: &str) -> Vec<String> {

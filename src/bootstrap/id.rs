@@ -34,19 +34,13 @@ impl JobId {
                 .map_err(|why| Error::other(format!("no randomness: {why}")))?;
             Ok::<_, Error>(u128::from_ne_bytes(bytes))
         };
-        Ok(JobId {
-            name: draw()?,
-            secret: draw()?,
-        })
+        Ok(JobId { name: draw()?, secret: draw()? })
     }
 
     /// The id on which all PEs agree who know the same facts about their launch.
     pub fn derived(facts: &[String]) -> JobId {
         let facts = (facts, rustix::process::geteuid().as_raw());
-        JobId {
-            name: digest(0, &facts),
-            secret: digest(1, &facts),
-        }
+        JobId { name: digest(0, &facts), secret: digest(1, &facts) }
     }
 }
 
@@ -62,18 +56,13 @@ fn this_host(given: Option<&str>) -> u128 {
         return digest(2, &given);
     }
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-    let network = std::fs::metadata("/proc/self/ns/net")
-        .ok()
-        .map(|entry| entry.ino());
+    let network = std::fs::metadata("/proc/self/ns/net").ok().map(|entry| entry.ino());
     digest(2, &(boot, network))
 }
 
 impl UniqueId {
     pub fn new(host_id: Option<&str>) -> Result<UniqueId> {
-        Ok(UniqueId {
-            job: JobId::random()?,
-            host: this_host(host_id),
-        })
+        Ok(UniqueId { job: JobId::random()?, host: this_host(host_id) })
     }
 
     pub fn encode(&self) -> [u8; UNIQUE_ID_BYTES] {
@@ -92,10 +81,7 @@ impl UniqueId {
         }
         let (fields, _) = bytes[8..].as_chunks::<16>();
         let [name, secret, host] = [0, 1, 2].map(|i| u128::from_le_bytes(fields[i]));
-        Ok(UniqueId {
-            job: JobId { name, secret },
-            host,
-        })
+        Ok(UniqueId { job: JobId { name, secret }, host })
     }
 
     /// The job, if this process can reach it.

@@ -59,15 +59,7 @@ pub struct Job {
 impl Job {
     pub fn start(star: &Star, seat: &Seat) -> Result<Job> {
         let pipe = pipe_with(PipeFlags::CLOEXEC).during("create a pipe");
-        let offer = |(read, write)| {
-            (
-                write,
-                Export {
-                    bytes: own_processors(),
-                    file: Some(read),
-                },
-            )
-        };
+        let offer = |(read, write)| (write, Export { bytes: own_processors(), file: Some(read) });
         let (lifeline, offers) = star.share_with(pipe.map(offer))?;
         let crowded = usable_processors(&offers) < seat.size;
         let bytes = PRESENCE_AT + seat.size * size_of::<Presence>();
@@ -119,9 +111,7 @@ impl Job {
     }
 
     pub fn announce_finalized(&self) {
-        self.presence(self.rank)
-            .state
-            .store(State::Finalized as u8, Release);
+        self.presence(self.rank).state.store(State::Finalized as u8, Release);
     }
 
     pub fn announce_exit(&self) {
@@ -132,11 +122,7 @@ impl Job {
     pub(super) fn bury(&self, pe: usize) {
         let presence = self.presence(pe);
         if self.state(pe) == State::Running {
-            let state = if presence.exiting.load(Acquire) {
-                State::Exited
-            } else {
-                State::Died
-            };
+            let state = if presence.exiting.load(Acquire) { State::Exited } else { State::Died };
             presence.state.store(state as u8, Release);
         }
     }
@@ -150,9 +136,7 @@ impl Job {
     pub fn end(&self, status: i32, failed: bool) -> i32 {
         let word =
             1 << 63 | u64::from(failed) << 62 | (self.rank as u64) << 32 | u64::from(status as u32);
-        let _ = self
-            .ending_word()
-            .compare_exchange(0, word, AcqRel, Acquire);
+        let _ = self.ending_word().compare_exchange(0, word, AcqRel, Acquire);
         // Nobody reads the byte, so it wakes every watcher.
         let _ = rustix::io::write(&self.lifeline, &[1]);
         self.ending().map_or(status, |ending| ending.status)
@@ -173,8 +157,7 @@ impl Job {
     }
 
     pub fn check_running(&self) -> Result<()> {
-        self.ending()
-            .map_or(Ok(()), |_| Err(Cause::JobEnded.into()))
+        self.ending().map_or(Ok(()), |_| Err(Cause::JobEnded.into()))
     }
 
     /// Fails if one of `pes` has got as far as `limit`.
@@ -199,28 +182,18 @@ pub(super) fn departure(pe: usize, state: State) -> String {
 /// This process's processors, as a bit mask.
 fn own_processors() -> Vec<u8> {
     let set = sched_getaffinity(None).unwrap_or_default();
-    let byte = |i: usize| {
-        (0..8).fold(0, |byte, bit| {
-            byte | u8::from(set.is_set(i * 8 + bit)) << bit
-        })
-    };
+    let byte =
+        |i: usize| (0..8).fold(0, |byte, bit| byte | u8::from(set.is_set(i * 8 + bit)) << bit);
     (0..rustix::thread::CpuSet::MAX_CPU / 8).map(byte).collect()
 }
 
 /// The processors of all PEs together, since a launcher may bind each PE to one.
 fn usable_processors(offers: &[Export]) -> usize {
-    let count = |mask: &[u8]| {
-        mask.iter()
-            .map(|byte| byte.count_ones() as usize)
-            .sum::<usize>()
-    };
+    let count = |mask: &[u8]| mask.iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
     let mut union = own_processors();
     let own = count(&union);
     for offer in offers {
-        union
-            .iter_mut()
-            .zip(&offer.bytes)
-            .for_each(|(all, one)| *all |= one);
+        union.iter_mut().zip(&offer.bytes).for_each(|(all, one)| *all |= one);
     }
     // The standard library also counts a container's quota, which the PEs share.
     match std::thread::available_parallelism() {

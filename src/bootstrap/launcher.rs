@@ -18,12 +18,8 @@ struct Launcher {
     starts_mpi: bool,
 }
 
-const TORCH_IDENTITY: &[&str] = &[
-    "TORCHELASTIC_RUN_ID",
-    "TORCHELASTIC_RESTART_COUNT",
-    "MASTER_ADDR",
-    "MASTER_PORT",
-];
+const TORCH_IDENTITY: &[&str] =
+    &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"];
 
 /// The innermost first: `srun torchrun` and `mpirun` in an allocation leave the outer launcher's
 /// variables set.
@@ -79,6 +75,9 @@ const LAUNCHERS: &[Launcher] = &[
     },
 ];
 
+/// Ranks that come without a size. Running alone there would silently give many jobs of one PE.
+const UNKNOWN_LAUNCHERS: &[&str] = &["PMIX_RANK", "PALS_RANKID", "PMI_ID"];
+
 /// How this process was started.
 pub struct Launch {
     pub seat: Seat,
@@ -96,24 +95,23 @@ impl Launch {
 
     fn read(variable: Lookup) -> Result<Launch> {
         let present = |launcher: &&Launcher| {
-            let mut needed = launcher
-                .marks
-                .iter()
-                .chain([&launcher.rank, &launcher.size]);
+            let mut needed = launcher.marks.iter().chain([&launcher.rank, &launcher.size]);
             needed.all(|name| variable(name).is_some())
         };
-        match LAUNCHERS.iter().find(present) {
+        let launcher = LAUNCHERS.iter().find(present);
+        let unknown = UNKNOWN_LAUNCHERS.iter().find_map(|&name| Some((name, variable(name)?)));
+        if let (None, Some((name, value))) = (launcher, unknown) {
+            let problem = "comes from a launcher that this library cannot read; use rocshmem_init_attr with a unique id";
+            return Err(Error::argument(name, value, problem));
+        }
+        match launcher {
             Some(launcher) => Ok(Launch {
                 seat: launcher.seat(variable)?,
                 launcher: launcher.name,
                 suits_mpi: launcher.starts_mpi,
             }),
             None => Ok(Launch {
-                seat: Seat {
-                    id: JobId::random()?,
-                    rank: 0,
-                    size: 1,
-                },
+                seat: Seat { id: JobId::random()?, rank: 0, size: 1 },
                 launcher: "no launcher",
                 suits_mpi: true,
             }),
@@ -125,11 +123,7 @@ impl Launcher {
     fn seat(&self, variable: Lookup) -> Result<Seat> {
         let number = |name, range: std::ops::Range<usize>| {
             let text = variable(name).unwrap_or_default();
-            let value = text
-                .trim()
-                .parse()
-                .ok()
-                .filter(|value| range.contains(value));
+            let value = text.trim().parse().ok().filter(|value| range.contains(value));
             let problem = format!("is not a number from {} to {}", range.start, range.end - 1);
             value.ok_or_else(|| Error::argument(name, text, problem))
         };
@@ -138,7 +132,9 @@ impl Launcher {
         let one_host =
             "means a job on several hosts, and this library serves the PEs of one machine";
         for (name, wanted) in [(self.local_size, size), ("SLURM_STEP_NUM_NODES", 1)] {
-            let applies = name == self.local_size || self.rank == "SLURM_PROCID";
+            let applies = name == self.local_size
+                || (self.starts_mpi && variable(self.local_size).is_none())
+                || self.rank == "SLURM_PROCID";
             if let Some(text) = variable(name).filter(|text| applies && *text != wanted.to_string())
             {
                 return Err(Error::argument(name, text, one_host));
@@ -157,9 +153,7 @@ impl Launcher {
 /// MPICH's launcher names no job in the environment, but it made each PE's PMI socket. That
 /// identifies it even when a wrapper script stands between it and us.
 fn launcher_process(variable: Lookup) -> i32 {
-    let socket = variable("PMI_FD")
-        .and_then(|text| text.parse().ok())
-        .filter(|&fd| fd >= 0);
+    let socket = variable("PMI_FD").and_then(|text| text.parse().ok()).filter(|&fd| fd >= 0);
     // SAFETY: the descriptor is only queried, and a closed one gives an error.
     let socket = socket.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
     let creator = socket.and_then(|socket| super::socket::peer(socket).ok());
@@ -174,29 +168,21 @@ mod tests {
     fn launch(text: &str) -> Result<Launch> {
         Launch::read(&|name| {
             let mut pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
-            pairs
-                .find(|pair| pair.0 == name)
-                .map(|pair| pair.1.to_owned())
+            pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         })
     }
 
     #[test]
     fn the_inner_launcher_wins() {
         let outer = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1";
-        let seat = launch(&format!(
-            "{outer} TORCHELASTIC_RUN_ID=x RANK=2 WORLD_SIZE=3"
-        ))
-        .unwrap()
-        .seat;
+        let seat =
+            launch(&format!("{outer} TORCHELASTIC_RUN_ID=x RANK=2 WORLD_SIZE=3")).unwrap().seat;
         assert_eq!((seat.rank, seat.size), (2, 3));
     }
 
     #[test]
     fn a_batch_script_or_a_stray_rank_runs_alone() {
-        for text in [
-            "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4",
-            "RANK=1 WORLD_SIZE=2",
-        ] {
+        for text in ["SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4", "RANK=1 WORLD_SIZE=2"] {
             assert_eq!(launch(text).unwrap().seat.size, 1);
         }
     }
@@ -215,6 +201,8 @@ mod tests {
     #[test]
     fn bad_values_are_named() {
         let error = |text| launch(text).err().unwrap().to_string();
+        assert!(error("PMIX_RANK=1").starts_with("PMIX_RANK = 1"));
+        assert!(error("PMI_RANK=0 PMI_SIZE=4 SLURM_STEP_NUM_NODES=2").contains("several hosts"));
         assert!(error("PMI_RANK=3 PMI_SIZE=3").starts_with("PMI_RANK = 3"));
         assert!(error("PMI_RANK=0 PMI_SIZE=4 MPI_LOCALNRANKS=2").contains("several hosts"));
     }

@@ -16,6 +16,7 @@ pub use job::{Job, State};
 pub use launcher::Launch;
 pub use mpi::Mpi;
 pub use star::Star;
+pub use wait::Stall;
 pub use watcher::Watcher;
 
 /// A PE's place in a job.

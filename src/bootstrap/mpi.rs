@@ -1,6 +1,6 @@
 //! Starts MPI for a program that links it, since such programs count on upstream doing so.
 //!
-//! These four calls take no handles, so they are the same in every MPI.
+//! These four calls take no handles, so they are the same in Open MPI and MPICH.
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -18,12 +18,7 @@ pub struct Mpi(());
 unsafe fn linked<F: Copy>(name: &CStr) -> Option<F> {
     let program = libloading::os::unix::Library::this();
     // SAFETY: the caller's promise; what the program links stays loaded.
-    unsafe {
-        program
-            .get::<F>(name.to_bytes_with_nul())
-            .ok()
-            .map(|symbol| *symbol)
-    }
+    unsafe { program.get::<F>(name.to_bytes_with_nul()).ok().map(|symbol| *symbol) }
 }
 
 fn ask(question: &CStr) -> Option<bool> {
@@ -45,17 +40,10 @@ impl Mpi {
         let mut provided = 0;
         // SAFETY: the standard allows null for the arguments of `main`.
         match unsafe {
-            init(
-                std::ptr::null_mut(),
-                std::ptr::null_mut(),
-                THREAD_MULTIPLE,
-                &mut provided,
-            )
+            init(std::ptr::null_mut(), std::ptr::null_mut(), THREAD_MULTIPLE, &mut provided)
         } {
             0 => Ok(Some(Mpi(()))),
-            code => Err(Error::other(format!(
-                "MPI_Init_thread failed with error {code}"
-            ))),
+            code => Err(Error::other(format!("MPI_Init_thread failed with error {code}"))),
         }
     }
 

@@ -17,12 +17,8 @@ use crate::platform::Export;
 pub const MAX_MESSAGE: usize = 2048;
 
 fn open(name: u128) -> io::Result<(OwnedFd, SocketAddrUnix)> {
-    let socket = net::socket_with(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
+    let socket =
+        net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     let address = SocketAddrUnix::new_abstract_name(format!("rocshmem-{name:032x}").as_bytes())?;
     Ok((socket, address))
 }
@@ -46,22 +42,12 @@ pub fn connect(name: u128) -> io::Result<Option<OwnedFd>> {
 
 /// The process at the other end. Its id is 0 if it is in another PID namespace.
 pub fn peer(socket: BorrowedFd) -> io::Result<libc::ucred> {
-    let mut peer = libc::ucred {
-        pid: 0,
-        uid: !0,
-        gid: !0,
-    };
+    let mut peer = libc::ucred { pid: 0, uid: !0, gid: !0 };
     let mut length = size_of::<libc::ucred>() as libc::socklen_t;
     let (level, output) = (libc::SOL_SOCKET, (&raw mut peer).cast());
     // SAFETY: the output is a live local of the length given.
     match unsafe {
-        libc::getsockopt(
-            socket.as_raw_fd(),
-            level,
-            libc::SO_PEERCRED,
-            output,
-            &mut length,
-        )
+        libc::getsockopt(socket.as_raw_fd(), level, libc::SO_PEERCRED, output, &mut length)
     } {
         0 => Ok(peer),
         _ => Err(io::Error::last_os_error()),
@@ -81,9 +67,7 @@ pub fn send(socket: impl AsFd, message: &Export) -> io::Result<()> {
     if file.is_some() {
         control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
-    let bytes = [IoSlice::new(
-        &message.bytes[..message.bytes.len().min(MAX_MESSAGE)],
-    )];
+    let bytes = [IoSlice::new(&message.bytes[..message.bytes.len().min(MAX_MESSAGE)])];
     retry_on_intr(|| net::sendmsg(&socket, &bytes, &mut control, SendFlags::NOSIGNAL))?;
     Ok(())
 }
@@ -118,10 +102,7 @@ pub fn receive(socket: impl AsFd) -> io::Result<Export> {
 pub fn poll_until(files: &mut [PollFd], deadline: Option<Instant>) -> io::Result<bool> {
     let ready = retry_on_intr(|| {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        poll(
-            files,
-            left.and_then(|left| Timespec::try_from(left).ok()).as_ref(),
-        )
+        poll(files, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
     })?;
     Ok(ready > 0)
 }

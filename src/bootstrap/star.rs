@@ -81,27 +81,22 @@ impl Star {
 
     /// Passes `outcome` through if it is a success on every PE.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        Ok(self
-            .share_with(outcome.map(|value| (value, Export::default())))?
-            .0)
+        Ok(self.share_with(outcome.map(|value| (value, Export::default())))?.0)
     }
 
     /// As `share`, for a message that comes with a value to keep.
     pub fn share_with<T>(&self, outcome: Result<(T, Export)>) -> Result<(T, Vec<Export>)> {
         match outcome {
             Ok((value, mine)) => Ok((value, self.share(Ok(mine))?)),
-            Err(error) => Err(self
-                .share(Err(error))
-                .err()
-                .expect("an error is returned to its PE")),
+            Err(error) => {
+                Err(self.share(Err(error)).err().expect("an error is returned to its PE"))
+            }
         }
     }
 
     fn trade(&self, outgoing: &Export) -> io::Result<Vec<Export>> {
         socket::send(&self.links[0], outgoing)?;
-        (0..self.size)
-            .map(|_| socket::receive(&self.links[0]))
-            .collect()
+        (0..self.size).map(|_| socket::receive(&self.links[0])).collect()
     }
 
     fn relay(&self, own: Export) -> Vec<Export> {
@@ -109,16 +104,9 @@ impl Star {
             socket::receive(link)
                 .unwrap_or_else(|why| failure(format!("it has left the job ({why})")))
         };
-        let all: Vec<Export> = [own]
-            .into_iter()
-            .chain(self.links.iter().map(receive))
-            .collect();
+        let all: Vec<Export> = [own].into_iter().chain(self.links.iter().map(receive)).collect();
         for link in &self.links {
-            if all
-                .iter()
-                .try_for_each(|message| socket::send(link, message))
-                .is_err()
-            {
+            if all.iter().try_for_each(|message| socket::send(link, message)).is_err() {
                 // Ends that PE's wait, should it still be there.
                 let _ = rustix::net::shutdown(link, rustix::net::Shutdown::Both);
             }
@@ -133,9 +121,7 @@ fn join(seat: &Seat, deadline: Option<Instant>) -> Result<OwnedFd> {
         match socket::connect(seat.id.name).during("connect to PE 0")? {
             Some(link) => break link,
             None if deadline.is_some_and(|deadline| Instant::now() > deadline) => {
-                return Err(Error::other(format!(
-                    "timed out waiting for PE 0; {TIMEOUT_HINT}"
-                )));
+                return Err(Error::other(format!("timed out waiting for PE 0; {TIMEOUT_HINT}")));
             }
             None => std::thread::sleep(pause),
         }
@@ -164,11 +150,7 @@ struct Lobby<'a> {
 
 impl<'a> Lobby<'a> {
     fn new(seat: &'a Seat) -> Lobby<'a> {
-        Lobby {
-            seat,
-            seated: (0..seat.size).map(|_| None).collect(),
-            strangers: Vec::new(),
-        }
+        Lobby { seat, seated: (0..seat.size).map(|_| None).collect(), strangers: Vec::new() }
     }
 
     fn gather(mut self, deadline: Option<Instant>) -> Result<Vec<OwnedFd>> {
@@ -190,21 +172,17 @@ impl<'a> Lobby<'a> {
     }
 
     fn missing(&self) -> Vec<usize> {
-        (1..self.seat.size)
-            .filter(|&pe| self.seated[pe].is_none())
-            .collect()
+        (1..self.seat.size).filter(|&pe| self.seated[pe].is_none()).collect()
     }
 
     fn fill(&mut self, listener: &OwnedFd, deadline: Option<Instant>) -> Result<()> {
         while !self.missing().is_empty() {
             let seated = self.seated.iter().enumerate();
-            let (ranks, links): (Vec<usize>, Vec<&OwnedFd>) = seated
-                .filter_map(|(pe, link)| Some((pe, link.as_ref()?)))
-                .unzip();
+            let (ranks, links): (Vec<usize>, Vec<&OwnedFd>) =
+                seated.filter_map(|(pe, link)| Some((pe, link.as_ref()?))).unzip();
             let watched = links.into_iter().chain(&self.strangers).chain([listener]);
-            let mut files: Vec<PollFd> = watched
-                .map(|file| PollFd::new(file, PollFlags::IN))
-                .collect();
+            let mut files: Vec<PollFd> =
+                watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
             let in_time = socket::poll_until(&mut files, deadline).during("wait for PEs")?;
             if !in_time {
                 let missing = self.missing();
@@ -212,21 +190,16 @@ impl<'a> Lobby<'a> {
                     "timed out waiting for PEs {missing:?}; {TIMEOUT_HINT}"
                 )));
             }
-            let ready = files
-                .iter()
-                .position(|file| !file.revents().is_empty())
-                .unwrap_or_default();
+            let ready =
+                files.iter().position(|file| !file.revents().is_empty()).unwrap_or_default();
             if let Some(pe) = ranks.get(ready) {
-                return Err(Error::other(format!(
-                    "PE {pe} left before all PEs had come"
-                )));
+                return Err(Error::other(format!("PE {pe} left before all PEs had come")));
             } else if ready - ranks.len() < self.strangers.len() {
                 let link = self.strangers.swap_remove(ready - ranks.len());
                 self.admit(link)?;
             } else {
                 let link = accept_with(listener, SocketFlags::CLOEXEC).during("accept a PE")?;
-                self.strangers
-                    .extend(Some(link).filter(|link| socket::is_same_user(link)));
+                self.strangers.extend(Some(link).filter(|link| socket::is_same_user(link)));
             }
         }
         Ok(())

@@ -1,9 +1,12 @@
 //! The one way in which the host waits: spin, then yield, then sleep.
 
+use std::cell::Cell;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::error::Result;
+use crate::log;
 
 /// How long a wait keeps its processor. Waking from a sleep costs tens of microseconds.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
@@ -59,6 +62,26 @@ impl Job {
                 return Ok(value);
             }
             prospect?;
+        }
+    }
+}
+
+/// Speaks up, once, about a wait that is probably a mistake but cannot be proved one.
+#[derive(Default)]
+pub struct Stall {
+    since: Cell<Option<Instant>>,
+    reported: Cell<bool>,
+}
+
+impl Stall {
+    const PATIENCE: Duration = Duration::from_secs(10);
+
+    /// To be called again and again while the suspicion lasts.
+    pub fn report(&self, what: impl Display) {
+        let since = self.since.get().unwrap_or_else(Instant::now);
+        self.since.set(Some(since));
+        if since.elapsed() >= Stall::PATIENCE && !self.reported.replace(true) {
+            log::notice(format_args!("still waiting after {:?} {what}", Stall::PATIENCE));
         }
     }
 }

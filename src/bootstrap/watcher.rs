@@ -61,15 +61,11 @@ fn watch(job: &Job, gpu: Option<&Gpu>, stop: &OwnedFd) {
     let mut present: Vec<usize> = (0..job.size()).filter(|&pe| pe != job.rank()).collect();
     loop {
         let watched = present.iter().map(|&pe| &job.lifelines[pe]).chain([stop]);
-        let mut files: Vec<PollFd> = watched
-            .map(|file| PollFd::new(file, PollFlags::IN))
-            .collect();
+        let mut files: Vec<PollFd> = watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
         if let Err(error) =
             socket::poll_until(&mut files, gpu.map(|_| Instant::now() + GPU_INTERVAL))
         {
-            return log::error(format_args!(
-                "cannot watch the other PEs any longer: {error}"
-            ));
+            return log::error(format_args!("cannot watch the other PEs any longer: {error}"));
         }
         if job.ending().is_some() {
             std::thread::sleep(REPORT_GRACE);
@@ -97,11 +93,7 @@ impl Job {
     pub fn follow_ending(&self, gpu: Option<&Gpu>) {
         let Some(ending) = self.ending() else { return };
         if ending.failed && ending.pe != self.rank() && self.first_to_report() {
-            log::fatal(format_args!(
-                "PE {} stops because PE {} failed",
-                self.rank(),
-                ending.pe
-            ));
+            log::fatal(format_args!("PE {} stops because PE {} failed", self.rank(), ending.pe));
         }
         leave(gpu, ending.status);
     }
@@ -135,7 +127,9 @@ fn describe_fault(job: &Job, word: u64) -> String {
     };
     let problem = match fault {
         f if f == Fault::Mismatch as u8 => {
-            format!("PE {peer} entered another stream collective, or this one with other arguments")
+            format!(
+                "PE {peer} entered another stream collective, or this one with other arguments or buffers"
+            )
         }
         f if f == Fault::StaleTeam as u8 => {
             "a graph was replayed after its team was destroyed".to_owned()

@@ -23,16 +23,12 @@ fn on<T>(op: AtomicOp, dest: *mut T, value: u64, pe: c_int) -> Atomic {
 
 #[inline(never)]
 fn fetching(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) -> u64 {
-    run_on(call, ctx, |runtime| {
-        runtime.atomic(Event::Atomics, atomic, Completion::OnReturn)
-    })
+    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, atomic, Completion::OnReturn))
 }
 
 #[inline(never)]
 fn posted(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) {
-    run_on(call, ctx, |runtime| {
-        runtime.atomic(Event::Atomics, atomic, Completion::AtQuiet)
-    });
+    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, atomic, Completion::AtQuiet));
 }
 
 macro_rules! with_operand {
@@ -64,10 +60,7 @@ pub(super) unsafe fn fetch<T: Element>(
     T::from_word(fetching(
         call,
         ctx,
-        &Atomic {
-            name: "source",
-            ..on(AtomicOp::Load, source, 0, pe)
-        },
+        &Atomic { name: "source", ..on(AtomicOp::Load, source, 0, pe) },
     ))
 }
 
@@ -80,14 +73,7 @@ pub(super) unsafe fn compare_swap<T: Element>(
     pe: c_int,
 ) -> T {
     let swap = on(AtomicOp::CompareSwap, dest, value.to_word(), pe);
-    T::from_word(fetching(
-        call,
-        ctx,
-        &Atomic {
-            expected: cond.to_word(),
-            ..swap
-        },
-    ))
+    T::from_word(fetching(call, ctx, &Atomic { expected: cond.to_word(), ..swap }))
 }
 
 pub(super) unsafe fn fetch_inc<T: Element>(

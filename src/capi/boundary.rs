@@ -21,19 +21,14 @@ pub(super) fn guard<T>(call: Name, body: impl FnOnce() -> Result<T>) -> T {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value,
         Ok(Err(error)) => fail(call, error),
-        Err(_) => fail(
-            call,
-            Error::other("internal error; the message above says where"),
-        ),
+        Err(_) => fail(call, Error::other("internal error; the message above says where")),
     }
 }
 
 /// Runs a call on the current world. An error ends the job.
 #[inline]
 pub(super) fn run<T>(call: Name, body: impl FnOnce(&Runtime) -> Result<T>) -> T {
-    guard(call, || {
-        body(lifecycle::current().ok_or_else(lifecycle::absent)?)
-    })
+    guard(call, || body(lifecycle::current().ok_or_else(lifecycle::absent)?))
 }
 
 /// As `run`, for a call on a context.
@@ -51,9 +46,7 @@ pub(super) fn run_on<T>(
 
 /// Runs a call that needs no init, and reports an error by a line and a status.
 pub(super) fn status(call: Name, body: impl FnOnce() -> Result<()>) -> c_int {
-    guard(call, || {
-        Ok(body().map_or_else(|error| complain(call, error), |()| ROCSHMEM_SUCCESS))
-    })
+    guard(call, || Ok(body().map_or_else(|error| complain(call, error), |()| ROCSHMEM_SUCCESS)))
 }
 
 pub(super) fn complain(call: Name, error: Error) -> c_int {

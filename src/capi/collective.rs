@@ -44,33 +44,18 @@ impl Request {
     }
 
     fn on(self, team: &Team) -> Result<Collective> {
-        let Request {
-            operation,
-            dest,
-            source,
-            count,
-            width,
-        } = self;
+        let Request { operation, dest, source, count, width } = self;
         let (name, exchange) = match operation {
             Operation::Broadcast { pe_root } => (
                 "nelems",
-                Exchange::Broadcast {
-                    root: team.shape.rank("pe_root", pe_root)?,
-                    to_root: false,
-                },
+                Exchange::Broadcast { root: team.shape.rank("pe_root", pe_root)?, to_root: false },
             ),
             Operation::Reduce(how) => ("nreduce", Exchange::Reduce(how)),
             Operation::ReduceScatter(how) => ("nreduce", Exchange::ReduceScatter(how)),
         };
         let value =
             usize::try_from(count).map_err(|_| Error::argument(name, count, "is negative"))?;
-        Ok(Collective {
-            exchange,
-            dest,
-            source,
-            count: Given { name, value },
-            width,
-        })
+        Ok(Collective { exchange, dest, source, count: Given { name, value }, width })
     }
 
     #[inline(never)]
@@ -91,18 +76,9 @@ impl Request {
             if !(0..31).contains(&log_stride) {
                 return Err(Error::argument(names[1], log_stride, "is not from 0 to 30"));
             }
-            let shape = runtime
-                .teams
-                .world()
-                .shape
-                .pick(names, start, 1 << log_stride, size)?;
-            let outside = || {
-                Error::argument(
-                    names[0],
-                    start,
-                    "starts an active set that leaves this PE out",
-                )
-            };
+            let shape = runtime.teams.world().shape.pick(names, start, 1 << log_stride, size)?;
+            let outside =
+                || Error::argument(names[0], start, "starts an active set that leaves this PE out");
             let rank = shape.rank_of(runtime.job.rank()).ok_or_else(outside)?;
             if self.count == 0 {
                 return Ok(());
@@ -132,10 +108,7 @@ impl Request {
 }
 
 fn reduction<T: Element>(op: ReduceOp) -> Reduction {
-    Reduction {
-        scalar: T::SCALAR,
-        op,
-    }
+    Reduction { scalar: T::SCALAR, op }
 }
 
 pub(super) unsafe fn broadcast<T>(
@@ -201,12 +174,7 @@ pub(super) unsafe fn reduce_scatter<T: Element>(
     source: *const T,
     nreduce: c_int,
 ) -> c_int {
-    let request = Request::new(
-        Operation::ReduceScatter(reduction::<T>(op)),
-        dest,
-        source,
-        nreduce,
-    );
+    let request = Request::new(Operation::ReduceScatter(reduction::<T>(op)), dest, source, nreduce);
     // SAFETY: the caller's promise.
     unsafe { request.run_on_team(call, team) }
 }

@@ -6,10 +6,8 @@
 use super::types::{rocshmem_ctx_t, rocshmem_team_t};
 use crate::{context, team};
 
-pub const DEFAULT_CTX: rocshmem_ctx_t = rocshmem_ctx_t {
-    ctx_opaque: context::DEFAULT as _,
-    team_opaque: std::ptr::null_mut(),
-};
+pub const DEFAULT_CTX: rocshmem_ctx_t =
+    rocshmem_ctx_t { ctx_opaque: context::DEFAULT as _, team_opaque: std::ptr::null_mut() };
 
 /// They are `mut` because upstream's are, and a program may assign to them. We never read them.
 macro_rules! export {

@@ -28,10 +28,7 @@ struct Holders {
     mpi: Option<Mpi>,
 }
 
-static HOLDERS: Mutex<Holders> = Mutex::new(Holders {
-    count: 0,
-    mpi: None,
-});
+static HOLDERS: Mutex<Holders> = Mutex::new(Holders { count: 0, mpi: None });
 
 #[inline]
 pub(super) fn current() -> Option<&'static Runtime> {

@@ -10,25 +10,18 @@ use crate::ops::{Answer, Refusal, Runtime};
 use crate::team::Given;
 
 fn pointer(call: Name, body: impl FnOnce(&Runtime) -> Answer<usize>) -> *mut c_void {
-    run(call, |runtime| {
-        Ok(body(runtime)?.unwrap_or_else(|why| refuse(call, why, 0)))
-    }) as _
+    run(call, |runtime| Ok(body(runtime)?.unwrap_or_else(|why| refuse(call, why, 0)))) as _
 }
 
 fn verdict(call: Name, body: impl FnOnce(&Runtime) -> Answer<()>) -> c_int {
     run(call, |runtime| {
-        Ok(body(runtime)?.map_or_else(
-            |why| refuse(call, why, ROCSHMEM_ERROR),
-            |()| ROCSHMEM_SUCCESS,
-        ))
+        Ok(body(runtime)?
+            .map_or_else(|why| refuse(call, why, ROCSHMEM_ERROR), |()| ROCSHMEM_SUCCESS))
     })
 }
 
 fn given(size: usize) -> Given {
-    Given {
-        name: "size",
-        value: size,
-    }
+    Given { name: "size", value: size }
 }
 
 /// Allocates `size` bytes of symmetric memory, aligned to 128. On a GPU platform it is GPU memory.
@@ -36,9 +29,7 @@ fn given(size: usize) -> Given {
 /// Collective, with a barrier at the end. Returns NULL if `size` is 0 or the heap has no room.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_malloc(size: usize) -> *mut c_void {
-    pointer("rocshmem_malloc", |runtime| {
-        runtime.allocate(given(size), size, GRANULE, false)
-    })
+    pointer("rocshmem_malloc", |runtime| runtime.allocate(given(size), size, GRANULE, false))
 }
 
 /// As `rocshmem_malloc`, for `count` zeroed elements of `size` bytes.
@@ -47,21 +38,13 @@ pub unsafe extern "C" fn rocshmem_calloc(count: usize, size: usize) -> *mut c_vo
     pointer("rocshmem_calloc", |runtime| {
         let bytes = count.checked_mul(size);
         let block = runtime.allocate(
-            Given {
-                name: "count",
-                value: count,
-            },
+            Given { name: "count", value: count },
             bytes.unwrap_or(0),
             GRANULE,
             true,
         )?;
-        let overflow = || {
-            Refusal::Invalid(Error::argument(
-                "count",
-                count,
-                format!("times {size} overflows"),
-            ))
-        };
+        let overflow =
+            || Refusal::Invalid(Error::argument("count", count, format!("times {size} overflows")));
         Ok(bytes.ok_or_else(overflow).and(block))
     })
 }
@@ -69,9 +52,7 @@ pub unsafe extern "C" fn rocshmem_calloc(count: usize, size: usize) -> *mut c_vo
 /// As `rocshmem_malloc`, at a multiple of `alignment`, which must be a power of two from 8.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_align(alignment: usize, size: usize) -> *mut c_void {
-    pointer("rocshmem_align", |runtime| {
-        runtime.allocate(given(size), size, alignment, false)
-    })
+    pointer("rocshmem_align", |runtime| runtime.allocate(given(size), size, alignment, false))
 }
 
 /// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.
@@ -85,21 +66,14 @@ pub unsafe extern "C" fn rocshmem_free(ptr: *mut c_void) {
 /// Returns NULL if there is no such PE, or `pe` is a peer and `dest` is not symmetric.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_ptr(dest: *const c_void, pe: c_int) -> *mut c_void {
-    run("rocshmem_ptr", |runtime| {
-        Ok(runtime.peer_address(dest as usize, pe).unwrap_or(0))
-    }) as _
+    run("rocshmem_ptr", |runtime| Ok(runtime.peer_address(dest as usize, pe).unwrap_or(0))) as _
 }
 
 /// Registers a local buffer. Not collective. Fails for NULL, an empty range or an overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_buffer_register(addr: *mut c_void, length: usize) -> c_int {
     verdict("rocshmem_buffer_register", |runtime| {
-        Ok(runtime
-            .heap
-            .local
-            .lock()
-            .insert(addr as usize, length)
-            .map_err(Refusal::Invalid))
+        Ok(runtime.heap.local.lock().insert(addr as usize, length).map_err(Refusal::Invalid))
     })
 }
 
@@ -107,12 +81,7 @@ pub unsafe extern "C" fn rocshmem_buffer_register(addr: *mut c_void, length: usi
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_buffer_unregister(addr: *mut c_void) -> c_int {
     verdict("rocshmem_buffer_unregister", |runtime| {
-        Ok(runtime
-            .heap
-            .local
-            .lock()
-            .remove(addr as usize)
-            .map_err(Refusal::Invalid))
+        Ok(runtime.heap.local.lock().remove(addr as usize).map_err(Refusal::Invalid))
     })
 }
 

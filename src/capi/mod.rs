@@ -2,10 +2,7 @@
 //!
 //! Every function asks of its caller what its C prototype implies: a pointer that is not NULL is
 //! valid for what the call does with it, and a stream or a module is a live one of the PE's device.
-#![allow(
-    clippy::missing_safety_doc,
-    reason = "the contract above covers every export"
-)]
+#![allow(clippy::missing_safety_doc, reason = "the contract above covers every export")]
 
 mod atomic;
 mod boundary;

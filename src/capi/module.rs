@@ -20,11 +20,7 @@ pub unsafe extern "C" fn rocshmem_hipmodule_init(
     module: rocshmem_module_t,
     stream: rocshmem_stream_t,
 ) -> c_int {
-    let stream = if stream.is_null() {
-        Stream::PER_THREAD
-    } else {
-        Stream(stream as usize)
-    };
+    let stream = if stream.is_null() { Stream::PER_THREAD } else { Stream(stream as usize) };
     // SAFETY: the caller's promise.
     status("rocshmem_hipmodule_init", || unsafe {
         match lifecycle::current().map(Runtime::gpu) {
@@ -46,11 +42,7 @@ pub unsafe extern "C" fn rocshmem_get_device_ctx() -> *mut c_void {
 }
 
 fn set(call: Name, variable: Variable, words: &[usize]) {
-    run(call, |runtime| {
-        runtime
-            .gpu()
-            .map_or(Ok(()), |gpu| variables::set(gpu, variable, words))
-    })
+    run(call, |runtime| runtime.gpu().map_or(Ok(()), |gpu| variables::set(gpu, variable, words)))
 }
 
 /// Replaces the default context that modules get from now on.
@@ -61,29 +53,17 @@ pub unsafe extern "C" fn rocshmem_set_internal_ctx(ctx: *mut rocshmem_ctx_t) {
         // SAFETY: the caller's promise.
         unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx"))
     });
-    set(
-        CALL,
-        variables::CONTEXT,
-        &[ctx.ctx_opaque as usize, ctx.team_opaque as usize],
-    )
+    set(CALL, variables::CONTEXT, &[ctx.ctx_opaque as usize, ctx.team_opaque as usize])
 }
 
 /// Replaces the `ROCSHMEM_TEAM_WORLD` that modules get from now on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_set_team_world_device(team: rocshmem_team_t) {
-    set(
-        "rocshmem_set_team_world_device",
-        variables::TEAM_WORLD,
-        &[team as usize],
-    )
+    set("rocshmem_set_team_world_device", variables::TEAM_WORLD, &[team as usize])
 }
 
 /// Replaces the `ROCSHMEM_TEAM_SHARED` that modules get from now on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_set_team_shared_device(team: rocshmem_team_t) {
-    set(
-        "rocshmem_set_team_shared_device",
-        variables::TEAM_SHARED,
-        &[team as usize],
-    )
+    set("rocshmem_set_team_shared_device", variables::TEAM_SHARED, &[team as usize])
 }

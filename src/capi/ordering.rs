@@ -22,16 +22,7 @@ pub unsafe extern "C" fn rocshmem_ctx_create(options: i64, ctx: *mut rocshmem_ct
             Err(full) => (0, refuse(CALL, Refusal::Exhausted(full), ROCSHMEM_ERROR)),
         };
         // SAFETY: the caller's promise.
-        unsafe {
-            store(
-                "ctx",
-                ctx,
-                rocshmem_ctx_t {
-                    ctx_opaque: handle as _,
-                    ..DEFAULT_CTX
-                },
-            )
-        }?;
+        unsafe { store("ctx", ctx, rocshmem_ctx_t { ctx_opaque: handle as _, ..DEFAULT_CTX }) }?;
         Ok(status)
     })
 }
@@ -72,17 +63,13 @@ pub unsafe extern "C" fn rocshmem_ctx_quiet(ctx: rocshmem_ctx_t) {
 /// A quiet, then a wait for every PE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_barrier_all() {
-    run("rocshmem_barrier_all", |runtime| {
-        runtime.barrier(runtime.teams.world())
-    })
+    run("rocshmem_barrier_all", |runtime| runtime.barrier(runtime.teams.world()))
 }
 
 /// Waits for every PE, without a quiet.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_sync_all() {
-    run("rocshmem_sync_all", |runtime| {
-        runtime.sync(runtime.teams.world())
-    })
+    run("rocshmem_sync_all", |runtime| runtime.sync(runtime.teams.world()))
 }
 
 /// Runs `body` unless `team` is `ROCSHMEM_TEAM_INVALID`.
@@ -92,10 +79,7 @@ pub(super) fn if_member(
     body: impl FnOnce(&Runtime, &Team) -> Result<()>,
 ) {
     run(call, |runtime| {
-        runtime
-            .teams
-            .find("team", team as usize)?
-            .map_or(Ok(()), |team| body(runtime, &team))
+        runtime.teams.find("team", team as usize)?.map_or(Ok(()), |team| body(runtime, &team))
     })
 }
 

@@ -53,13 +53,7 @@ pub fn table() -> Table {
 }
 
 fn bytes(dest: *mut c_void, source: *const c_void, nelems: usize, pe: c_int) -> Transfer {
-    Transfer {
-        dest: dest as usize,
-        source: source as usize,
-        nelems,
-        width: 1,
-        pe,
-    }
+    Transfer { dest: dest as usize, source: source as usize, nelems, width: 1, pe }
 }
 
 unsafe extern "C" fn putmem(
@@ -108,16 +102,7 @@ unsafe extern "C" fn putmem_signal(
             ROCSHMEM_SIGNAL_ADD => AtomicOp::Add,
             _ => return runtime.put_on(stream, &put),
         };
-        runtime.signal_on(
-            stream,
-            Some(&put),
-            Signal {
-                address: sig_addr as usize,
-                value,
-                op,
-                pe,
-            },
-        )
+        runtime.signal_on(stream, Some(&put), Signal { address: sig_addr as usize, value, op, pe })
     })
 }
 
@@ -129,63 +114,31 @@ unsafe fn signal(
     pe: c_int,
     stream: Queue,
 ) {
-    let signal = Signal {
-        address: sig_addr as usize,
-        value,
-        op,
-        pe,
-    };
+    let signal = Signal { address: sig_addr as usize, value, op, pe };
     // SAFETY: the caller's promise.
-    run(call, |runtime| unsafe {
-        runtime.signal_on(Stream(stream as usize), None, signal)
-    })
+    run(call, |runtime| unsafe { runtime.signal_on(Stream(stream as usize), None, signal) })
 }
 
 unsafe extern "C" fn signal_add(sig_addr: *mut u64, value: u64, pe: c_int, stream: Queue) {
     // SAFETY: the caller's promise.
-    unsafe {
-        signal(
-            "rocshmem_signal_add_on_stream",
-            AtomicOp::Add,
-            sig_addr,
-            value,
-            pe,
-            stream,
-        )
-    }
+    unsafe { signal("rocshmem_signal_add_on_stream", AtomicOp::Add, sig_addr, value, pe, stream) }
 }
 
 unsafe extern "C" fn signal_set(sig_addr: *mut u64, value: u64, pe: c_int, stream: Queue) {
     // SAFETY: the caller's promise.
-    unsafe {
-        signal(
-            "rocshmem_signal_set_on_stream",
-            AtomicOp::Store,
-            sig_addr,
-            value,
-            pe,
-            stream,
-        )
-    }
+    unsafe { signal("rocshmem_signal_set_on_stream", AtomicOp::Store, sig_addr, value, pe, stream) }
 }
 
 unsafe extern "C" fn signal_wait_until(sig_addr: *mut u64, cmp: c_int, value: u64, stream: Queue) {
     // SAFETY: the caller's promise.
     run("rocshmem_signal_wait_until_on_stream", |runtime| unsafe {
-        runtime.wait_on(
-            Stream(stream as usize),
-            sig_addr as usize,
-            comparison(cmp)?,
-            value,
-        )
+        runtime.wait_on(Stream(stream as usize), sig_addr as usize, comparison(cmp)?, value)
     })
 }
 
 unsafe extern "C" fn quiet(stream: Queue) {
     // SAFETY: the caller's promise.
-    run("rocshmem_quiet_on_stream", |runtime| unsafe {
-        runtime.quiet_on(Stream(stream as usize))
-    })
+    run("rocshmem_quiet_on_stream", |runtime| unsafe { runtime.quiet_on(Stream(stream as usize)) })
 }
 
 unsafe fn world_barrier(call: Name, stream: Queue) {
@@ -235,21 +188,12 @@ unsafe extern "C" fn alltoallmem(
     size: usize,
     stream: Queue,
 ) {
-    let count = Given {
-        name: "size",
-        value: size,
-    };
+    let count = Given { name: "size", value: size };
     // SAFETY: the caller's promise.
     unsafe {
-        collective(
-            "rocshmem_alltoallmem_on_stream",
-            team,
-            dest,
-            source,
-            count,
-            stream,
-            |_| Ok(Exchange::Alltoall),
-        )
+        collective("rocshmem_alltoallmem_on_stream", team, dest, source, count, stream, |_| {
+            Ok(Exchange::Alltoall)
+        })
     }
 }
 
@@ -261,26 +205,12 @@ unsafe extern "C" fn broadcastmem(
     pe_root: c_int,
     stream: Queue,
 ) {
-    let count = Given {
-        name: "nelems",
-        value: nelems,
-    };
+    let count = Given { name: "nelems", value: nelems };
     let exchange = |team: &Team| {
-        Ok(Exchange::Broadcast {
-            root: team.shape.rank("pe_root", pe_root)?,
-            to_root: true,
-        })
+        Ok(Exchange::Broadcast { root: team.shape.rank("pe_root", pe_root)?, to_root: true })
     };
     // SAFETY: the caller's promise.
     unsafe {
-        collective(
-            "rocshmem_broadcastmem_on_stream",
-            team,
-            dest,
-            source,
-            count,
-            stream,
-            exchange,
-        )
+        collective("rocshmem_broadcastmem_on_stream", team, dest, source, count, stream, exchange)
     }
 }

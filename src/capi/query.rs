@@ -59,9 +59,7 @@ pub unsafe extern "C" fn rocshmem_info_get_name(name: *mut c_char) {
     let mut text = [0; LENGTH + 1];
     text[..LENGTH].copy_from_slice(info::VENDOR_STRING.as_bytes());
     // SAFETY: the caller's promise.
-    guard("rocshmem_info_get_name", || unsafe {
-        store("name", name.cast(), text)
-    })
+    guard("rocshmem_info_get_name", || unsafe { store("name", name.cast(), text) })
 }
 
 /// Stores the version of rocSHMEM that the library implements. Works before init.
@@ -94,9 +92,7 @@ pub unsafe extern "C" fn rocshmem_get_backend_type() -> c_int {
 /// Prints this PE's call counts to standard output. They move only under `ROCSHMEM_STATS=1`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_dump_stats() {
-    log::print(&run("rocshmem_dump_stats", |runtime| {
-        Ok(runtime.stats.report(runtime.job.rank()))
-    }))
+    log::print(&run("rocshmem_dump_stats", |runtime| Ok(runtime.stats.report(runtime.job.rank()))))
 }
 
 /// Sets this PE's call counts to zero.

@@ -25,16 +25,9 @@ fn needs_mpi() -> Result<()> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_init() {
     guard("rocshmem_init", || {
-        let Launch {
-            seat,
-            launcher,
-            suits_mpi,
-        } = Launch::detect()?;
+        let Launch { seat, launcher, suits_mpi } = Launch::detect()?;
         lifecycle::init(seat, Parting::Together, suits_mpi)?;
-        log::info(format_args!(
-            "PE {} of {}, by {launcher}",
-            seat.rank, seat.size
-        ));
+        log::info(format_args!("PE {} of {}, by {launcher}", seat.rank, seat.size));
         Ok(())
     })
 }
@@ -89,11 +82,7 @@ pub unsafe extern "C" fn rocshmem_init_attr(
         match flags {
             ROCSHMEM_INIT_WITH_UNIQUEID => lifecycle::init(seat(attr)?, Parting::Apart, false),
             ROCSHMEM_INIT_WITH_MPI_COMM => needs_mpi(),
-            _ => Err(Error::argument(
-                "flags",
-                flags,
-                "is not one of ROCSHMEM_INIT_WITH_*",
-            )),
+            _ => Err(Error::argument("flags", flags, "is not one of ROCSHMEM_INIT_WITH_*")),
         }
     })
 }
@@ -101,18 +90,10 @@ pub unsafe extern "C" fn rocshmem_init_attr(
 fn seat(attr: &rocshmem_init_attr_t) -> Result<Seat> {
     let (rank, size) = (attr.rank as usize, attr.nranks as usize);
     if !(1..=MAX_PES).contains(&size) {
-        return Err(Error::argument(
-            "nranks",
-            attr.nranks,
-            format!("is not from 1 to {MAX_PES}"),
-        ));
+        return Err(Error::argument("nranks", attr.nranks, format!("is not from 1 to {MAX_PES}")));
     }
     if rank >= size {
-        return Err(Error::argument(
-            "rank",
-            attr.rank,
-            format!("is not a PE of a job of {size}"),
-        ));
+        return Err(Error::argument("rank", attr.rank, format!("is not a PE of a job of {size}")));
     }
     let id = UniqueId::decode(&attr.uid.bytes)?.job(Config::from_env().0.host_id.as_deref())?;
     Ok(Seat { id, rank, size })
@@ -143,12 +124,7 @@ pub unsafe extern "C" fn rocshmem_set_attr_uniqueid_args(
         store(
             "attr",
             attr,
-            rocshmem_init_attr_t {
-                rank,
-                nranks,
-                uid,
-                mpi_comm: std::ptr::null_mut(),
-            },
+            rocshmem_init_attr_t { rank, nranks, uid, mpi_comm: std::ptr::null_mut() },
         )
     })
 }

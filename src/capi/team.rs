@@ -46,8 +46,7 @@ pub unsafe extern "C" fn rocshmem_team_translate_pe(
     number(guard("rocshmem_team_translate_pe", || {
         let both = find("src_team", src_team)?.zip(find("dest_team", dest_team)?);
         Ok(both.and_then(|(from, to)| {
-            to.shape
-                .rank_of(from.shape.pe(from.shape.rank("src_pe", src_pe).ok()?))
+            to.shape.rank_of(from.shape.pe(from.shape.rank("src_pe", src_pe).ok()?))
         }))
     }))
 }
@@ -62,16 +61,13 @@ fn split(
 ) -> Answer<usize> {
     let (table, me) = (&runtime.teams, runtime.job.rank());
     let full = |pe| Refusal::Exhausted(table.full(pe));
-    let picked = parent.map(|parent| {
-        parent
-            .shape
-            .pick(["start", "stride", "size"], start, stride, size)
-    });
+    let picked =
+        parent.map(|parent| parent.shape.pick(["start", "stride", "size"], start, stride, size));
     Ok(match (parent, picked) {
         // A member takes part even at its limit, so that the others learn of it.
-        (Some(parent), Some(Ok(shape))) if shape.rank_of(me).is_some() => table
-            .split(parent, shape)?
-            .map_err(|lacking| full(lacking.pe)),
+        (Some(parent), Some(Ok(shape))) if shape.rank_of(me).is_some() => {
+            table.split(parent, shape)?.map_err(|lacking| full(lacking.pe))
+        }
         _ if table.is_full() => Err(full(me)),
         (_, Some(Err(error))) => Err(Refusal::Invalid(error)),
         _ => Ok(teams::INVALID),
@@ -129,16 +125,11 @@ pub unsafe extern "C" fn rocshmem_team_split_2d(
     let give =
         |(name, output), handle: usize| unsafe { store(name, output, handle as rocshmem_team_t) };
     run(CALL, |runtime| {
-        outputs
-            .into_iter()
-            .try_for_each(|output| give(output, teams::INVALID))?;
+        outputs.into_iter().try_for_each(|output| give(output, teams::INVALID))?;
         let parent = match runtime.teams.find("parent_team", parent_team as usize)? {
             Some(parent) if xrange >= 1 => parent,
             Some(_) => {
-                return Ok(complain(
-                    CALL,
-                    Error::argument("xrange", xrange, "is not positive"),
-                ));
+                return Ok(complain(CALL, Error::argument("xrange", xrange, "is not positive")));
             }
             None => {
                 return Ok(complain(

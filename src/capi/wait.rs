@@ -10,9 +10,8 @@ use crate::platform::abi::{Compare, Scalar};
 
 pub(super) fn comparison(cmp: c_int) -> Result<Compare> {
     use Compare::*;
-    let known = usize::try_from(cmp)
-        .ok()
-        .and_then(|index| [Eq, Ne, Gt, Ge, Lt, Le].get(index).copied());
+    let known =
+        usize::try_from(cmp).ok().and_then(|index| [Eq, Ne, Gt, Ge, Lt, Le].get(index).copied());
     known.ok_or_else(|| Error::argument("cmp", cmp, "is not one of ROCSHMEM_CMP_*"))
 }
 
@@ -20,13 +19,7 @@ pub(super) fn comparison(cmp: c_int) -> Result<Compare> {
 pub(super) unsafe fn wait_until<T: Element>(call: Name, ivars: *mut T, cmp: c_int, val: T) {
     // SAFETY: the caller's promise.
     run(call, |runtime| unsafe {
-        runtime.wait_until(
-            "ivars",
-            ivars as usize,
-            T::SCALAR,
-            comparison(cmp)?,
-            val.to_word(),
-        )
+        runtime.wait_until("ivars", ivars as usize, T::SCALAR, comparison(cmp)?, val.to_word())
     })
 }
 
@@ -52,14 +45,7 @@ struct Set {
 
 impl Set {
     fn run<T>(self, call: Name, body: impl FnOnce(&Runtime, &WaitSet) -> Result<T>) -> T {
-        let Set {
-            ivars,
-            nelems,
-            status,
-            cmp,
-            scalar,
-            values,
-        } = self;
+        let Set { ivars, nelems, status, cmp, scalar, values } = self;
         run(call, |runtime| {
             body(
                 runtime,
@@ -158,14 +144,7 @@ fn set<T: Element>(
     cmp: c_int,
     values: Values,
 ) -> Set {
-    Set {
-        ivars: ivars as usize,
-        nelems,
-        status,
-        cmp,
-        scalar: T::SCALAR,
-        values,
-    }
+    Set { ivars: ivars as usize, nelems, status, cmp, scalar: T::SCALAR, values }
 }
 
 fn one<T: Element>(val: T) -> Values {
@@ -177,10 +156,4 @@ fn each<T>(vals: *mut T) -> Values {
 }
 
 set_waits!(wait_until_all, wait_until_any, wait_until_some, T, one);
-set_waits!(
-    wait_until_all_vector,
-    wait_until_any_vector,
-    wait_until_some_vector,
-    *mut T,
-    each
-);
+set_waits!(wait_until_all_vector, wait_until_any_vector, wait_until_some_vector, *mut T, each);

@@ -3,9 +3,8 @@
 use super::{EnvListing, Environment, process_variable};
 
 /// Each level includes those before it.
-pub(super) const LEVELS: &[&str] = &[
-    "none", "error", "warn", "env", "version", "info", "api", "trace",
-];
+pub(super) const LEVELS: &[&str] =
+    &["none", "error", "warn", "env", "version", "info", "api", "trace"];
 
 /// Which kinds of message are printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

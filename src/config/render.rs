@@ -32,9 +32,7 @@ fn assignment(env: &Environment, variable: &Variable) -> String {
     format!(
         "# {}={}",
         variable.name,
-        variable
-            .kind
-            .display(&env.effective(variable).unwrap_or_default())
+        variable.kind.display(&env.effective(variable).unwrap_or_default())
     )
 }
 
@@ -45,17 +43,8 @@ fn details(env: &Environment, variable: &Variable) -> Vec<String> {
         Support::Ignored => " Accepted, but has no effect.",
     };
     let help = format!("{}{note}", variable.help);
-    let facts = format!(
-        "Type: {}. Default: {}.",
-        variable.kind.name(),
-        variable.default_text()
-    );
-    [
-        vec!["#".into(), assignment(env, variable)],
-        wrap(&help),
-        wrap(&facts),
-    ]
-    .concat()
+    let facts = format!("Type: {}. Default: {}.", variable.kind.name(), variable.default_text());
+    [vec!["#".into(), assignment(env, variable)], wrap(&help), wrap(&facts)].concat()
 }
 
 fn wrap(text: &str) -> Vec<String> {

@@ -40,23 +40,10 @@ const fn row(
     support: Support,
     help: &'static str,
 ) -> Variable {
-    Variable {
-        name,
-        kind,
-        default,
-        support,
-        help,
-    }
+    Variable { name, kind, default, support, help }
 }
 
-const SOCKET_FAMILIES: &[&str] = &[
-    "AF_UNSPEC",
-    "AF_INET",
-    "AF_INET6",
-    "UNSPEC",
-    "INET",
-    "INET6",
-];
+const SOCKET_FAMILIES: &[&str] = &["AF_UNSPEC", "AF_INET", "AF_INET6", "UNSPEC", "INET", "INET6"];
 
 /// The variables, under the headings of the documentation.
 #[rustfmt::skip] // A row reads better on two lines than on seven.

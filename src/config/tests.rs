@@ -51,9 +51,7 @@ fn rows_are_unique_and_their_defaults_valid() {
     for variable in variables() {
         assert!(names.insert(variable.name), "{}", variable.name);
         assert!(
-            variable
-                .default
-                .is_none_or(|text| variable.kind.accepts(text)),
+            variable.default.is_none_or(|text| variable.kind.accepts(text)),
             "{}",
             variable.name
         );
@@ -69,17 +67,8 @@ fn exactly_the_ignored_variables_have_no_setting() {
         None
     }));
     for variable in variables() {
-        let times = lookups
-            .borrow()
-            .iter()
-            .filter(|&name| name == variable.name)
-            .count();
-        assert_eq!(
-            times == 1,
-            variable.support == Support::Ignored,
-            "{}",
-            variable.name
-        );
+        let times = lookups.borrow().iter().filter(|&name| name == variable.name).count();
+        assert_eq!(times == 1, variable.support == Support::Ignored, "{}", variable.name);
     }
 }
 
@@ -129,10 +118,7 @@ fn a_bad_value_gives_one_complaint_and_the_default() {
 
 #[test]
 fn words_are_read_in_any_case() {
-    assert_eq!(
-        accepted("PLATFORM", "CUDA").platform,
-        Some(PlatformKind::Cuda)
-    );
+    assert_eq!(accepted("PLATFORM", "CUDA").platform, Some(PlatformKind::Cuda));
     let heap = accepted("HEAP_ALLOCATOR_TYPE", "VMM_posix").heap_kind;
     assert_eq!(heap, Some(HeapKind::VmmPosix));
     assert!(accepted("STATS", "TRUE").stats);
@@ -140,11 +126,9 @@ fn words_are_read_in_any_case() {
 
 #[test]
 fn a_backend_is_found_inside_other_text() {
-    for (text, backend) in [
-        ("IPC", Backend::Ipc),
-        ("ipc,ro_net", Backend::Ro),
-        ("ro+gda", Backend::Gda),
-    ] {
+    for (text, backend) in
+        [("IPC", Backend::Ipc), ("ipc,ro_net", Backend::Ro), ("ro+gda", Backend::Gda)]
+    {
         assert_eq!(accepted("BACKEND", text).backend, Some(backend));
     }
 }
@@ -173,23 +157,12 @@ fn a_log_level_includes_those_before_it_unless_muted() {
 
 #[test]
 fn listings_show_the_values_in_force() {
-    let set = [
-        ("HEAP_SIZE", "4K"),
-        ("MAX_NUM_TEAMS", "many"),
-        ("STATS", "1"),
-    ];
+    let set = [("HEAP_SIZE", "4K"), ("MAX_NUM_TEAMS", "many"), ("STATS", "1")];
     let list = |which| with(&set, |env| render::listing(env, which));
     let modified = list(EnvListing::Modified);
     assert_eq!(
-        modified
-            .lines()
-            .filter(|line| line.contains('='))
-            .collect::<Vec<_>>(),
-        [
-            "# ROCSHMEM_HEAP_SIZE=4096",
-            "# ROCSHMEM_MAX_NUM_TEAMS=40",
-            "# ROCSHMEM_STATS=true"
-        ]
+        modified.lines().filter(|line| line.contains('=')).collect::<Vec<_>>(),
+        ["# ROCSHMEM_HEAP_SIZE=4096", "# ROCSHMEM_MAX_NUM_TEAMS=40", "# ROCSHMEM_STATS=true"]
     );
     let (all, full, page) = (list(EnvListing::All), list(EnvListing::Full), markdown());
     for Variable { name, .. } in variables() {

@@ -19,11 +19,8 @@ impl Allocator {
     /// The last granule is held back. Programs probe for exhaustion by asking for the whole heap,
     /// which fails upstream, and the end of every block stays a symmetric address.
     pub fn new(base: usize, bytes: usize) -> Allocator {
-        let mut allocator = Allocator {
-            free: BTreeMap::new(),
-            by_length: BTreeSet::new(),
-            live: HashMap::new(),
-        };
+        let mut allocator =
+            Allocator { free: BTreeMap::new(), by_length: BTreeSet::new(), live: HashMap::new() };
         allocator.add_free(base, (bytes / GRANULE).saturating_sub(1) * GRANULE);
         allocator
     }
@@ -111,10 +108,7 @@ mod tests {
     }
 
     fn step() -> impl Strategy<Value = Step> {
-        let allocate = |(bytes, log): (usize, u32)| Step::Allocate {
-            bytes,
-            alignment: 1 << log,
-        };
+        let allocate = |(bytes, log): (usize, u32)| Step::Allocate { bytes, alignment: 1 << log };
         prop_oneof![
             3 => (1..20 * GRANULE, 3..13u32).prop_map(allocate),
             2 => any::<usize>().prop_map(Step::Release),

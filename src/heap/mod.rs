@@ -3,6 +3,8 @@
 mod allocator;
 mod registry;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use parking_lot::{Mutex, RwLock};
 
 pub use allocator::{Allocator, GRANULE};
@@ -23,6 +25,8 @@ pub struct Heap {
     pub max_alignment: usize,
     pub allocator: Mutex<Allocator>,
     pub symmetric: RwLock<Vec<Registration>>,
+    /// Something has been put in `symmetric`. Until then a transfer need not take its lock.
+    has_aliases: AtomicBool,
     pub local: Mutex<Registry>,
 }
 
@@ -30,14 +34,13 @@ impl Heap {
     /// `own_bases` are the addresses at which the PEs see their own heaps.
     pub fn new(region: Region, own_bases: &[usize]) -> Heap {
         let base = region.own_base();
-        let differing = own_bases
-            .iter()
-            .fold(1 << 62, |bits, other| bits | (other ^ base));
+        let differing = own_bases.iter().fold(1 << 62, |bits, other| bits | (other ^ base));
         Heap {
             max_alignment: 1 << differing.trailing_zeros(),
             allocator: Mutex::new(Allocator::new(base, region.bytes())),
             region,
             symmetric: RwLock::default(),
+            has_aliases: AtomicBool::new(false),
             local: Mutex::default(),
         }
     }
@@ -67,9 +70,7 @@ impl Heap {
         bytes: usize,
         pe: usize,
     ) -> Result<usize> {
-        let found = self.locate(name, address, bytes, |region, offset| {
-            region.base(pe) + offset
-        })?;
+        let found = self.locate(name, address, bytes, |region, offset| region.base(pe) + offset)?;
         found.ok_or_else(|| Error::address(name, address, "is not a symmetric address"))
     }
 
@@ -79,7 +80,8 @@ impl Heap {
         match self.region.offset_of(address) {
             Some(offset) => fits(&self.region, offset, name, bytes).map(|()| true),
             None if address == 0 => Err(Error::null(name)),
-            None => Ok(false),
+            None if !self.has_aliases.load(Relaxed) => Ok(false),
+            None => Ok(self.locate(name, address, bytes, |_, _| ())?.is_some()),
         }
     }
 
@@ -91,14 +93,17 @@ impl Heap {
         then: impl FnOnce(&Region, usize) -> T,
     ) -> Result<Option<T>> {
         let symmetric = self.symmetric.read();
-        let mut regions = [&self.region]
-            .into_iter()
-            .chain(symmetric.iter().map(|r| &r.region));
+        let mut regions = [&self.region].into_iter().chain(symmetric.iter().map(|r| &r.region));
         let Some((region, offset)) = regions.find_map(|r| Some((r, r.offset_of(address)?))) else {
             return Ok(None);
         };
         fits(region, offset, name, bytes)?;
         Ok(Some(then(region, offset)))
+    }
+
+    pub fn register(&self, registration: Registration) {
+        self.symmetric.write().push(registration);
+        self.has_aliases.store(true, Relaxed);
     }
 
     pub fn unmap_peers(&mut self) {

@@ -21,12 +21,7 @@ impl Registry {
                 "is zero or runs past the end of memory",
             ));
         };
-        if self
-            .0
-            .range(..end)
-            .next_back()
-            .is_some_and(|(_, &other_end)| other_end > start)
-        {
+        if self.0.range(..end).next_back().is_some_and(|(_, &other_end)| other_end > start) {
             return Err(Error::address(
                 "addr",
                 start,

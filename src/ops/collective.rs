@@ -38,37 +38,23 @@ pub struct Collective {
 impl Runtime {
     /// Checks the buffers that this member uses. `None` when nothing moves.
     pub(super) fn plan(&self, team: &Team, collective: &Collective) -> Result<Option<Call>> {
-        let Collective {
-            exchange,
-            dest,
-            source,
-            count,
-            width,
-        } = *collective;
+        let Collective { exchange, dest, source, count, width } = *collective;
         let bytes = byte_count(count.name, count.value, width)?;
         let for_all = byte_count(count.name, count.value, width * team.shape.size);
         let code = |reduction: Reduction| (reduction.scalar as usize) << 8 | reduction.op as usize;
         let (event, purpose, detail, source_bytes, dest_bytes) = match exchange {
             Exchange::Broadcast { root, to_root } => {
                 let sent = if team.rank == root { bytes } else { 0 };
-                let received = if team.rank != root || to_root {
-                    bytes
-                } else {
-                    0
-                };
+                let received = if team.rank != root || to_root { bytes } else { 0 };
                 (Event::Broadcasts, Purpose::Broadcast, root, sent, received)
             }
             Exchange::Alltoall => {
                 for_all.map(|all| (Event::Alltoalls, Purpose::Alltoall, 0, all, all))?
             }
             Exchange::Reduce(how) => (Event::Reductions, Purpose::Reduce, code(how), bytes, bytes),
-            Exchange::ReduceScatter(how) => (
-                Event::Reductions,
-                Purpose::ReduceScatter,
-                code(how),
-                for_all?,
-                bytes,
-            ),
+            Exchange::ReduceScatter(how) => {
+                (Event::Reductions, Purpose::ReduceScatter, code(how), for_all?, bytes)
+            }
         };
         self.stats.count(event);
         if bytes == 0 {
@@ -82,10 +68,7 @@ impl Runtime {
             }
         }
         let offset = |address| {
-            self.heap
-                .region
-                .offset_of(address)
-                .map_or(NOT_SYMMETRIC, |offset| offset as u64)
+            self.heap.region.offset_of(address).map_or(NOT_SYMMETRIC, |offset| offset as u64)
         };
         let overlap =
             dest < source.saturating_add(source_bytes) && source < dest.saturating_add(dest_bytes);
@@ -96,16 +79,7 @@ impl Runtime {
             Exchange::Alltoall => [0, offset(dest)],
             Exchange::Reduce(_) | Exchange::ReduceScatter(_) => [offset(source), offset(dest)],
         };
-        let detail = Given {
-            name: "pe_root",
-            value: detail,
-        };
-        Ok(Some(Call {
-            purpose,
-            bytes,
-            count,
-            detail,
-            key,
-        }))
+        let detail = Given { name: "pe_root", value: detail };
+        Ok(Some(Call { purpose, bytes, count, detail, key }))
     }
 }

@@ -36,12 +36,7 @@ impl Runtime {
         };
         // The source may be the target of a put of ours.
         self.access.finish_started()?;
-        let run = Run {
-            runtime: self,
-            team,
-            collective,
-            call,
-        };
+        let run = Run { runtime: self, team, collective, call };
         let mut turn = team.turn();
         let small = call.bytes <= self.access.gpu().map_or(STAGED_ON_CPU, |_| STAGED_ON_GPU);
         // SAFETY: the caller's promise, and `meet` says when the peers' buffers are like ours.
@@ -66,12 +61,7 @@ impl Run<'_> {
     /// # Safety
     /// The buffers are valid.
     unsafe fn staged(&self, turn: &mut Turn) -> Result<()> {
-        let Collective {
-            exchange,
-            dest,
-            source,
-            ..
-        } = *self.collective;
+        let Collective { exchange, dest, source, .. } = *self.collective;
         let (access, bytes) = (&self.runtime.access, self.call.bytes);
         let (rank, size) = (self.team.rank, self.team.shape.size);
         let blocks = match exchange {
@@ -80,19 +70,13 @@ impl Run<'_> {
             _ => 1,
         };
         // When a whole block fits a row, the rows lie as the blocks do, and one copy stages all.
-        let row = bytes.min(if exchange.scatters() {
-            STAGE_BYTES / size / 16 * 16
-        } else {
-            STAGE_BYTES
-        });
+        let row =
+            bytes.min(if exchange.scatters() { STAGE_BYTES / size / 16 * 16 } else { STAGE_BYTES });
         let my_row = if exchange.scatters() { rank * row } else { 0 };
         for done in (0..bytes).step_by(row) {
             let chunk = row.min(bytes - done);
-            let (copies, each) = if row == bytes {
-                (blocks.min(1), blocks * row)
-            } else {
-                (blocks, chunk)
-            };
+            let (copies, each) =
+                if row == bytes { (blocks.min(1), blocks * row) } else { (blocks, chunk) };
             // SAFETY: the caller's promise, and each row lies within a staging area.
             unsafe {
                 for block in 0..copies {
@@ -108,10 +92,7 @@ impl Run<'_> {
                 }
                 let from = |member| turn.incoming(member) + my_row;
                 match exchange {
-                    Exchange::Broadcast {
-                        root,
-                        to_root: false,
-                    } if rank == root => {}
+                    Exchange::Broadcast { root, to_root: false } if rank == root => {}
                     Exchange::Broadcast { root, .. } => {
                         access.copy(dest + done, from(root), chunk)?
                     }
@@ -154,35 +135,25 @@ impl Run<'_> {
     /// # Safety
     /// The buffers are valid, and every member has given the same key.
     unsafe fn direct(&self) -> Result<()> {
-        let Collective {
-            exchange,
-            dest,
-            source,
-            ..
-        } = *self.collective;
+        let Collective { exchange, dest, source, .. } = *self.collective;
         let (access, bytes) = (&self.runtime.access, self.call.bytes);
         let (rank, size) = (self.team.rank, self.team.shape.size);
         let [source_offset, dest_offset] = self.call.key.map(|offset| offset as usize);
         // SAFETY: the caller's promise.
         unsafe {
             match exchange {
-                Exchange::Broadcast {
-                    root,
-                    to_root: false,
-                } if rank == root => Ok(()),
+                Exchange::Broadcast { root, to_root: false } if rank == root => Ok(()),
                 Exchange::Broadcast { root, .. } => {
                     access.copy(dest, self.heap(root) + source_offset, bytes)
                 }
                 Exchange::Alltoall => {
-                    (1..=size)
-                        .map(|step| (rank + step) % size)
-                        .try_for_each(|member| {
-                            access.copy(
-                                self.heap(member) + dest_offset + rank * bytes,
-                                source + member * bytes,
-                                bytes,
-                            )
-                        })
+                    (1..=size).map(|step| (rank + step) % size).try_for_each(|member| {
+                        access.copy(
+                            self.heap(member) + dest_offset + rank * bytes,
+                            source + member * bytes,
+                            bytes,
+                        )
+                    })
                 }
                 Exchange::ReduceScatter(how) => self.reduce_heaps(
                     how,
@@ -241,14 +212,7 @@ impl Run<'_> {
         };
         let own = gpu.enter_own()?;
         // SAFETY: the caller's promise.
-        unsafe {
-            own.launch(
-                gpu.own_stream(),
-                kernels::REDUCE,
-                grid_for(gpu, bytes),
-                args,
-            )
-        }?;
+        unsafe { own.launch(gpu.own_stream(), kernels::REDUCE, grid_for(gpu, bytes), args) }?;
         own.drain()
     }
 }

@@ -6,6 +6,7 @@ use crate::config::HeapKind;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Registration};
 use crate::log;
+use crate::platform::abi::NOT_SYMMETRIC;
 use crate::platform::{Export, Segment};
 use crate::team::{Call, Given, Purpose};
 use crate::transport::Region;
@@ -36,15 +37,10 @@ impl Runtime {
             unsafe { self.access.zero(*address, bytes) }?;
         }
         self.access.finish_started()?;
-        let detail = Given {
-            name: "alignment",
-            value: alignment.max(GRANULE),
-        };
-        turn.meet(&Call {
-            bytes,
-            detail,
-            ..Call::sized(Purpose::Allocate, size)
-        })?;
+        let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
+        let offset = answer.as_ref().ok().and_then(|&address| self.heap.region.offset_of(address));
+        let key = [offset.map_or(NOT_SYMMETRIC, |offset| offset as u64); 2];
+        turn.meet(&Call { bytes, detail, key, ..Call::sized(Purpose::Allocate, size) })?;
         Ok(answer)
     }
 
@@ -67,11 +63,7 @@ impl Runtime {
         }
         if alignment > limit {
             let problem = format!("is above {limit}, the most that the PEs' heaps have in common");
-            return Err(Refusal::Exhausted(Error::argument(
-                "alignment",
-                alignment,
-                problem,
-            )));
+            return Err(Refusal::Exhausted(Error::argument("alignment", alignment, problem)));
         }
         let mut allocator = self.heap.allocator.lock();
         allocator.allocate(bytes, alignment).ok_or_else(|| {
@@ -103,22 +95,10 @@ impl Runtime {
     pub fn register_symmetric(&self, address: usize, length: usize) -> Answer<usize> {
         let mut turn = self.teams.world().turn();
         // Only a barrier can tell that a PE is elsewhere; the sockets would wait for it in silence.
-        turn.meet(&Call::sized(
-            Purpose::Register,
-            Given {
-                name: "length",
-                value: 0,
-            },
-        ))?;
+        turn.meet(&Call::sized(Purpose::Register, Given { name: "length", value: 0 }))?;
         let star = self.star.lock();
-        let lengths = star.share(Ok(Export {
-            bytes: length.to_le_bytes().into(),
-            file: None,
-        }))?;
-        if let Some(pe) = lengths
-            .iter()
-            .position(|other| other.bytes != length.to_le_bytes())
-        {
+        let lengths = star.share(Ok(Export { bytes: length.to_le_bytes().into(), file: None }))?;
+        if let Some(pe) = lengths.iter().position(|other| other.bytes != length.to_le_bytes()) {
             return Ok(Err(Refusal::Invalid(Error::argument(
                 "length",
                 length,
@@ -129,10 +109,7 @@ impl Runtime {
         let region = Region::assemble(&star, self.job.rank(), gpu, HeapKind::VmmPosix, length, own);
         Ok(region.map_err(Refusal::Invalid).map(|region| {
             let alias = region.own_base();
-            self.heap.symmetric.write().push(Registration {
-                original: address,
-                region,
-            });
+            self.heap.register(Registration { original: address, region });
             alias
         }))
     }
@@ -140,9 +117,7 @@ impl Runtime {
     fn alias(&self, address: usize, length: usize) -> Result<(Segment, Export)> {
         let vmm_heap = self.config.heap_kind == Some(HeapKind::VmmPosix);
         let Some(gpu) = self.access.gpu().filter(|_| vmm_heap) else {
-            return Err(Error::other(
-                "it needs a GPU and ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix",
-            ));
+            return Err(Error::other("it needs a GPU and ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix"));
         };
         let live = self.heap.symmetric.read();
         let overlaps = |other: &Registration| {
@@ -152,11 +127,7 @@ impl Runtime {
         if address == 0 {
             Err(Error::null("addr"))
         } else if live.iter().any(overlaps) {
-            Err(Error::address(
-                "addr",
-                address,
-                "starts a range that overlaps a registered one",
-            ))
+            Err(Error::address("addr", address, "starts a range that overlaps a registered one"))
         } else if live.len() >= self.config.max_symm_regions {
             Err(Error::other(format!(
                 "{} are registered already; raise ROCSHMEM_MAX_SYMM_REGIONS",
@@ -171,14 +142,9 @@ impl Runtime {
     pub fn unregister_symmetric(&self, alias: usize) -> Answer<()> {
         self.access.finish_started()?;
         let mut live = self.heap.symmetric.write();
-        let Some(index) = live
-            .iter()
-            .position(|entry| entry.region.own_base() == alias)
-        else {
+        let Some(index) = live.iter().position(|entry| entry.region.own_base() == alias) else {
             let problem = "is not an address that rocshmem_buffer_register_symmetric returned";
-            return Ok(Err(Refusal::Invalid(Error::address(
-                "addr", alias, problem,
-            ))));
+            return Ok(Err(Refusal::Invalid(Error::address("addr", alias, problem))));
         };
         live.remove(index);
         log::trace(format_args!("unregistered {alias:#x}"));

@@ -58,11 +58,7 @@ impl Runtime {
         let size = self.job.size();
         match usize::try_from(pe) {
             Ok(pe) if pe < size => Ok(pe),
-            _ => Err(Error::argument(
-                "pe",
-                pe,
-                format_args!("is not a PE of a job of {size}"),
-            )),
+            _ => Err(Error::argument("pe", pe, format_args!("is not a PE of a job of {size}"))),
         }
     }
 
@@ -86,19 +82,13 @@ impl Runtime {
 fn check_aligned(name: &'static str, address: usize, width: usize) -> Result<()> {
     match address & (width - 1) {
         0 => Ok(()),
-        _ => Err(Error::address(
-            name,
-            address,
-            format_args!("is not aligned to {width} bytes"),
-        )),
+        _ => Err(Error::address(name, address, format_args!("is not aligned to {width} bytes"))),
     }
 }
 
 /// The bytes in `count` elements, the argument `name`.
 #[inline]
 fn byte_count(name: &'static str, count: usize, element: usize) -> Result<usize> {
-    let bytes = count
-        .checked_mul(element)
-        .filter(|&bytes| bytes <= isize::MAX as usize);
+    let bytes = count.checked_mul(element).filter(|&bytes| bytes <= isize::MAX as usize);
     bytes.ok_or_else(|| Error::argument(name, count, "is more than memory can hold"))
 }

@@ -19,7 +19,7 @@ pub(super) struct Route {
     pub dest: usize,
     pub source: usize,
     pub bytes: usize,
-    /// The local address, unless it is in the heap.
+    /// The local address, unless it is symmetric.
     pub foreign: Option<usize>,
 }
 
@@ -50,9 +50,7 @@ impl Runtime {
             return Ok(None);
         };
         Ok(Some(Route {
-            dest: self
-                .heap
-                .remote("dest", put.dest, bytes, self.pe(put.pe)?)?,
+            dest: self.heap.remote("dest", put.dest, bytes, self.pe(put.pe)?)?,
             source: put.source,
             bytes,
             foreign: (!self.heap.check_local("source", put.source, bytes)?).then_some(put.source),
@@ -66,9 +64,7 @@ impl Runtime {
             return Ok(None);
         };
         Ok(Some(Route {
-            source: self
-                .heap
-                .remote("source", get.source, bytes, self.pe(get.pe)?)?,
+            source: self.heap.remote("source", get.source, bytes, self.pe(get.pe)?)?,
             dest: get.dest,
             bytes,
             foreign: (!self.heap.check_local("dest", get.dest, bytes)?).then_some(get.dest),
@@ -95,13 +91,7 @@ impl Runtime {
     /// The route's local side is valid.
     #[inline]
     pub(super) unsafe fn carry(&self, route: Option<Route>, completion: Completion) -> Result<()> {
-        let Some(Route {
-            dest,
-            source,
-            bytes,
-            ..
-        }) = route
-        else {
+        let Some(Route { dest, source, bytes, .. }) = route else {
             return Ok(());
         };
         // SAFETY: the caller's promise, and the remote side was checked.
@@ -139,13 +129,7 @@ impl Runtime {
     pub fn put_value(&self, dest: usize, value: u64, width: usize, pe: i32) -> Result<()> {
         if dest & (width - 1) != 0 {
             let bytes = value.to_le_bytes();
-            let put = Transfer {
-                dest,
-                source: bytes.as_ptr() as usize,
-                nelems: 1,
-                width,
-                pe,
-            };
+            let put = Transfer { dest, source: bytes.as_ptr() as usize, nelems: 1, width, pe };
             // SAFETY: the source is a local that outlives the copy.
             return unsafe { self.put(&put, Completion::OnReturn) };
         }
@@ -159,8 +143,7 @@ impl Runtime {
             expected: 0,
             pe,
         };
-        self.atomic(Event::Puts, &store, Completion::AtQuiet)
-            .map(drop)
+        self.atomic(Event::Puts, &store, Completion::AtQuiet).map(drop)
     }
 
     #[inline]

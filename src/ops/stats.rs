@@ -22,10 +22,7 @@ pub struct Stats {
 
 impl Stats {
     pub fn new(enabled: bool) -> Stats {
-        Stats {
-            enabled,
-            counts: Default::default(),
-        }
+        Stats { enabled, counts: Default::default() }
     }
 
     #[inline]

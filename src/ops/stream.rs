@@ -46,27 +46,18 @@ pub(super) fn grid_for(gpu: &Gpu, bytes: usize) -> Launch {
 /// One block with a thread for each vector, as far as it can have.
 pub(super) fn block_for(bytes: usize) -> Launch {
     Launch::one_block(
-        bytes
-            .div_ceil(VECTOR_BYTES)
-            .next_multiple_of(64)
-            .clamp(64, BLOCK_THREADS) as u32,
+        bytes.div_ceil(VECTOR_BYTES).next_multiple_of(64).clamp(64, BLOCK_THREADS) as u32
     )
 }
 
 impl Route {
     fn args(&self) -> CopyArgs {
-        CopyArgs {
-            dest: self.dest as u64,
-            source: self.source as u64,
-            bytes: self.bytes as u64,
-        }
+        CopyArgs { dest: self.dest as u64, source: self.source as u64, bytes: self.bytes as u64 }
     }
 
     fn suits_kernel(&self, entered: &Entered) -> bool {
         self.bytes < DRIVER_COPY_BYTES
-            && self
-                .foreign
-                .is_none_or(|address| entered.is_mapped(address))
+            && self.foreign.is_none_or(|address| entered.is_mapped(address))
     }
 
     /// # Safety
@@ -75,12 +66,7 @@ impl Route {
         // SAFETY: the caller's promise.
         unsafe {
             if self.suits_kernel(entered) {
-                entered.launch(
-                    stream,
-                    kernels::COPY,
-                    grid_for(gpu, self.bytes),
-                    self.args(),
-                )
+                entered.launch(stream, kernels::COPY, grid_for(gpu, self.bytes), self.args())
             } else if self.dest != self.source {
                 entered.copy(stream, self.dest, self.source, self.bytes)
             } else {
@@ -120,12 +106,7 @@ impl Runtime {
         put: Option<&Transfer>,
         signal: Signal,
     ) -> Result<()> {
-        let Signal {
-            address,
-            value,
-            op,
-            pe,
-        } = signal;
+        let Signal { address, value, op, pe } = signal;
         let route = put.map(|put| self.route_put(put)).transpose()?.flatten();
         let remote = self.remote_word("sig_addr", address, size_of::<u64>(), pe)?;
         let Some(gpu) = self.access.gpu() else {
@@ -140,19 +121,13 @@ impl Runtime {
                 expected: 0,
                 pe,
             };
-            return self
-                .atomic(Event::Signals, &update, Completion::OnReturn)
-                .map(drop);
+            return self.atomic(Event::Signals, &update, Completion::OnReturn).map(drop);
         };
         self.stats.count(Event::Signals);
         let entered = gpu.enter()?;
         let mut launch = Launch::ONE_THREAD;
         let mut args = PutSignalArgs {
-            copy: CopyArgs {
-                dest: 0,
-                source: 0,
-                bytes: 0,
-            },
+            copy: CopyArgs { dest: 0, source: 0, bytes: 0 },
             signal: remote as u64,
             value,
             counter: 0,
@@ -194,20 +169,14 @@ impl Runtime {
         };
         self.stats.count(Event::Waits);
         let entered = gpu.enter()?;
-        if !self
-            .heap
-            .check_local("sig_addr", signal, size_of::<u64>())?
+        if !self.heap.check_local("sig_addr", signal, size_of::<u64>())?
             && !entered.is_mapped(signal)
         {
             return Err(unreachable_memory("sig_addr", signal));
         }
         check_aligned("sig_addr", signal, size_of::<u64>())?;
-        let args = WaitArgs {
-            health: gpu.pinned().health(),
-            signal: signal as u64,
-            value,
-            compare,
-        };
+        let args =
+            WaitArgs { health: gpu.pinned().health(), signal: signal as u64, value, compare };
         // SAFETY: the caller's promise.
         unsafe { entered.launch(stream, kernels::SIGNAL_WAIT, Launch::ONE_THREAD, args) }
     }
@@ -219,12 +188,7 @@ impl Runtime {
         self.stats.count(Event::Quiets);
         // SAFETY: the caller's promise.
         unsafe {
-            gpu.enter()?.launch(
-                stream,
-                kernels::FENCE,
-                Launch::ONE_THREAD,
-                FenceArgs { unused: 0 },
-            )
+            gpu.enter()?.launch(stream, kernels::FENCE, Launch::ONE_THREAD, FenceArgs { unused: 0 })
         }
     }
 }

@@ -6,7 +6,8 @@ use super::stream::{block_for, grid_for, unreachable_memory};
 use super::{Collective, Event, Exchange, Runtime};
 use crate::error::Result;
 use crate::platform::abi::{
-    CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction, Scalar, TICKET_MASK,
+    BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction,
+    Scalar, TICKET_MASK,
 };
 use crate::platform::{Entered, Gpu, Stream, kernels};
 use crate::team::{Lanes, Team};
@@ -31,13 +32,9 @@ impl Runtime {
         let threads = block_for(team.shape.size * 16);
         // SAFETY: the caller's promise.
         unsafe {
-            in_order(
-                &entered,
-                stream,
-                team,
-                barrier_args(gpu, lanes, team),
-                |args| entered.launch(stream, kernels::BARRIER, threads, args),
-            )
+            in_order(&entered, stream, team, barrier_args(gpu, lanes, team), |args| {
+                entered.launch(stream, kernels::BARRIER, threads, args)
+            })
         }
     }
 
@@ -84,21 +81,19 @@ impl Runtime {
                 return Err(unreachable_memory(name, address));
             }
         }
-        args.signature = digest(&call.words()[..3]) << 16;
-        let dest_offset = self.heap.region.offset_of(collective.dest);
+        let may_be_direct = !call.key.contains(&NOT_SYMMETRIC);
+        args.signature ^= digest(&call.words()[..3]) << 16;
+        if may_be_direct {
+            args.signature |= (digest(&call.key) & BUFFERS_MASK).max(1);
+        }
         // SAFETY: the caller's promise.
         unsafe {
-            in_order(&entered, stream, team, args, |mut args| {
-                // Graphs have no tickets, so PEs may run two of them in different orders. If the
-                // calls have one shape, only their destinations show it.
-                if let (NO_TICKET, Some(offset)) = (args.ticket, dest_offset) {
-                    args.signature |= digest(&[offset as u64]);
-                }
+            in_order(&entered, stream, team, args, |args| {
                 if sent <= STAGED_BYTES {
                     return entered.launch(stream, kernels::STAGED, block_for(sent), args);
                 }
                 entered.launch(stream, kernels::DIRECT_ENTER, block_for(sent), args)?;
-                let may_be_direct = !args.key.contains(&NOT_SYMMETRIC);
+
                 entered.launch(
                     stream,
                     kernels::DIRECT_WORK,
@@ -122,16 +117,15 @@ unsafe fn in_order(
     launch: impl FnOnce(CollectiveArgs) -> Result<()>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    if unsafe { entered.is_capturing(stream) }? {
-        return launch(args);
-    }
+    let capturing = unsafe { entered.is_capturing(stream) }?;
     // Held across the launch, so that no call can queue ahead of one with an earlier ticket.
-    let mut tickets = team.tickets.lock();
-    launch(CollectiveArgs {
-        ticket: *tickets,
-        ..args
-    })?;
-    *tickets = (*tickets + 1) & TICKET_MASK;
+    let mut launches = team.launches.lock();
+    if capturing {
+        launches.captured = true;
+        return launch(CollectiveArgs { signature: args.signature | CAPTURED, ..args });
+    }
+    launch(CollectiveArgs { ticket: launches.tickets, ..args })?;
+    launches.tickets = (launches.tickets + 1) & TICKET_MASK;
     Ok(())
 }
 
@@ -146,10 +140,7 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         bytes: 0,
         key: [NOT_SYMMETRIC; 2],
         pattern: Pattern::Barrier,
-        reduction: Reduction {
-            scalar: Scalar::U8,
-            op: ReduceOp::Sum,
-        },
+        reduction: Reduction { scalar: Scalar::U8, op: ReduceOp::Sum },
         root: 0,
         rank: team.rank as u32,
         size: team.shape.size as u32,
@@ -157,11 +148,11 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         stride: team.shape.stride as u32,
         generation: seat.generation,
         ticket: NO_TICKET,
-        signature: 0,
+        signature: (team.tag as u32) << 16,
     }
 }
 
-/// Sixteen bits that are never all zero, which is a barrier's signature and "any destination".
+/// Sixteen bits that are never all zero, so that no other call has a barrier's signature.
 fn digest(words: &[u64]) -> u32 {
     let mut hasher = DefaultHasher::new();
     words.hash(&mut hasher);

@@ -1,7 +1,7 @@
 //! Waits and tests on this PE's own memory.
 
 use super::{Event, Runtime, byte_count, check_aligned};
-use crate::bootstrap::State;
+use crate::bootstrap::{Stall, State};
 use crate::error::Result;
 use crate::platform::abi::{Compare, Scalar};
 use crate::platform::cpu;
@@ -121,19 +121,10 @@ impl Runtime {
         let mut bytes = vec![0u8; byte_count("nelems", count, width)?];
         // SAFETY: the caller's promise.
         unsafe {
-            self.copy_array(
-                name,
-                address,
-                bytes.as_mut_ptr() as usize,
-                address,
-                bytes.len(),
-            )
+            self.copy_array(name, address, bytes.as_mut_ptr() as usize, address, bytes.len())
         }?;
         let widen = |element: &[u8]| {
-            element
-                .iter()
-                .rev()
-                .fold(0, |value, &byte| value << 8 | u64::from(byte))
+            element.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
         };
         Ok(bytes.chunks(width).map(widen).collect())
     }
@@ -145,15 +136,19 @@ impl Runtime {
         count: usize,
         width: usize,
     ) -> Result<()> {
-        self.heap
-            .check_local(name, address, byte_count("nelems", count, width)?)?;
+        self.heap.check_local(name, address, byte_count("nelems", count, width)?)?;
         check_aligned(name, address, width)
     }
 
-    /// Any PE might be the one to write, so only a death makes the wait hopeless.
+    /// Any PE, thread or kernel might be the one to write, so only a death ends the wait.
     fn poll<T>(&self, ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-        self.job.wait(ready, || {
-            self.job.check_before(State::Died, 0..self.job.size())
+        let (job, stall) = (&self.job, Stall::default());
+        job.wait(ready, || {
+            let left = (0..job.size()).filter(|&pe| job.state(pe) != State::Running).count();
+            if left != 0 && left == job.size() - 1 {
+                stall.report("for a variable to change, and every other PE has left the job");
+            }
+            job.check_before(State::Died, 0..job.size())
         })
     }
 }
@@ -180,26 +175,12 @@ impl<'a> Watch<'a> {
                 pending.retain(|&(index, _)| excluded[index] == 0);
             }
         }
-        let words = runtime
-            .access
-            .gpu()
-            .map_or(0, |_| (count * width).div_ceil(8));
-        Ok(Watch {
-            runtime,
-            set,
-            pending,
-            snapshot: vec![0; words],
-        })
+        let words = runtime.access.gpu().map_or(0, |_| (count * width).div_ceil(8));
+        Ok(Watch { runtime, set, pending, snapshot: vec![0; words] })
     }
 
     fn take_satisfied(&mut self) -> Result<Vec<usize>> {
-        let WaitSet {
-            ivars,
-            nelems,
-            scalar,
-            compare,
-            ..
-        } = *self.set;
+        let WaitSet { ivars, nelems, scalar, compare, .. } = *self.set;
         let (mut base, width) = (ivars, scalar.size());
         if !self.snapshot.is_empty() {
             base = self.snapshot.as_mut_ptr() as usize;
@@ -208,16 +189,8 @@ impl<'a> Watch<'a> {
         }
         let satisfied = |&mut (index, value): &mut (usize, u64)| {
             // SAFETY: an aligned element of the variables or of their snapshot.
-            compare.holds(
-                scalar,
-                unsafe { cpu::load(base + index * width, width) },
-                value,
-            )
+            compare.holds(scalar, unsafe { cpu::load(base + index * width, width) }, value)
         };
-        Ok(self
-            .pending
-            .extract_if(.., satisfied)
-            .map(|(index, _)| index)
-            .collect())
+        Ok(self.pending.extract_if(.., satisfied).map(|(index, _)| index).collect())
     }
 }

@@ -13,6 +13,12 @@ pub const NO_TICKET: u32 = 0xffff_ffff;
 /// Tickets count modulo this mask plus one.
 pub const TICKET_MASK: u32 = 0x7fff_ffff;
 
+/// In `CollectiveArgs::signature`: the call is in a graph.
+pub const CAPTURED: u32 = 0x8000;
+
+/// In `CollectiveArgs::signature`: a hash of the buffers, or 0 if they are not symmetric.
+pub const BUFFERS_MASK: u32 = 0x7fff;
+
 /// The machine type behind a C element type.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +86,16 @@ pub enum Pattern {
     Reduce,
 }
 
+/// What is left to do in the second kernel of a large collective.
+#[repr(u32)]
+#[allow(dead_code, reason = "only the kernels use it")]
+pub enum Handover {
+    /// The job ended during the first.
+    Nothing,
+    Leave,
+    MoveAndLeave,
+}
+
 /// Why a kernel cannot go on.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,8 +147,8 @@ pub struct Lane {
     pub gate: u64,
     /// Tells the slot's teams apart.
     pub generation: u32,
-    /// From the first kernel of a large collective to the second: every buffer is symmetric.
-    pub direct: u32,
+    /// What the first kernel of a large collective leaves for the second: a `Handover`.
+    pub handover: u32,
     /// Blocks of the second kernel that have finished.
     pub arrivals: u32,
     pub reserved: [u32; 3],
@@ -234,6 +250,6 @@ pub struct CollectiveArgs {
     pub generation: u32,
     /// Orders the eager calls of different streams as the host issued them.
     pub ticket: u32,
-    /// A hash of the call in bits 16 to 31. Below it, a hash of the destination, or 0 for any.
+    /// A hash of the team and the call from bit 16, then `CAPTURED` and `BUFFERS_MASK`.
     pub signature: u32,
 }

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
 use super::runtime::{Runtime, call, driver_table, text};
-use super::vendor::{Device, Unavailable, Vendor};
+use super::vendor::{Device, Unavailable, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
 
@@ -54,12 +54,7 @@ impl Vendor for Cuda {
         let mut version = 0;
         // SAFETY: the output is a live local.
         unsafe { (self.driver.version.function)(&mut version) };
-        format!(
-            "{} (CUDA {}.{})",
-            self.file,
-            version / 1000,
-            version / 10 % 100
-        )
+        format!("{} (CUDA {}.{})", self.file, version / 1000, version / 10 % 100)
     }
 
     fn failure(&self, call: &'static str, code: c_int) -> Error {
@@ -73,10 +68,7 @@ impl Vendor for Cuda {
     }
 
     fn choose_device(&self) -> Result<Device> {
-        let mut device = Device {
-            ordinal: 0,
-            binding: self.current_binding()?,
-        };
+        let mut device = Device { ordinal: 0, binding: self.current_binding()? };
         // SAFETY: the outputs are live. The primary context is the one that the CUDA runtime
         // uses, and like the runtime we keep it until the process ends.
         unsafe {
@@ -104,14 +96,15 @@ impl Vendor for Cuda {
         const CAPABILITY_MAJOR: c_int = 75;
         const CAPABILITY_MINOR: c_int = 76;
         let major = self.attribute(CAPABILITY_MAJOR, ordinal)?;
-        Ok(format!(
-            "sm_{major}{}",
-            self.attribute(CAPABILITY_MINOR, ordinal)?
-        ))
+        Ok(format!("sm_{major}{}", self.attribute(CAPABILITY_MINOR, ordinal)?))
     }
 
     fn compute_units_attribute(&self) -> c_int {
         16
+    }
+
+    fn own_priority(&self, _: c_int, highest: c_int) -> c_int {
+        highest
     }
 
     fn default_heap_kind(&self, _: &str) -> HeapKind {
@@ -131,9 +124,14 @@ impl Vendor for Cuda {
         PORTABLE_MAPPED
     }
 
-    fn vmm_type(&self, _: &str) -> c_int {
+    fn vmm_traits(&self, _: &str) -> VmmTraits {
         const PINNED: c_int = 1;
-        PINNED
+        VmmTraits {
+            allocation_type: PINNED,
+            coherent: true,
+            host_access: false,
+            retain_counts: true,
+        }
     }
 
     fn descriptor_argument(&self, descriptor: &RawFd) -> usize {

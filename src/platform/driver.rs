@@ -51,6 +51,8 @@ driver_table! {
 
         allocate(*mut Address, usize) = hip::hipMalloc | cuda::cuMemAlloc_v2;
         free(Address) = hip::hipFree | cuda::cuMemFree_v2;
+        address_range(*mut Address, *mut usize, Address) =
+            hip::hipMemGetAddressRange | cuda::cuMemGetAddressRange_v2;
         fill(Address, u8, usize, Handle) = hip::hipMemsetD8Async | cuda::cuMemsetD8Async;
         ipc_export(*mut IpcHandle, Address) = hip::hipIpcGetMemHandle | cuda::cuIpcGetMemHandle;
         ipc_open(*mut Address, IpcHandle, c_uint) = hip::hipIpcOpenMemHandle | cuda::cuIpcOpenMemHandle_v2;

@@ -10,7 +10,7 @@ use super::images;
 use super::kernel::{self, Kernel, Launch, kernels};
 use super::pinned::{COUNTERS, Pinned};
 use super::runtime::call;
-use super::vendor::{Device, Vendor};
+use super::vendor::{Device, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};
 use crate::log;
@@ -28,6 +28,8 @@ impl Stream {
 struct Owned {
     stream: Handle,
     module: Handle,
+    /// HIP keeps pointers into the module's code object.
+    image: Vec<u64>,
     pinned: Address,
     /// Block counters, then the zeros and values that modules are initialised from.
     workspace: Address,
@@ -61,20 +63,14 @@ impl Gpu {
         };
         // Whatever was made before a failure is stored first, so that `drop` frees it.
         let (mut owned, mut functions) = (Owned::default(), Vec::new());
-        let made = gpu
-            .enter_own()
-            .and_then(|_own| gpu.make(pes, &mut owned, &mut functions));
+        let made = gpu.enter_own().and_then(|_own| gpu.make(pes, &mut owned, &mut functions));
         (gpu.owned, gpu.functions) = (owned, functions);
         made?;
         // SAFETY: `make` allocated that many bytes, and only `drop` frees them.
         gpu.pinned = Some(unsafe { Pinned::new(gpu.owned.pinned, Pinned::bytes_for(pes)) });
         // SAFETY: the workspace is ours, and this is its size.
         unsafe { gpu.zero_now(gpu.owned.workspace, COUNTER_BYTES + CONSTANT_BYTES) }?;
-        log::info(format_args!(
-            "device {} of {}",
-            device.ordinal,
-            gpu.vendor.describe()?
-        ));
+        log::info(format_args!("device {} of {}", device.ordinal, gpu.vendor.describe()?));
         Ok(Arc::new(gpu))
     }
 
@@ -82,46 +78,27 @@ impl Gpu {
     fn make(&self, pes: usize, owned: &mut Owned, functions: &mut Vec<Handle>) -> Result<()> {
         const NON_BLOCKING: u32 = 1;
         let (vendor, driver) = (&self.vendor, self.driver());
-        let image = images::for_architecture(&self.architecture)?;
+        owned.image = images::for_architecture(&self.architecture)?;
         let pinned_bytes = Pinned::bytes_for(pes);
         let (mut lowest, mut highest) = (0, 0);
         // SAFETY: outputs are live, names are C strings, and the image is terminated.
         unsafe {
-            // On AMD, ordinary streams share four hardware queues, where a kernel of the program's
-            // may be spinning on the very work that we are about to queue.
             call!(vendor, driver.priority_range, &mut lowest, &mut highest)?;
             call!(
                 vendor,
                 driver.stream_create,
                 &mut owned.stream,
                 NON_BLOCKING,
-                highest
+                vendor.own_priority(lowest, highest)
             )?;
-            call!(
-                vendor,
-                driver.module_load,
-                &mut owned.module,
-                image.as_ptr().cast()
-            )?;
+            call!(vendor, driver.module_load, &mut owned.module, owned.image.as_ptr().cast())?;
             for name in kernel::NAMES {
                 let mut function = 0;
-                call!(
-                    vendor,
-                    driver.module_function,
-                    &mut function,
-                    owned.module,
-                    name.as_ptr()
-                )?;
+                call!(vendor, driver.module_function, &mut function, owned.module, name.as_ptr())?;
                 functions.push(function);
             }
             let flags = vendor.coherent_host_flags();
-            call!(
-                vendor,
-                driver.host_allocate,
-                &mut owned.pinned,
-                pinned_bytes,
-                flags
-            )?;
+            call!(vendor, driver.host_allocate, &mut owned.pinned, pinned_bytes, flags)?;
             (owned.pinned as *mut u8).write_bytes(0, pinned_bytes);
         }
         owned.workspace =
@@ -139,6 +116,18 @@ impl Gpu {
 
     pub fn default_heap_kind(&self) -> HeapKind {
         self.vendor.default_heap_kind(&self.architecture)
+    }
+
+    /// The kind of memory for flags that kernels poll. It is shared as the heap is, if it can be.
+    pub fn flag_kind(&self, heap: Option<HeapKind>) -> HeapKind {
+        match heap {
+            Some(HeapKind::VmmPosix) if self.vmm_traits().coherent => HeapKind::VmmPosix,
+            _ => self.default_heap_kind(),
+        }
+    }
+
+    pub(super) fn vmm_traits(&self) -> VmmTraits {
+        self.vendor.vmm_traits(&self.architecture)
     }
 
     pub fn compute_units(&self) -> u32 {
@@ -162,10 +151,7 @@ impl Gpu {
     /// A zeroed block counter and its `PutSignalArgs::counter_lent`, unless all are on loan.
     pub fn lend_counter(&self) -> Option<(u64, u64)> {
         let (index, lent) = self.pinned().lend_counter()?;
-        Some((
-            (self.owned.workspace + index * size_of::<u32>()) as u64,
-            lent,
-        ))
+        Some(((self.owned.workspace + index * size_of::<u32>()) as u64, lent))
     }
 
     /// Makes this GPU current on the calling thread until the result is dropped.
@@ -175,11 +161,7 @@ impl Gpu {
         if previous.is_some() {
             self.vendor.bind(self.device.binding)?;
         }
-        Ok(Entered {
-            gpu: self,
-            previous,
-            capture_mode: None,
-        })
+        Ok(Entered { gpu: self, previous, capture_mode: None })
     }
 
     /// As `enter`, for work of the library's own, which must not upset a graph capture that some
@@ -210,16 +192,7 @@ impl Gpu {
     pub unsafe fn zero_now(&self, address: Address, bytes: usize) -> Result<()> {
         let own = self.enter_own()?;
         // SAFETY: the caller's promise.
-        unsafe {
-            call!(
-                self.vendor,
-                self.driver().fill,
-                address,
-                0,
-                bytes,
-                self.owned.stream
-            )
-        }?;
+        unsafe { call!(self.vendor, self.driver().fill, address, 0, bytes, self.owned.stream) }?;
         own.drain()
     }
 
@@ -238,10 +211,7 @@ impl Gpu {
                 None => std::thread::yield_now(),
             }
         };
-        let args = AtomicArgs {
-            mailbox: mailbox.address(),
-            ..args
-        };
+        let args = AtomicArgs { mailbox: mailbox.address(), ..args };
         // SAFETY: the caller's promise, and the mailbox is ours until it is full.
         unsafe { own.launch(self.own_stream(), kernels::ATOMIC, Launch::ONE_THREAD, args) }?;
         let start = Instant::now();
@@ -251,9 +221,7 @@ impl Gpu {
         if mailbox.answer().is_none() {
             own.drain()?;
         }
-        mailbox
-            .answer()
-            .ok_or_else(|| Error::other("the atomic's kernel gave no answer"))
+        mailbox.answer().ok_or_else(|| Error::other("the atomic's kernel gave no answer"))
     }
 
     /// Waits for every stream. Only for finalize: a kernel may be waiting for this thread.
@@ -338,14 +306,7 @@ impl Entered<'_> {
     pub unsafe fn is_capturing(&self, stream: Stream) -> Result<bool> {
         let mut status = 0;
         // SAFETY: the caller's promise, and the output is a live local.
-        unsafe {
-            call!(
-                self.gpu.vendor,
-                self.gpu.driver().capture_status,
-                stream.0,
-                &mut status
-            )
-        }?;
+        unsafe { call!(self.gpu.vendor, self.gpu.driver().capture_status, stream.0, &mut status) }?;
         Ok(status != 0)
     }
 
@@ -358,13 +319,7 @@ impl Entered<'_> {
     pub fn drain(&self) -> Result<()> {
         let gpu = self.gpu;
         // SAFETY: the stream lives as long as the `Gpu`.
-        unsafe {
-            call!(
-                gpu.vendor,
-                gpu.driver().stream_synchronize,
-                gpu.owned.stream
-            )
-        }
+        unsafe { call!(gpu.vendor, gpu.driver().stream_synchronize, gpu.owned.stream) }
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
 use super::runtime::{Entry, Runtime, call, driver_table, text};
-use super::vendor::{Device, Unavailable, Vendor};
+use super::vendor::{Device, Unavailable, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
 
@@ -54,9 +54,8 @@ pub struct Hip {
 impl Hip {
     pub fn load() -> std::result::Result<Hip, Unavailable> {
         let rocm = std::env::var("ROCM_PATH").unwrap_or_else(|_| "/opt/rocm".to_owned());
-        let mut files = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"]
-            .map(String::from)
-            .to_vec();
+        let mut files =
+            ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"].map(String::from).to_vec();
         files.push(format!("{rocm}/lib/libamdhip64.so"));
         let runtime = Runtime::open("libamdhip64", "hip", &files)?;
         let mut hip = Hip {
@@ -102,10 +101,7 @@ impl Vendor for Hip {
 
     fn choose_device(&self) -> Result<Device> {
         let binding = self.current_binding()?;
-        Ok(Device {
-            ordinal: binding as c_int,
-            binding,
-        })
+        Ok(Device { ordinal: binding as c_int, binding })
     }
 
     fn current_binding(&self) -> Result<Handle> {
@@ -135,6 +131,13 @@ impl Vendor for Hip {
         63
     }
 
+    /// The streams of each priority share four hardware queues, where a kernel of the program's
+    /// may be spinning on the very work that we are about to queue. Frameworks put their
+    /// communication streams at the highest priority, and leave the lowest alone.
+    fn own_priority(&self, lowest: c_int, _: c_int) -> c_int {
+        lowest
+    }
+
     fn default_heap_kind(&self, architecture: &str) -> HeapKind {
         match architecture {
             "gfx1100" | "gfx1201" => HeapKind::Finegrained,
@@ -161,14 +164,17 @@ impl Vendor for Hip {
         PORTABLE_MAPPED_COHERENT
     }
 
-    fn vmm_type(&self, architecture: &str) -> c_int {
+    fn vmm_traits(&self, architecture: &str) -> VmmTraits {
         const PINNED: c_int = 1;
         const UNCACHED: c_int = 0x4000_0000;
-        let wanted = self.default_heap_kind(architecture) == HeapKind::Uncached;
-        if wanted && self.version >= HIP_7_1 {
-            UNCACHED
-        } else {
-            PINNED
+        let recent = self.version >= HIP_7_1;
+        let uncached = recent && self.default_heap_kind(architecture) == HeapKind::Uncached;
+        VmmTraits {
+            allocation_type: if uncached { UNCACHED } else { PINNED },
+            coherent: uncached,
+            host_access: recent,
+            // It takes none up to HIP 7.1 at least. If a later one does, we leak and do not corrupt.
+            retain_counts: false,
         }
     }
 
@@ -198,16 +204,6 @@ impl Vendor for Hip {
     ) -> Result<()> {
         const INFER_DIRECTION: c_int = 4;
         // SAFETY: the caller's promise.
-        unsafe {
-            call!(
-                self,
-                self.own.copy,
-                dest,
-                source,
-                bytes,
-                INFER_DIRECTION,
-                stream
-            )
-        }
+        unsafe { call!(self, self.own.copy, dest, source, bytes, INFER_DIRECTION, stream) }
     }
 }

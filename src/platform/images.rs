@@ -15,10 +15,7 @@ pub fn has_kernels_for(architecture: &str) -> bool {
 fn find(architecture: &str) -> Option<&'static [u8]> {
     let is_ptx = |name: &str| name.starts_with("sm_");
     let fits = |target: &str| target == architecture || (is_ptx(target) && is_ptx(architecture));
-    IMAGES
-        .iter()
-        .find(|(target, _)| fits(target))
-        .map(|&(_, image)| image)
+    IMAGES.iter().find(|(target, _)| fits(target)).map(|&(_, image)| image)
 }
 
 /// The image that runs on `architecture`, aligned and terminated as either driver wants it.

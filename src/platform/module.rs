@@ -17,32 +17,16 @@ pub struct Variable {
     bytes: usize,
 }
 
-pub const CONTEXT: Variable = Variable {
-    name: c"ROCSHMEM_CTX_DEFAULT",
-    offset: 0,
-    bytes: 16,
-};
-pub const TEAM_WORLD: Variable = Variable {
-    name: c"ROCSHMEM_TEAM_WORLD",
-    offset: 16,
-    bytes: 8,
-};
-pub const TEAM_SHARED: Variable = Variable {
-    name: c"ROCSHMEM_TEAM_SHARED",
-    offset: 24,
-    bytes: 8,
-};
+pub const CONTEXT: Variable = Variable { name: c"ROCSHMEM_CTX_DEFAULT", offset: 0, bytes: 16 };
+pub const TEAM_WORLD: Variable = Variable { name: c"ROCSHMEM_TEAM_WORLD", offset: 16, bytes: 8 };
+pub const TEAM_SHARED: Variable = Variable { name: c"ROCSHMEM_TEAM_SHARED", offset: 24, bytes: 8 };
 
 /// Sets what modules get for `variable` from now on.
 pub fn set(gpu: &Gpu, variable: Variable, words: &[usize]) -> Result<()> {
     assert_eq!(size_of_val(words), variable.bytes);
     // SAFETY: both ranges have the variable's size.
     unsafe {
-        gpu.copy_now(
-            gpu.constants() + variable.offset,
-            words.as_ptr() as usize,
-            variable.bytes,
-        )
+        gpu.copy_now(gpu.constants() + variable.offset, words.as_ptr() as usize, variable.bytes)
     }
 }
 
@@ -51,11 +35,7 @@ pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
     let mut word = 0usize;
     // SAFETY: every variable has at least one word.
     unsafe {
-        gpu.copy_now(
-            &raw mut word as usize,
-            gpu.constants() + variable.offset,
-            size_of::<usize>(),
-        )
+        gpu.copy_now(&raw mut word as usize, gpu.constants() + variable.offset, size_of::<usize>())
     }?;
     Ok(word)
 }
@@ -69,12 +49,7 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
     // SAFETY: the caller's promise, and each variable has the size of its value.
     unsafe {
         each_variable(&*gpu.vendor, module, |variable, address| {
-            entered.copy(
-                stream,
-                address,
-                gpu.constants() + variable.offset,
-                variable.bytes,
-            )
+            entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes)
         })
     }
 }
@@ -84,23 +59,13 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
 /// # Safety
 /// As for `initialise`.
 pub unsafe fn clear(choice: Option<PlatformKind>, module: Handle, stream: Stream) -> Result<()> {
-    let mut allowed = GPU_PLATFORMS
-        .into_iter()
-        .filter(|&kind| choice.is_none_or(|only| only == kind));
-    let vendor = allowed
-        .find_map(|kind| super::load(kind).ok())
-        .ok_or_else(no_modules)?;
+    let mut allowed =
+        GPU_PLATFORMS.into_iter().filter(|&kind| choice.is_none_or(|only| only == kind));
+    let vendor = allowed.find_map(|kind| super::load(kind).ok()).ok_or_else(no_modules)?;
     // SAFETY: the caller's promise, and each variable has the size given.
     unsafe {
         each_variable(&*vendor, module, |variable, address| {
-            call!(
-                vendor,
-                vendor.driver().fill,
-                address,
-                0,
-                variable.bytes,
-                stream.0
-            )
+            call!(vendor, vendor.driver().fill, address, 0, variable.bytes, stream.0)
         })
     }
 }
@@ -120,23 +85,11 @@ unsafe fn each_variable(
         return Err(Error::null("module"));
     }
     for variable in [CONTEXT, TEAM_WORLD, TEAM_SHARED] {
-        let (lookup, name) = (
-            &vendor.driver().module_global,
-            variable.name.to_string_lossy(),
-        );
+        let (lookup, name) = (&vendor.driver().module_global, variable.name.to_string_lossy());
         let (mut address, mut bytes) = (0, 0);
         // SAFETY: the caller's promise, and the outputs are live locals.
-        unsafe {
-            call!(
-                vendor,
-                lookup,
-                &mut address,
-                &mut bytes,
-                module,
-                variable.name.as_ptr()
-            )
-        }
-        .map_err(|why| Error::address("module", module, format!("has no {name}: {why}")))?;
+        unsafe { call!(vendor, lookup, &mut address, &mut bytes, module, variable.name.as_ptr()) }
+            .map_err(|why| Error::address("module", module, format!("has no {name}: {why}")))?;
         if bytes != variable.bytes {
             let problem = format!("has a {name} of {bytes} bytes, not {}", variable.bytes);
             return Err(Error::address("module", module, problem));

@@ -76,24 +76,15 @@ impl Pinned {
     pub fn lend_counter(&self) -> Option<(usize, u64)> {
         let index = self.next_loan.fetch_add(1, Relaxed) % COUNTERS;
         let offset = LOANS_AT + index * size_of::<u32>();
-        let was_free = self
-            .word::<AtomicU32>(offset)
-            .compare_exchange(0, 1, Acquire, Relaxed);
+        let was_free = self.word::<AtomicU32>(offset).compare_exchange(0, 1, Acquire, Relaxed);
         was_free.ok().map(|_| (index, (self.base + offset) as u64))
     }
 
     /// An empty mailbox, unless other threads have them all.
     pub fn mailbox(&self) -> Option<MailboxLoan<'_>> {
-        let index = self
-            .mailbox_taken
-            .iter()
-            .position(|taken| !taken.swap(true, Acquire))?;
-        let loan = MailboxLoan {
-            pinned: self,
-            index,
-        };
-        loan.field(std::mem::offset_of!(Mailbox, full))
-            .store(0, Release);
+        let index = self.mailbox_taken.iter().position(|taken| !taken.swap(true, Acquire))?;
+        let loan = MailboxLoan { pinned: self, index };
+        loan.field(std::mem::offset_of!(Mailbox, full)).store(0, Release);
         Some(loan)
     }
 }
@@ -109,14 +100,8 @@ impl MailboxLoan<'_> {
     }
 
     pub fn answer(&self) -> Option<u64> {
-        let full = self
-            .field(std::mem::offset_of!(Mailbox, full))
-            .load(Acquire)
-            != 0;
-        full.then(|| {
-            self.field(std::mem::offset_of!(Mailbox, value))
-                .load(Relaxed)
-        })
+        let full = self.field(std::mem::offset_of!(Mailbox, full)).load(Acquire) != 0;
+        full.then(|| self.field(std::mem::offset_of!(Mailbox, value)).load(Relaxed))
     }
 
     fn field(&self, offset: usize) -> &AtomicU64 {

@@ -48,16 +48,10 @@ impl Runtime {
     /// # Safety
     /// `F` is its function pointer type.
     pub unsafe fn entry<F: Copy>(&self, names: &[&'static str]) -> Result<Entry<F>, Unavailable> {
-        let name = names
-            .iter()
-            .find(|name| name.starts_with(self.prefix))
-            .unwrap_or(&names[0]);
+        let name = names.iter().find(|name| name.starts_with(self.prefix)).unwrap_or(&names[0]);
         // SAFETY: the caller vouches for the type, and the library stays loaded.
         match unsafe { self.library.get::<F>(name.as_bytes()) } {
-            Ok(symbol) => Ok(Entry {
-                name,
-                function: *symbol,
-            }),
+            Ok(symbol) => Ok(Entry { name, function: *symbol }),
             Err(_) => Err(Unavailable::Unusable(format!("{} lacks {name}", self.file))),
         }
     }
@@ -140,7 +134,5 @@ pub unsafe fn text(pointer: *const c_char) -> String {
         return "unknown error".to_owned();
     }
     // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(pointer) }
-        .to_string_lossy()
-        .into_owned()
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }

@@ -36,8 +36,7 @@ struct Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         // SAFETY: `undo` matches the call that gave the address.
-        self.gpu
-            .clean_up(|| unsafe { call!(self.gpu.vendor, self.undo, self.address) });
+        self.gpu.clean_up(|| unsafe { call!(self.gpu.vendor, self.undo, self.address) });
     }
 }
 
@@ -108,12 +107,7 @@ impl Segment {
     }
 
     fn at(address: Address) -> Segment {
-        Segment {
-            address,
-            _claim: None,
-            _mapping: None,
-            _vmm: None,
-        }
+        Segment { address, _claim: None, _mapping: None, _vmm: None }
     }
 
     fn claimed(
@@ -122,10 +116,7 @@ impl Segment {
         undo: Entry<unsafe extern "C" fn(Address) -> std::ffi::c_int>,
     ) -> Segment {
         let gpu = Arc::clone(gpu);
-        Segment {
-            _claim: Some(Claim { gpu, address, undo }),
-            ..Segment::at(address)
-        }
+        Segment { _claim: Some(Claim { gpu, address, undo }), ..Segment::at(address) }
     }
 
     fn share(memory: VirtualMemory) -> Result<(Segment, Export)> {
@@ -141,26 +132,10 @@ impl Segment {
         if let Some(gpu) = gpu {
             let (vendor, driver, mut on_device) = (&gpu.vendor, gpu.driver(), 0);
             // SAFETY: the mapping has that many bytes, and outlives the claim.
-            unsafe {
-                call!(
-                    vendor,
-                    driver.host_register,
-                    address,
-                    bytes,
-                    PORTABLE_MAPPED
-                )
-            }?;
+            unsafe { call!(vendor, driver.host_register, address, bytes, PORTABLE_MAPPED) }?;
             segment = Segment::claimed(gpu, address, driver.host_unregister);
             // SAFETY: the output is a live local.
-            unsafe {
-                call!(
-                    vendor,
-                    driver.host_device_address,
-                    &mut on_device,
-                    address,
-                    0
-                )
-            }?;
+            unsafe { call!(vendor, driver.host_device_address, &mut on_device, address, 0) }?;
             if on_device != address {
                 return Err(Error::other(
                     "ROCSHMEM_HEAP_ALLOCATOR_TYPE=host needs a GPU that sees pinned memory at the \
@@ -176,18 +151,12 @@ impl Segment {
 impl From<VirtualMemory> for Segment {
     fn from(memory: VirtualMemory) -> Segment {
         let address = memory.address();
-        Segment {
-            _vmm: Some(memory),
-            ..Segment::at(address)
-        }
+        Segment { _vmm: Some(memory), ..Segment::at(address) }
     }
 }
 
 impl From<OwnedFd> for Export {
     fn from(file: OwnedFd) -> Export {
-        Export {
-            bytes: Vec::new(),
-            file: Some(file),
-        }
+        Export { bytes: Vec::new(), file: Some(file) }
     }
 }

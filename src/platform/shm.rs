@@ -25,9 +25,7 @@ impl Mapping {
 
     pub fn open(file: impl AsFd, bytes: usize) -> Result<Mapping> {
         if (fstat(&file).during("inspect shared memory")?.st_size as u64) < bytes as u64 {
-            return Err(Error::other(
-                "a peer's shared memory is smaller than it should be",
-            ));
+            return Err(Error::other("a peer's shared memory is smaller than it should be"));
         }
         // An offset can be aligned on every PE only as far as all their bases are.
         let alignment = bytes.min(1 << 30).next_power_of_two().max(1 << 16);
@@ -38,14 +36,10 @@ impl Mapping {
         let start =
             unsafe { mmap_anonymous(std::ptr::null_mut(), span, ProtFlags::empty(), reserve) }
                 .during(&failed)? as usize;
-        let mapping = Mapping {
-            address: start.next_multiple_of(alignment),
-            reserved: (start, span),
-        };
-        let (access, flags) = (
-            ProtFlags::READ | ProtFlags::WRITE,
-            MapFlags::SHARED | MapFlags::FIXED,
-        );
+        let mapping =
+            Mapping { address: start.next_multiple_of(alignment), reserved: (start, span) };
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: the fixed range lies within our reservation.
         unsafe { mmap(mapping.address as _, bytes, access, flags, file, 0) }.during(&failed)?;
         Ok(mapping)

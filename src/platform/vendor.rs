@@ -24,6 +24,18 @@ pub struct Device {
     pub binding: Handle,
 }
 
+/// How a vendor's virtual memory calls behave.
+#[derive(Clone, Copy)]
+pub struct VmmTraits {
+    pub allocation_type: c_int,
+    /// Kernels can poll such memory.
+    pub coherent: bool,
+    /// A heap is opened to the CPU too.
+    pub host_access: bool,
+    /// Retaining a handle takes a reference, which must be released.
+    pub retain_counts: bool,
+}
+
 pub trait Vendor: Send + Sync {
     fn kind(&self) -> PlatformKind;
     fn driver(&self) -> &Driver;
@@ -39,13 +51,15 @@ pub trait Vendor: Send + Sync {
     fn architecture(&self, ordinal: c_int) -> Result<String>;
     fn compute_units_attribute(&self) -> c_int;
 
+    /// The priority of the library's own stream, from the device's range.
+    fn own_priority(&self, lowest: c_int, highest: c_int) -> c_int;
+
     fn default_heap_kind(&self, architecture: &str) -> HeapKind;
     /// Allocates uncached, fine-grained or coarse-grained memory.
     fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address>;
     /// Flags for pinned memory that the CPU and a running kernel see alike.
     fn coherent_host_flags(&self) -> c_uint;
-    /// The allocation type for a VMM heap.
-    fn vmm_type(&self, architecture: &str) -> c_int;
+    fn vmm_traits(&self, architecture: &str) -> VmmTraits;
     /// The form in which the VMM import call takes a descriptor.
     fn descriptor_argument(&self, descriptor: &RawFd) -> usize;
 
@@ -79,23 +93,13 @@ pub trait Vendor: Send + Sync {
             Err(error) => format!(": {error}"),
         };
         let runtime = self.runtime();
-        Err(Unavailable::Unusable(format!(
-            "{runtime} finds no device{why}"
-        )))
+        Err(Unavailable::Unusable(format!("{runtime} finds no device{why}")))
     }
 
     fn attribute(&self, attribute: c_int, ordinal: c_int) -> Result<c_int> {
         let mut value = 0;
         // SAFETY: the output is a live local, and we ask only for `int` attributes.
-        unsafe {
-            call!(
-                self,
-                self.driver().attribute,
-                &mut value,
-                attribute,
-                ordinal
-            )
-        }?;
+        unsafe { call!(self, self.driver().attribute, &mut value, attribute, ordinal) }?;
         Ok(value)
     }
 
@@ -111,9 +115,7 @@ pub trait Vendor: Send + Sync {
 
     fn describe(&self) -> Result<String> {
         let device = |i| Ok(format!("{} at {}", self.architecture(i)?, self.bus_id(i)?));
-        let devices: Vec<String> = (0..self.device_count()?)
-            .map(device)
-            .collect::<Result<_>>()?;
+        let devices: Vec<String> = (0..self.device_count()?).map(device).collect::<Result<_>>()?;
         Ok(format!("{}: {}", self.runtime(), devices.join(", ")))
     }
 }

@@ -8,6 +8,7 @@ use super::driver::{AccessDescriptor, Address, AllocationProperties, Handle, Loc
 use super::gpu::Gpu;
 use super::runtime::call;
 use crate::error::{Error, Result};
+use crate::log;
 
 const POSIX_DESCRIPTOR: c_int = 1;
 const READ_WRITE: c_int = 3;
@@ -16,6 +17,7 @@ const READ_WRITE: c_int = 3;
 pub struct VirtualMemory {
     gpu: Arc<Gpu>,
     handle: Handle,
+    holds_reference: bool,
     /// Zero until reserved.
     address: Address,
     bytes: usize,
@@ -24,15 +26,12 @@ pub struct VirtualMemory {
 
 fn location(gpu: &Gpu) -> Location {
     const DEVICE: c_int = 1;
-    Location {
-        kind: DEVICE,
-        id: gpu.device.ordinal,
-    }
+    Location { kind: DEVICE, id: gpu.device.ordinal }
 }
 
 fn properties(gpu: &Gpu) -> AllocationProperties {
     AllocationProperties {
-        kind: gpu.vendor.vmm_type(&gpu.architecture),
+        kind: gpu.vmm_traits().allocation_type,
         handle_types: POSIX_DESCRIPTOR,
         location: location(gpu),
         unused: [0; 2],
@@ -55,16 +54,15 @@ impl VirtualMemory {
         let mut handle = 0;
         // SAFETY: both pointers are to live locals.
         unsafe {
-            call!(
-                gpu.vendor,
-                gpu.driver().vmm_create,
-                &mut handle,
-                bytes,
-                &properties(gpu),
-                0
-            )
+            call!(gpu.vendor, gpu.driver().vmm_create, &mut handle, bytes, &properties(gpu), 0)
         }?;
-        VirtualMemory::own(gpu, handle, bytes).map()
+        let memory = VirtualMemory::own(gpu, handle, bytes).map()?;
+        if gpu.vmm_traits().host_access {
+            // Upstream does, and some programs touch their heap from the CPU. We never do.
+            const HOST: Location = Location { kind: 2, id: 0 };
+            memory.open_to(HOST).unwrap_or_else(log::info);
+        }
+        Ok(memory)
     }
 
     pub fn import(gpu: &Arc<Gpu>, file: &OwnedFd, bytes: usize) -> Result<VirtualMemory> {
@@ -73,13 +71,7 @@ impl VirtualMemory {
         let argument = gpu.vendor.descriptor_argument(&descriptor);
         // SAFETY: the output is live, and so is `descriptor` should the argument point to it.
         unsafe {
-            call!(
-                gpu.vendor,
-                gpu.driver().vmm_import,
-                &mut handle,
-                argument,
-                POSIX_DESCRIPTOR
-            )
+            call!(gpu.vendor, gpu.driver().vmm_import, &mut handle, argument, POSIX_DESCRIPTOR)
         }?;
         VirtualMemory::own(gpu, handle, bytes).map()
     }
@@ -96,22 +88,23 @@ impl VirtualMemory {
         // This comes first because HIP's retain call may crash on other memory.
         let mut access = 0;
         // SAFETY: the pointers are to live locals, and the address is only looked up.
-        let known = unsafe {
-            call!(
-                vendor,
-                driver.vmm_get_access,
-                &mut access,
-                &location(gpu),
-                address
-            )
-        };
+        let known =
+            unsafe { call!(vendor, driver.vmm_get_access, &mut access, &location(gpu), address) };
         if known.is_err() || access != READ_WRITE as u64 {
             return refuse("is not VMM memory that this PE's device can read and write");
+        }
+        // A handle stands for a whole allocation, and maps from its start.
+        let (mut base, mut size) = (0, 0);
+        // SAFETY: the outputs are live locals.
+        unsafe { call!(vendor, driver.address_range, &mut base, &mut size, address) }?;
+        if base != address || size < bytes {
+            return refuse("is not the start of one allocation of that length");
         }
         let (mut handle, mut found) = (0, AllocationProperties::default());
         // SAFETY: the outputs are live, and the address is VMM memory.
         unsafe { call!(vendor, driver.vmm_retain, &mut handle, address) }?;
-        let memory = VirtualMemory::own(gpu, handle, bytes);
+        let mut memory = VirtualMemory::own(gpu, handle, bytes);
+        memory.holds_reference = gpu.vmm_traits().retain_counts;
         // SAFETY: the output is live, and we hold the handle.
         unsafe { call!(vendor, driver.vmm_properties, &mut found, handle) }?;
         if found.location.id != gpu.device.ordinal {
@@ -127,6 +120,7 @@ impl VirtualMemory {
         VirtualMemory {
             gpu: Arc::clone(gpu),
             handle,
+            holds_reference: true,
             address: 0,
             bytes,
             mapped: false,
@@ -136,41 +130,22 @@ impl VirtualMemory {
     fn map(mut self) -> Result<VirtualMemory> {
         const ALIGNMENT: usize = 2 << 20;
         let (vendor, driver) = (&self.gpu.vendor, self.gpu.driver());
-        let access = AccessDescriptor {
-            location: location(&self.gpu),
-            flags: READ_WRITE,
-        };
+
         // SAFETY: each call gets live pointers, and the range that the first one reserved.
         unsafe {
-            call!(
-                vendor,
-                driver.vmm_reserve,
-                &mut self.address,
-                self.bytes,
-                ALIGNMENT,
-                0,
-                0
-            )?;
-            call!(
-                vendor,
-                driver.vmm_map,
-                self.address,
-                self.bytes,
-                0,
-                self.handle,
-                0
-            )?;
-            self.mapped = true;
-            call!(
-                vendor,
-                driver.vmm_set_access,
-                self.address,
-                self.bytes,
-                &access,
-                1
-            )?;
+            call!(vendor, driver.vmm_reserve, &mut self.address, self.bytes, ALIGNMENT, 0, 0)?;
+            call!(vendor, driver.vmm_map, self.address, self.bytes, 0, self.handle, 0)?;
         }
+        self.mapped = true;
+        self.open_to(location(&self.gpu))?;
         Ok(self)
+    }
+
+    fn open_to(&self, location: Location) -> Result<()> {
+        let access = AccessDescriptor { location, flags: READ_WRITE };
+        let set = &self.gpu.driver().vmm_set_access;
+        // SAFETY: the range is mapped, and the descriptor is a live local.
+        unsafe { call!(self.gpu.vendor, set, self.address, self.bytes, &access, 1) }
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
@@ -178,14 +153,7 @@ impl VirtualMemory {
         let export = &self.gpu.driver().vmm_export;
         // SAFETY: the output is live, and on success it is a new descriptor.
         unsafe {
-            call!(
-                self.gpu.vendor,
-                export,
-                &mut descriptor,
-                self.handle,
-                POSIX_DESCRIPTOR,
-                0
-            )?;
+            call!(self.gpu.vendor, export, &mut descriptor, self.handle, POSIX_DESCRIPTOR, 0)?;
             Ok(OwnedFd::from_raw_fd(descriptor))
         }
     }
@@ -206,7 +174,10 @@ impl Drop for VirtualMemory {
             if self.address != 0 {
                 call!(vendor, driver.vmm_unreserve, self.address, self.bytes)?;
             }
-            call!(vendor, driver.vmm_release, self.handle)
+            if self.holds_reference {
+                call!(vendor, driver.vmm_release, self.handle)?;
+            }
+            Ok(())
         });
     }
 }

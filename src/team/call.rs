@@ -63,13 +63,7 @@ impl Call {
 
     pub fn words(&self) -> Words {
         let [source, dest] = self.key;
-        [
-            self.purpose as u64,
-            self.bytes as u64,
-            self.detail.value as u64,
-            source,
-            dest,
-        ]
+        [self.purpose as u64, self.bytes as u64, self.detail.value as u64, source, dest]
     }
 
     /// Compares with the call of `pe`, which is `None` for a plain barrier or a free. True if its
@@ -91,17 +85,14 @@ impl Call {
             return Err(Error::other(text));
         };
         if bytes != self.bytes as u64 {
-            let problem = format!(
-                "asks for {} bytes, but PE {pe} asks for {bytes}",
-                self.bytes
-            );
+            let problem = format!("asks for {} bytes, but PE {pe} asks for {bytes}", self.bytes);
             return Err(Error::argument(self.count.name, self.count.value, problem));
         }
         if detail != self.detail.value as u64 {
             return Err(match self.purpose {
-                Purpose::Reduce | Purpose::ReduceScatter => Error::other(format!(
-                    "PE {pe} reduces another type, or with another operation"
-                )),
+                Purpose::Reduce | Purpose::ReduceScatter => {
+                    Error::other(format!("PE {pe} reduces another type, or with another operation"))
+                }
                 _ => Error::argument(
                     self.detail.name,
                     self.detail.value,
@@ -109,7 +100,13 @@ impl Call {
                 ),
             });
         }
-        Ok([source, dest] == self.key)
+        let same = [source, dest] == self.key;
+        if !same && self.purpose == Purpose::Allocate {
+            return Err(Error::other(format!(
+                "the block would lie elsewhere on PE {pe}: the PEs have allocated or freed different blocks"
+            )));
+        }
+        Ok(same)
     }
 }
 
@@ -117,9 +114,7 @@ struct Activity(Option<u64>);
 
 impl fmt::Display for Activity {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let known = self
-            .0
-            .and_then(|purpose| DESCRIPTIONS.get(purpose as usize));
+        let known = self.0.and_then(|purpose| DESCRIPTIONS.get(purpose as usize));
         out.write_str(known.unwrap_or(&"a barrier or a free"))
     }
 }

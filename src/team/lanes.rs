@@ -50,13 +50,7 @@ impl Lanes {
     pub fn reset(&self, slot: usize, generation: u32) -> Result<()> {
         let flags = self.inbox(slot) + FLAGS_AT;
         self.upload(flags, &vec![0u8; self.lane(slot) - flags])?;
-        self.upload(
-            self.lane(slot),
-            &[Lane {
-                generation,
-                ..Lane::default()
-            }],
-        )
+        self.upload(self.lane(slot), &[Lane { generation, ..Lane::default() }])
     }
 
     /// `seats` gives each member's PE and slot.
@@ -69,33 +63,20 @@ impl Lanes {
             heap: self.heaps[pe] as u64,
             inbox: (self.region.base(pe) + self.offset(slot)) as u64,
         };
-        self.upload(
-            self.lane(slot) + size_of::<Lane>(),
-            &seats.map(member).collect::<Vec<_>>(),
-        )
+        self.upload(self.lane(slot) + size_of::<Lane>(), &seats.map(member).collect::<Vec<_>>())
     }
 
     /// Whether `tickets` eager calls have run on the slot, and no call is running.
     pub fn is_idle(&self, slot: usize, tickets: u32) -> Result<bool> {
         let mut lane = Lane::default();
         // SAFETY: both ranges hold a `Lane`.
-        unsafe {
-            self.gpu
-                .copy_now(&raw mut lane as usize, self.lane(slot), size_of::<Lane>())
-        }?;
+        unsafe { self.gpu.copy_now(&raw mut lane as usize, self.lane(slot), size_of::<Lane>()) }?;
         Ok(lane.gate as u32 == (tickets & TICKET_MASK) << 1)
     }
 
     fn upload<T>(&self, address: usize, values: &[T]) -> Result<()> {
-        assert!(
-            self.region
-                .offset_of(address + size_of_val(values) - 1)
-                .is_some()
-        );
+        assert!(self.region.offset_of(address + size_of_val(values) - 1).is_some());
         // SAFETY: the destination is within our part of the region.
-        unsafe {
-            self.gpu
-                .copy_now(address, values.as_ptr() as usize, size_of_val(values))
-        }
+        unsafe { self.gpu.copy_now(address, values.as_ptr() as usize, size_of_val(values)) }
     }
 }

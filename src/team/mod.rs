@@ -6,6 +6,7 @@
 mod call;
 mod commons;
 mod lanes;
+mod pool;
 mod shape;
 mod split;
 mod table;
@@ -40,12 +41,12 @@ pub struct Seat {
 pub struct Team {
     pub shape: Shape,
     pub rank: usize,
-    /// The eager stream collectives issued so far. It is held while one is launched.
-    pub tickets: Mutex<u32>,
+    /// Held while a stream collective is launched.
+    pub launches: Mutex<pool::Launches>,
     /// By rank.
     seats: Box<[Seat]>,
     /// The same on every member, and different for every team.
-    tag: u64,
+    pub tag: u64,
     /// How often each part of the team has been split off, which tells such splits apart.
     splits: Mutex<HashMap<(Shape, split::Lifetime), u64>>,
     epoch: Mutex<u64>,

@@ -12,11 +12,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn world(size: usize) -> Shape {
-        Shape {
-            start: 0,
-            stride: 1,
-            size,
-        }
+        Shape { start: 0, stride: 1, size }
     }
 
     pub fn pe(&self, rank: usize) -> usize {
@@ -36,11 +32,7 @@ impl Shape {
     pub fn rank(&self, name: &'static str, value: i32) -> Result<usize> {
         let rank = usize::try_from(value).ok().filter(|&rank| rank < self.size);
         rank.ok_or_else(|| {
-            Error::argument(
-                name,
-                value,
-                format!("is not a rank in a team of {}", self.size),
-            )
+            Error::argument(name, value, format!("is not a rank in a team of {}", self.size))
         })
     }
 
@@ -66,11 +58,7 @@ impl Shape {
         Ok(Shape {
             start: self.pe(first),
             // Equal sets of PEs have equal shapes.
-            stride: if size == 1 {
-                1
-            } else {
-                self.stride * stride as usize
-            },
+            stride: if size == 1 { 1 } else { self.stride * stride as usize },
             size: size as usize,
         })
     }
@@ -82,18 +70,10 @@ mod tests {
 
     #[test]
     fn picking_agrees_with_slicing_a_list() {
-        let parent = Shape {
-            start: 1,
-            stride: 3,
-            size: 5,
-        };
+        let parent = Shape { start: 1, stride: 3, size: 5 };
         let members: Vec<usize> = parent.pes().collect();
         for (start, stride, size) in (0..343).map(|i| (i % 7 - 1, i / 7 % 7 - 1, i / 49)) {
-            let member = |i: i32| {
-                members
-                    .get(usize::try_from(start + i * stride).ok()?)
-                    .copied()
-            };
+            let member = |i: i32| members.get(usize::try_from(start + i * stride).ok()?).copied();
             let wanted = (0..size)
                 .map(member)
                 .collect::<Option<Vec<_>>>()
@@ -102,10 +82,7 @@ mod tests {
             assert_eq!(picked.map(|shape| shape.pes().collect()), wanted);
             if let (Some(shape), Some(wanted)) = (picked, wanted) {
                 for pe in 0..20 {
-                    assert_eq!(
-                        shape.rank_of(pe),
-                        wanted.iter().position(|&member| member == pe)
-                    );
+                    assert_eq!(shape.rank_of(pe), wanted.iter().position(|&member| member == pe));
                 }
             }
         }

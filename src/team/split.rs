@@ -4,8 +4,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::pool::Launches;
 use super::{INVALID, Seat, Shape, Team, Teams};
-use crate::bootstrap::State;
+use crate::bootstrap::{Stall, State};
 use crate::error::{Error, Result};
 
 /// Posted by a member that has no slot left, so that the split fails on all members alike.
@@ -44,9 +45,7 @@ impl Teams {
         }
         let crowded =
             |Full { pe }| Error::other(format!("PE {pe} is in too many active-set calls at once"));
-        let team = self
-            .form(self.world(), shape, rank, Lifetime::OneCall)?
-            .map_err(crowded)?;
+        let team = self.form(self.world(), shape, rank, Lifetime::OneCall)?.map_err(crowded)?;
         work(&team)?;
         self.dissolve(&team, Lifetime::OneCall)
     }
@@ -62,53 +61,45 @@ impl Teams {
         let own = self.claim(lifetime)?;
         self.post(tag, own, shape.size - 1)?;
         let seat_of = |pe| {
-            if pe == self.job.rank() {
-                Ok(own)
-            } else {
-                self.read(pe, tag)
-            }
+            if pe == self.job.rank() { Ok(own) } else { self.read(pe, tag, shape) }
         };
         let seats: Vec<Option<Seat>> = shape.pes().map(seat_of).collect::<Result<_>>()?;
         if let Some(lacking) = seats.iter().position(Option::is_none) {
             if let Some(seat) = own {
-                self.give_back(seat.slot, None, lifetime);
+                self.give_back(seat.slot, Launches::default(), lifetime);
             }
-            return Ok(Err(Full {
-                pe: shape.pe(lacking),
-            }));
+            return Ok(Err(Full { pe: shape.pe(lacking) }));
         }
-        self.assemble(shape, rank, tag, seats.into_iter().flatten().collect())
-            .map(Ok)
+        self.assemble(shape, rank, tag, seats.into_iter().flatten().collect()).map(Ok)
     }
 
     fn post(&self, tag: u64, seat: Option<Seat>, readers: usize) -> Result<()> {
         let _posting = self.posting.lock();
         let board = self.commons.board(self.job.rank());
         let unused = || Ok(board.iter().find(|cell| cell.readers.load(Acquire) == 0));
-        let cell = self.job.wait(unused, || {
-            self.job.check_before(State::Died, 0..self.job.size())
-        })?;
-        cell.slot
-            .store(seat.map_or(NO_SLOT, |seat| seat.slot as u32), Relaxed);
-        cell.generation
-            .store(seat.map_or(0, |seat| seat.generation), Relaxed);
+        let cell =
+            self.job.wait(unused, || self.job.check_before(State::Died, 0..self.job.size()))?;
+        cell.slot.store(seat.map_or(NO_SLOT, |seat| seat.slot as u32), Relaxed);
+        cell.generation.store(seat.map_or(0, |seat| seat.generation), Relaxed);
         cell.readers.store(readers as u32, Relaxed);
         cell.tag.store(tag, Release);
         Ok(())
     }
 
-    fn read(&self, pe: usize, tag: u64) -> Result<Option<Seat>> {
+    fn read(&self, pe: usize, tag: u64, shape: Shape) -> Result<Option<Seat>> {
         let board = self.commons.board(pe);
         let posted = || Ok(board.iter().find(|cell| cell.tag.load(Acquire) == tag));
-        let cell = self
-            .job
-            .wait(posted, || self.job.check_before(State::Finalized, pe..=pe))?;
+        // A member that gave another triple posts another tag, which looks the same as being late.
+        let stall = Stall::default();
+        let hopeless = || {
+            let Shape { start, stride, size } = shape;
+            stall.report(format_args!("for PE {pe} to join the team of world ranks with start {start}, stride {stride} and size {size}"));
+            self.job.check_before(State::Finalized, pe..=pe)
+        };
+        let cell = self.job.wait(posted, hopeless)?;
         let (slot, generation) = (cell.slot.load(Relaxed), cell.generation.load(Relaxed));
         cell.readers.fetch_sub(1, Release);
-        Ok((slot != NO_SLOT).then_some(Seat {
-            slot: slot as usize,
-            generation,
-        }))
+        Ok((slot != NO_SLOT).then_some(Seat { slot: slot as usize, generation }))
     }
 }
 

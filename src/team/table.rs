@@ -1,11 +1,11 @@
 //! This PE's team slots.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::pool::{Launches, Pool};
 use super::split::Lifetime;
 use super::{Commons, INVALID, Lanes, SHARED, Seat, Shape, Team, WORLD};
 use crate::bootstrap::Job;
@@ -15,20 +15,10 @@ use crate::handle::{self, MAX_SLOTS};
 const PREDEFINED: usize = 2;
 
 /// Slots for the teams that last one active-set call.
-const SPARE: usize = 8;
+const ONE_CALL: usize = 4;
 
-/// A free slot, and the stream collectives that must have run before it is used again.
-struct Vacancy {
-    slot: usize,
-    tickets: Option<u32>,
-}
-
-struct Pool {
-    /// The longest vacant first, since a graph may still be running on a slot just given up.
-    vacant: VecDeque<Vacancy>,
-    /// Slots in use, by `Lifetime`.
-    taken: [usize; 2],
-}
+/// Slots beyond the limit, so that a split need not wait for a destroyed team's stream calls.
+const SPARE: usize = 4;
 
 pub struct Teams {
     pub(super) job: Arc<Job>,
@@ -37,7 +27,8 @@ pub struct Teams {
     pub lanes: Option<Lanes>,
     predefined: Vec<Arc<Team>>,
     live: Box<[RwLock<Option<Arc<Team>>>]>,
-    pool: Mutex<Pool>,
+    /// By `Lifetime`.
+    pools: [Mutex<Pool>; 2],
     limit: usize,
     /// Held while a board cell is chosen and filled.
     pub(super) posting: Mutex<()>,
@@ -46,14 +37,12 @@ pub struct Teams {
 impl Teams {
     /// The slots that allow `limit` teams.
     pub fn slots(limit: usize) -> Result<usize> {
-        let most = MAX_SLOTS - PREDEFINED - SPARE;
+        let most = MAX_SLOTS - PREDEFINED - ONE_CALL - SPARE;
         match limit <= most {
-            true => Ok(PREDEFINED + SPARE + limit),
-            false => Err(Error::argument(
-                "ROCSHMEM_MAX_NUM_TEAMS",
-                limit,
-                format!("is above {most}"),
-            )),
+            true => Ok(PREDEFINED + ONE_CALL + SPARE + limit),
+            false => {
+                Err(Error::argument("ROCSHMEM_MAX_NUM_TEAMS", limit, format!("is above {most}")))
+            }
         }
     }
 
@@ -71,25 +60,18 @@ impl Teams {
             lanes,
             predefined: Vec::new(),
             live: (0..slots).map(|_| RwLock::new(None)).collect(),
-            pool: Mutex::new(Pool {
-                vacant: (PREDEFINED..slots)
-                    .map(|slot| Vacancy {
-                        slot,
-                        tickets: None,
-                    })
-                    .collect(),
-                taken: [0; 2],
-            }),
+            pools: [
+                Pool::new(PREDEFINED + ONE_CALL..slots, limit),
+                Pool::new(PREDEFINED..PREDEFINED + ONE_CALL, ONE_CALL),
+            ]
+            .map(Mutex::new),
             limit,
             posting: Mutex::new(()),
         };
         let shape = Shape::world(teams.job.size());
         for slot in 0..PREDEFINED {
-            let seat = Seat {
-                slot,
-                generation: 0,
-            };
-            teams.prepare(seat)?;
+            let seat = Seat { slot, generation: 0 };
+            teams.prepare(seat, Lifetime::UntilDestroyed)?;
             let team =
                 teams.assemble(shape, teams.job.rank(), slot as u64, vec![seat; shape.size])?;
             teams.predefined.push(Arc::new(team));
@@ -109,9 +91,7 @@ impl Teams {
             WORLD | SHARED => Some(Arc::clone(&self.predefined[slot])),
             _ => self.live.get(slot).and_then(|entry| entry.read().clone()),
         };
-        team.filter(|team| team.handle() == handle)
-            .map(Some)
-            .ok_or_else(|| stale(name, handle))
+        team.filter(|team| team.handle() == handle).map(Some).ok_or_else(|| stale(name, handle))
     }
 
     pub fn require(&self, name: &'static str, handle: usize) -> Result<Arc<Team>> {
@@ -126,21 +106,16 @@ impl Teams {
         }
         let entry = self.live.get(handle::slot(handle));
         let team = entry.and_then(|entry| entry.write().take_if(|team| team.handle() == handle));
-        self.dissolve(
-            &*team.ok_or_else(|| stale("team", handle))?,
-            Lifetime::UntilDestroyed,
-        )
+        self.dissolve(&*team.ok_or_else(|| stale("team", handle))?, Lifetime::UntilDestroyed)
     }
 
     pub fn is_full(&self) -> bool {
-        self.pool.lock().taken[Lifetime::UntilDestroyed as usize] >= self.limit
+        self.pools[Lifetime::UntilDestroyed as usize].lock().is_full()
     }
 
     pub fn full(&self, pe: usize) -> Error {
         let limit = self.limit;
-        Error::other(format!(
-            "PE {pe} is in {limit} teams already; raise ROCSHMEM_MAX_NUM_TEAMS"
-        ))
+        Error::other(format!("PE {pe} is in {limit} teams already; raise ROCSHMEM_MAX_NUM_TEAMS"))
     }
 
     pub(super) fn publish(&self, team: Team) -> usize {
@@ -151,60 +126,39 @@ impl Teams {
 
     /// A slot ready for a new team, or `None` at the limit.
     pub(super) fn claim(&self, lifetime: Lifetime) -> Result<Option<Seat>> {
-        {
-            let taken = &mut self.pool.lock().taken[lifetime as usize];
-            if *taken >= [self.limit, SPARE][lifetime as usize] {
-                return Ok(None);
-            }
-            *taken += 1;
+        let pool = &self.pools[lifetime as usize];
+        if !pool.lock().reserve() {
+            return Ok(None);
         }
-        let slot = self.job.wait(|| self.take_idle_slot(), || Ok(()))?;
-        let seat = Seat {
-            slot,
-            generation: handle::next_generation(),
-        };
-        self.prepare(seat)?;
+        let slot = self.job.wait(|| pool.lock().take(self.lanes.as_ref()), || Ok(()))?;
+        let seat = Seat { slot, generation: handle::next_generation() };
+        self.prepare(seat, lifetime)?;
         Ok(Some(seat))
     }
 
-    fn take_idle_slot(&self) -> Result<Option<usize>> {
-        let mut pool = self.pool.lock();
-        for (index, vacancy) in pool.vacant.iter().enumerate() {
-            let idle = match (&self.lanes, vacancy.tickets) {
-                (Some(lanes), Some(tickets)) => lanes.is_idle(vacancy.slot, tickets)?,
-                _ => true,
-            };
-            if idle {
-                return Ok(pool.vacant.remove(index).map(|vacancy| vacancy.slot));
-            }
-        }
-        Ok(None)
-    }
-
-    pub(super) fn give_back(&self, slot: usize, tickets: Option<u32>, lifetime: Lifetime) {
-        let mut pool = self.pool.lock();
-        pool.vacant.push_back(Vacancy { slot, tickets });
-        pool.taken[lifetime as usize] -= 1;
+    pub(super) fn give_back(&self, slot: usize, launches: Launches, lifetime: Lifetime) {
+        self.pools[lifetime as usize].lock().give_back(slot, launches);
     }
 
     pub(super) fn dissolve(&self, team: &Team, lifetime: Lifetime) -> Result<()> {
         team.await_readers()?;
-        let tickets = (lifetime == Lifetime::UntilDestroyed).then(|| *team.tickets.lock());
-        self.give_back(team.seat().slot, tickets, lifetime);
+        self.give_back(team.seat().slot, *team.launches.lock(), lifetime);
         Ok(())
     }
 
     /// The board's release store is what shows all this to the other members.
-    fn prepare(&self, seat: Seat) -> Result<()> {
+    fn prepare(&self, seat: Seat, lifetime: Lifetime) -> Result<()> {
         let desk = self.commons.desk(self.job.rank(), seat.slot);
         desk.counter.0.arrivals.store(0, Relaxed);
-        desk.notices
-            .iter()
-            .for_each(|notice| notice.0.epoch.store(0, Relaxed));
+        desk.notices.iter().for_each(|notice| notice.0.epoch.store(0, Relaxed));
         desk.done.0.store(u64::from(seat.generation) << 32, Release);
-        self.lanes
-            .iter()
-            .try_for_each(|lanes| lanes.reset(seat.slot, seat.generation))
+        match &self.lanes {
+            // No stream call runs on an active set.
+            Some(lanes) if lifetime == Lifetime::UntilDestroyed => {
+                lanes.reset(seat.slot, seat.generation)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn assemble(
@@ -215,15 +169,13 @@ impl Teams {
         seats: Vec<Seat>,
     ) -> Result<Team> {
         if let Some(lanes) = &self.lanes {
-            lanes.introduce(
-                seats[rank].slot,
-                shape.pes().zip(seats.iter().map(|seat| seat.slot)),
-            )?;
+            lanes
+                .introduce(seats[rank].slot, shape.pes().zip(seats.iter().map(|seat| seat.slot)))?;
         }
         Ok(Team {
             shape,
             rank,
-            tickets: Mutex::new(0),
+            launches: Mutex::default(),
             seats: seats.into(),
             tag,
             splits: Mutex::default(),

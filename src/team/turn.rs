@@ -13,10 +13,7 @@ use crate::error::Result;
 use crate::platform::abi::NOT_SYMMETRIC;
 
 /// A sleeper wakes this often to see whether a member has left.
-const NAP: futex::Timespec = futex::Timespec {
-    tv_sec: 0,
-    tv_nsec: 100_000_000,
-};
+const NAP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 pub struct Turn<'a> {
     team: &'a Team,
@@ -27,16 +24,12 @@ pub struct Turn<'a> {
 impl Team {
     /// Waits for this PE's other threads to finish their collectives on the team.
     pub fn turn(&self) -> Turn<'_> {
-        Turn {
-            team: self,
-            epoch: self.epoch.lock(),
-        }
+        Turn { team: self, epoch: self.epoch.lock() }
     }
 
     #[inline]
     fn desk(&self, rank: usize) -> &Desk {
-        self.commons
-            .desk(self.shape.pe(rank), self.seats[rank].slot)
+        self.commons.desk(self.shape.pe(rank), self.seats[rank].slot)
     }
 
     /// Waits until no member reads this PE's desk any more. All of them have entered its last
@@ -47,10 +40,8 @@ impl Team {
             let has_finished = || {
                 let done = self.desk(rank).done.0.load(Acquire);
                 let gone = self.job.state(self.shape.pe(rank)) != State::Running;
-                Ok(
-                    (done as u32 == epoch || (done >> 32) as u32 != seat.generation || gone)
-                        .then_some(()),
-                )
+                Ok((done as u32 == epoch || (done >> 32) as u32 != seat.generation || gone)
+                    .then_some(()))
             };
             self.job.wait(has_finished, || Ok(()))?;
         }
@@ -121,8 +112,7 @@ impl Turn<'_> {
 
     fn stage(&self, rank: usize, epoch: u64) -> usize {
         let team = self.team;
-        team.commons
-            .stage(team.shape.pe(rank), team.seats[rank].slot, epoch)
+        team.commons.stage(team.shape.pe(rank), team.seats[rank].slot, epoch)
     }
 }
 

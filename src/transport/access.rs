@@ -18,11 +18,7 @@ pub struct Access {
 
 impl Access {
     pub fn new(gpu: Option<Arc<Gpu>>) -> Access {
-        Access {
-            gpu,
-            started: AtomicU64::new(0),
-            finished: AtomicU64::new(0),
-        }
+        Access { gpu, started: AtomicU64::new(0), finished: AtomicU64::new(0) }
     }
 
     /// `None` on the host platform.
@@ -56,8 +52,7 @@ impl Access {
         unsafe {
             match &self.gpu {
                 Some(gpu) if dest != source => {
-                    gpu.enter_own()?
-                        .copy(gpu.own_stream(), dest, source, bytes)?;
+                    gpu.enter_own()?.copy(gpu.own_stream(), dest, source, bytes)?;
                     self.started.fetch_add(1, Release);
                     Ok(())
                 }

@@ -32,13 +32,7 @@ impl Region {
         let peers: Vec<Segment> = star.agree(exports.iter().map(import).collect())?;
         let mut bases: Vec<usize> = peers.iter().map(Segment::address).collect();
         bases.insert(rank, own.address());
-        Ok(Region {
-            bases: bases.into(),
-            own_base: own.address(),
-            bytes,
-            peers,
-            _own: own,
-        })
+        Ok(Region { bases: bases.into(), own_base: own.address(), bytes, peers, _own: own })
     }
 
     #[inline]

@@ -16,11 +16,8 @@ pub fn run() -> Result<()> {
     let flags = flags.split_whitespace();
     let source = crate::root().join("examples/halo.c");
     let program = crate::target_dir().join("halo");
-    cmd!(
-        sh,
-        "cc -std=c99 -O2 {source} -o {program} {flags...} -lm -Wl,-rpath,{stage}/lib"
-    )
-    .run()?;
+    cmd!(sh, "cc -std=c99 -O2 {source} -o {program} {flags...} -lm -Wl,-rpath,{stage}/lib")
+        .run()?;
     cmd!(sh, "{stage}/bin/rocshmem-run -n 4 {program}").run()?;
     Ok(())
 }

@@ -36,10 +36,7 @@ pub fn install(prefix: &Path) -> Result<()> {
     }
     copy(&root.join("include"), &prefix.join("include"))?;
     describe_build(&sh, &prefix)?;
-    copy(
-        &root.join("LICENSE"),
-        &prefix.join("share/doc/rocshmem/LICENSE"),
-    )?;
+    copy(&root.join("LICENSE"), &prefix.join("share/doc/rocshmem/LICENSE"))?;
     eprintln!("Installed into {}", prefix.display());
     Ok(())
 }
@@ -49,12 +46,9 @@ fn describe_build(sh: &Shell, prefix: &Path) -> Result<()> {
     let commit = cmd!(sh, "git rev-parse HEAD").ignore_stderr().read().ok();
     // The build drops targets that its compiler lacks, so only the product knows which it has.
     let report = cmd!(sh, "{prefix}/bin/rocshmem_info").quiet().read()?;
-    let rows = report
-        .lines()
-        .skip_while(|row| !row.starts_with("# Compiled Arch"));
-    let words = rows
-        .take_while(|row| !row.starts_with("# System Arch"))
-        .flat_map(str::split_whitespace);
+    let rows = report.lines().skip_while(|row| !row.starts_with("# Compiled Arch"));
+    let words =
+        rows.take_while(|row| !row.starts_with("# System Arch")).flat_map(str::split_whitespace);
     let targets: Vec<&str> = words.filter(|word| word.starts_with("gfx")).collect();
     let values = [
         ("ROCSHMEM_OFFLOAD_TARGETS", Some(targets.join(" "))),

@@ -6,15 +6,8 @@ use xshell::cmd;
 use crate::{generate, provision};
 
 /// Git pathspecs for the hand-written C, C++, HIP and CUDA; `.gitattributes` marks the rest.
-const C_FAMILY: [&str; 7] = [
-    "*.c",
-    "*.h",
-    "*.cpp",
-    "*.hpp",
-    "*.hip",
-    "*.cu",
-    ":(exclude,attr:linguist-generated)",
-];
+const C_FAMILY: [&str; 7] =
+    ["*.c", "*.h", "*.cpp", "*.hpp", "*.hip", "*.cu", ":(exclude,attr:linguist-generated)"];
 
 pub fn run() -> Result<()> {
     let clang_format = provision::clang_format()?;
@@ -25,9 +18,7 @@ pub fn run() -> Result<()> {
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     let files = cmd!(sh, "git ls-files -z -- {C_FAMILY...}").read()?;
     let files = files.split_terminator('\0');
-    cmd!(sh, "{clang_format} --dry-run -Werror {files...}")
-        .quiet()
-        .run()?;
+    cmd!(sh, "{clang_format} --dry-run -Werror {files...}").quiet().run()?;
 
     let linters = provision::python_linters()?;
     sh.set_var("RUFF_CACHE_DIR", crate::target_dir().join("ruff"));
@@ -36,8 +27,5 @@ pub fn run() -> Result<()> {
     cmd!(sh, "{linters}/ruff check").run()?;
     cmd!(sh, "{linters}/mypy --strict benches").run()?;
 
-    generate::run(generate::Args {
-        check: true,
-        no_docs: false,
-    })
+    generate::run(generate::Args { check: true, no_docs: false })
 }

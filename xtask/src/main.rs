@@ -13,6 +13,7 @@ mod test;
 use anyhow::Result;
 use clap::Parser;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::LazyLock;
 use xshell::Shell;
 
@@ -38,7 +39,16 @@ enum Task {
     Lint,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    // Returning the error would print a backtrace of this program, which says nothing of the cause.
+    let failed = |error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    };
+    run().map_or_else(failed, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<()> {
     match Task::parse() {
         Task::Generate(args) => generate::run(args),
         Task::Install { prefix } => install::install(&prefix),

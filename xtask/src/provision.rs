@@ -53,10 +53,7 @@ fn path_dirs() -> Vec<PathBuf> {
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {
-    path_dirs()
-        .into_iter()
-        .map(|dir| dir.join(program))
-        .find(|path| path.is_file())
+    path_dirs().into_iter().map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 
 /// Where ROCm may be installed, the user's choice first.

@@ -28,10 +28,7 @@ pub fn build(clang: &Path, hip_include: &Path) -> Result<PathBuf> {
     };
     let mut headers = files_under(&source)?;
     headers.retain(|file| has_extension(file, "hpp"));
-    headers.extend([
-        device.join("platform/cpu.hpp"),
-        hip_include.join("hip/hip_version.h"),
-    ]);
+    headers.extend([device.join("platform/cpu.hpp"), hip_include.join("hip/hip_version.h")]);
     let host_object = |file: &Path, name: &str| {
         let mut command = compiler();
         command.args(["-c", "-O1", "-gline-tables-only", "-fPIC"]);
@@ -52,11 +49,7 @@ pub fn build(clang: &Path, hip_include: &Path) -> Result<PathBuf> {
     let probes = source.join("selftest/kernels.hip");
     let on_cpu = ["-xc++", "-c", "-fPIC", "-DROCSHMEM_DEVICE_ON_CPU"];
     let mut compile = vec![
-        kernel_step(
-            &device.join("kernels.hip"),
-            &on_cpu,
-            out.join("obj/kernels.o"),
-        ),
+        kernel_step(&device.join("kernels.hip"), &on_cpu, out.join("obj/kernels.o")),
         kernel_step(&probes, &on_cpu, out.join("obj/selftest-kernels.o")),
     ];
     for file in files_under(&source.join("runtime"))? {
@@ -160,11 +153,7 @@ struct Step {
 
 impl Step {
     fn new(command: Command, inputs: Vec<PathBuf>, output: PathBuf) -> Self {
-        Self {
-            command,
-            inputs,
-            output,
-        }
+        Self { command, inputs, output }
     }
 
     fn run(mut self) -> Result<()> {
@@ -207,9 +196,7 @@ fn run_all(steps: Vec<Step>) -> Result<()> {
         let workers: Vec<_> = (0..cores)
             .map(|_| scope.spawn(|| std::iter::from_fn(next).try_for_each(Step::run)))
             .collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().expect("a build step panicked"))
+        workers.into_iter().try_for_each(|worker| worker.join().expect("a build step panicked"))
     })
 }
 

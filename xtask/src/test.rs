@@ -11,11 +11,7 @@ pub struct Args {
     #[arg(long, value_name = "PLATFORM", value_parser = ["hip", "cuda"])]
     gpu: Option<String>,
     /// Passed on to the suite: a filter on test names, and its options
-    #[arg(
-        value_name = "FILTER",
-        trailing_var_arg = true,
-        allow_hyphen_values = true
-    )]
+    #[arg(value_name = "FILTER", trailing_var_arg = true, allow_hyphen_values = true)]
     suite_args: Vec<String>,
 }
 

@@ -24,12 +24,8 @@ impl Failure {
 
     /// Picks the likeliest cause among failures that came too close together to be ordered.
     pub fn cause(failures: &[Failure]) -> Option<Failure> {
-        let rank = |failure: &Failure| {
-            (
-                failure.status.signal().is_none(),
-                failure.may_be_an_effect(),
-            )
-        };
+        let rank =
+            |failure: &Failure| (failure.status.signal().is_none(), failure.may_be_an_effect());
         failures.iter().copied().min_by_key(rank)
     }
 
@@ -39,24 +35,15 @@ impl Failure {
 
     /// The status as a shell would give it.
     pub fn exit_code(&self) -> u8 {
-        let code = self
-            .status
-            .signal()
-            .map(|signal| 128 + signal)
-            .or(self.status.code());
-        code.and_then(|code| code.try_into().ok())
-            .unwrap_or(u8::MAX)
+        let code = self.status.signal().map(|signal| 128 + signal).or(self.status.code());
+        code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pe = self.pe;
-        match self
-            .status
-            .signal()
-            .map(|number| (number, signal_name(number)))
-        {
+        match self.status.signal().map(|number| (number, signal_name(number))) {
             Some((number, Some(name))) => {
                 write!(f, "PE {pe} was killed by signal {number} ({name})")
             }

@@ -26,13 +26,7 @@ impl Launch {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret)
             .map_err(|error| io::Error::other(format!("cannot make the job's id: {error}")))?;
-        Ok(Launch {
-            pes,
-            program,
-            arguments,
-            port,
-            secret: u128::from_ne_bytes(secret),
-        })
+        Ok(Launch { pes, program, arguments, port, secret: u128::from_ne_bytes(secret) })
     }
 
     /// Call this from the main thread: the PE is killed when the thread that started it ends.
@@ -63,9 +57,7 @@ impl Launch {
 }
 
 fn free_port() -> io::Result<u16> {
-    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-        .local_addr()?
-        .port())
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
 fn die_with(launcher: Pid) -> io::Result<()> {

@@ -16,9 +16,7 @@ impl Orphans {
     /// Makes the launcher the parent of the job's orphans, where the kernel allows it.
     pub fn adopt() -> Orphans {
         let _ = set_child_subreaper(Some(getpid()));
-        Orphans {
-            inherited: children(),
-        }
+        Orphans { inherited: children() }
     }
 
     /// Spares those that left the process group: a daemon means to stay.
@@ -38,7 +36,5 @@ impl Orphans {
 
 fn children() -> Vec<Pid> {
     let list = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
-    list.split_whitespace()
-        .filter_map(|pid| Pid::from_raw(pid.parse().ok()?))
-        .collect()
+    list.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
 }

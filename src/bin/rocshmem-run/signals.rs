@@ -32,10 +32,7 @@ impl Events {
         }
         let (sender, receiver) = mpsc::channel();
         thread::Builder::new().spawn(move || {
-            signals
-                .forever()
-                .filter_map(classify)
-                .try_for_each(|event| sender.send(event))
+            signals.forever().filter_map(classify).try_for_each(|event| sender.send(event))
         })?;
         Ok(Events(receiver))
     }
@@ -43,10 +40,9 @@ impl Events {
     /// `None` once the deadline has passed.
     pub fn next(&self, deadline: Option<Instant>) -> Option<Event> {
         match deadline {
-            Some(deadline) => self
-                .0
-                .recv_timeout(deadline.checked_duration_since(Instant::now())?)
-                .ok(),
+            Some(deadline) => {
+                self.0.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
+            }
             None => self.0.recv().ok(),
         }
     }

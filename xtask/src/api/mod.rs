@@ -93,9 +93,8 @@ mod tests {
     fn the_c_header_declares_every_function() {
         let header = include_str!("../../../include/rocshmem/rocshmem.h");
         let heads = header.lines().filter_map(|line| line.split_once('('));
-        let declared: HashSet<_> = heads
-            .filter_map(|(head, _)| head.rsplit([' ', '*']).next())
-            .collect();
+        let declared: HashSet<_> =
+            heads.filter_map(|(head, _)| head.rsplit([' ', '*']).next()).collect();
         for Function { c_name, .. } in functions() {
             assert!(declared.contains(&*c_name), "rocshmem.h lacks {c_name}");
         }

@@ -17,13 +17,7 @@ pub struct Row {
 }
 
 pub const fn row(prototype: &'static str, doc: &'static str) -> Row {
-    Row {
-        prototype,
-        doc,
-        typenames: None,
-        core: None,
-        c_name: None,
-    }
+    Row { prototype, doc, typenames: None, core: None, c_name: None }
 }
 
 /// One choice for each placeholder of a row.
@@ -76,20 +70,12 @@ impl Row {
         let mut functions = Vec::new();
         for typename in typenames {
             let reduce_ops = match typename.filter(|_| self.name().contains("_OP_")) {
-                Some(typename) => types::reduce_ops(typename)
-                    .iter()
-                    .copied()
-                    .map(Some)
-                    .collect(),
+                Some(typename) => types::reduce_ops(typename).iter().copied().map(Some).collect(),
                 None => vec![None],
             };
             for reduce_op in reduce_ops {
                 for &ctx in ctx_forms {
-                    functions.push(self.function(Instance {
-                        typename,
-                        reduce_op,
-                        ctx,
-                    }));
+                    functions.push(self.function(Instance { typename, reduce_op, ctx }));
                 }
             }
         }
@@ -144,13 +130,7 @@ impl Instance {
             Some((declaration, default)) => (declaration, Some(default)),
             None => (text, None),
         };
-        let (ty, name) = declaration
-            .rsplit_once(' ')
-            .expect("a parameter has a type and a name");
-        Param {
-            name,
-            ty: self.ty(ty),
-            default,
-        }
+        let (ty, name) = declaration.rsplit_once(' ').expect("a parameter has a type and a name");
+        Param { name, ty: self.ty(ty), default }
     }
 }

@@ -12,21 +12,11 @@ struct Base {
 }
 
 const fn base(cpp: &'static str, rust: &'static str, abi: Abi) -> Base {
-    Base {
-        cpp,
-        rust,
-        abi,
-        is_handle: false,
-    }
+    Base { cpp, rust, abi, is_handle: false }
 }
 
 const fn handle(cpp: &'static str, rust: &'static str, abi: Abi) -> Base {
-    Base {
-        cpp,
-        rust,
-        abi,
-        is_handle: true,
-    }
+    Base { cpp, rust, abi, is_handle: true }
 }
 
 #[rustfmt::skip]
@@ -114,10 +104,7 @@ impl Type {
 
     /// Whether HIP's NVIDIA platform makes this an alias of a type with another name.
     pub fn differs_on_nvidia(self) -> bool {
-        matches!(
-            self.base.cpp,
-            "hipStream_t" | "hipModule_t" | "__hip_bfloat16"
-        )
+        matches!(self.base.cpp, "hipStream_t" | "hipModule_t" | "__hip_bfloat16")
     }
 
     /// The C++ declaration of `name` as this type.

@@ -54,18 +54,9 @@ pub const SETUP: Section = Section {
             "void rocshmem_finalize()",
             "Leaves the job and releases the heap, the teams and the contexts.",
         ),
-        row(
-            "void rocshmem_global_exit(int status)",
-            "Ends every PE of the job with `status`.",
-        ),
-        row(
-            "int rocshmem_my_pe()",
-            "Returns the caller's PE number, or -1 before init.",
-        ),
-        row(
-            "int rocshmem_n_pes()",
-            "Returns the number of PEs in the job, or -1 before init.",
-        ),
+        row("void rocshmem_global_exit(int status)", "Ends every PE of the job with `status`."),
+        row("int rocshmem_my_pe()", "Returns the caller's PE number, or -1 before init."),
+        row("int rocshmem_n_pes()", "Returns the number of PEs in the job, or -1 before init."),
         row(
             "void rocshmem_query_thread(int* provided)",
             "Gives the `ROCSHMEM_THREAD_` level that host calls support.",
@@ -82,23 +73,11 @@ pub const SETUP: Section = Section {
             "void rocshmem_vendor_get_version_info(int* major, int* minor, int* patch)",
             "Gives the rocSHMEM version that the library implements.",
         ),
-        row(
-            "BackendType rocshmem_query_backend_type()",
-            "Returns the backend that init chose.",
-        ),
-        row(
-            "BackendType get_backend_type()",
-            "Legacy name of `rocshmem_query_backend_type`.",
-        )
-        .in_c("rocshmem_get_backend_type"),
-        row(
-            "void rocshmem_dump_stats()",
-            "Prints this PE's call counts.",
-        ),
-        row(
-            "void rocshmem_reset_stats()",
-            "Sets this PE's call counts to zero.",
-        ),
+        row("BackendType rocshmem_query_backend_type()", "Returns the backend that init chose."),
+        row("BackendType get_backend_type()", "Legacy name of `rocshmem_query_backend_type`.")
+            .in_c("rocshmem_get_backend_type"),
+        row("void rocshmem_dump_stats()", "Prints this PE's call counts."),
+        row("void rocshmem_reset_stats()", "Sets this PE's call counts to zero."),
         row(
             "void set_internal_ctx(rocshmem_ctx_t* ctx)",
             "Internal to the library; programs have no need of it.",
@@ -148,10 +127,7 @@ pub const MEMORY: Section = Section {
             "int rocshmem_buffer_unregister(void* addr)",
             "Forgets the local buffer that holds `addr`. Returns 0 on success.",
         ),
-        row(
-            "void rocshmem_buffer_unregister_all()",
-            "Forgets every local buffer.",
-        ),
+        row("void rocshmem_buffer_unregister_all()", "Forgets every local buffer."),
         row(
             "void* rocshmem_buffer_register_symmetric(void* addr, size_t length)",
             "Collective. Returns a symmetric alias of a buffer, or null on every PE.",
@@ -224,18 +200,12 @@ pub const ORDERING: Section = Section {
             "void rocshmem_barrier_all()",
             "Collective. Completes earlier host operations, then waits for every PE.",
         ),
-        row(
-            "void rocshmem_sync_all()",
-            "Collective. Waits for every PE.",
-        ),
+        row("void rocshmem_sync_all()", "Collective. Waits for every PE."),
         row(
             "void rocshmem_barrier(rocshmem_team_t team)",
             "Collective. Completes earlier host operations, then waits for the team.",
         ),
-        row(
-            "void rocshmem_team_sync(rocshmem_team_t team)",
-            "Collective. Waits for the team.",
-        ),
+        row("void rocshmem_team_sync(rocshmem_team_t team)", "Collective. Waits for the team."),
     ],
 };
 

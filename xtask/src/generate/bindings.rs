@@ -14,9 +14,7 @@ pub fn c_header() -> Result<String> {
     let bindings = builder.with_src(root.join("src/capi/mod.rs")).generate();
     let mut bindings = bindings.context("reading src/capi")?;
     // The C layer's own constants stay out of the program's namespace.
-    bindings
-        .constants
-        .retain(|constant| constant.export_name.starts_with("ROCSHMEM"));
+    bindings.constants.retain(|constant| constant.export_name.starts_with("ROCSHMEM"));
     render(&bindings)
 }
 
@@ -36,10 +34,7 @@ pub fn device_abi() -> Result<String> {
     };
     // Unless told, cbindgen emits only the types that some exported function uses.
     config.export.include = source.lines().filter_map(public_type).collect();
-    let bindings = Builder::new()
-        .with_config(config)
-        .with_src(&path)
-        .generate();
+    let bindings = Builder::new().with_config(config).with_src(&path).generate();
     render(&bindings.context("reading src/platform/abi.rs")?)
 }
 

@@ -3,12 +3,7 @@
 use super::{NOTICE, doc_comment};
 
 /// Names that programs may test with the preprocessor.
-const MACROS: [&str; 4] = [
-    "MAJOR_VERSION",
-    "MINOR_VERSION",
-    "MAX_NAME_LEN",
-    "UNIQUE_ID_BYTES",
-];
+const MACROS: [&str; 4] = ["MAJOR_VERSION", "MINOR_VERSION", "MAX_NAME_LEN", "UNIQUE_ID_BYTES"];
 
 /// Each enum, with the first and last of its run of constants.
 const ENUMS: [(&str, &str, &str); 6] = [
@@ -17,11 +12,7 @@ const ENUMS: [(&str, &str, &str); 6] = [
     ("ROCSHMEM_SIGNAL_OPS", "SIGNAL_SET", "SIGNAL_ADD"),
     ("rocshmem_cmps", "CMP_EQ", "CMP_LE"),
     ("rocshmem_thread_ops", "THREAD_SINGLE", "THREAD_MULTIPLE"),
-    (
-        "rocshmem_team_configs",
-        "TEAM_DEFAULT_CONFIGS",
-        "TEAM_NUM_CONTEXTS",
-    ),
+    ("rocshmem_team_configs", "TEAM_DEFAULT_CONFIGS", "TEAM_NUM_CONTEXTS"),
 ];
 
 struct Constant<'a> {
@@ -36,13 +27,7 @@ pub fn header(types_rs: &str) -> String {
     let mut macros = String::new();
     let mut items = String::new();
     let mut last_of_enum = None;
-    for Constant {
-        doc,
-        name,
-        ty,
-        value,
-    } in parse(types_rs)
-    {
+    for Constant { doc, name, ty, value } in parse(types_rs) {
         let doc = doc_comment(&doc);
         if let Some((enum_name, _, last)) = ENUMS.iter().find(|(_, first, _)| *first == name) {
             items += &format!("\nenum {enum_name} {{\n");
@@ -58,10 +43,7 @@ pub fn header(types_rs: &str) -> String {
         } else if MACROS.contains(&name) {
             macros += &format!("\n{doc}#define ROCSHMEM_{name} {value}\n");
         } else {
-            items += &format!(
-                "\n{doc}constexpr {} ROCSHMEM_{name} = {value};\n",
-                cpp_type(ty)
-            );
+            items += &format!("\n{doc}constexpr {} ROCSHMEM_{name} = {value};\n", cpp_type(ty));
         }
     }
     format!(
@@ -86,12 +68,7 @@ fn parse(source: &str) -> Vec<Constant<'_>> {
 fn parse_line(line: &str, doc: String) -> Option<Constant<'_>> {
     let (name, rest) = line.strip_prefix("pub const ROCSHMEM_")?.split_once(": ")?;
     let (ty, value) = rest.strip_suffix(';')?.split_once(" = ")?;
-    Some(Constant {
-        doc,
-        name,
-        ty,
-        value,
-    })
+    Some(Constant { doc, name, ty, value })
 }
 
 fn cpp_type(rust: &str) -> &'static str {

@@ -40,11 +40,7 @@ fn c_exports(section: &Section) -> Option<String> {
             // cbindgen keeps this order, so in the header one comment opens each family.
             text += &format!("\n/// `{}`\n///\n{}", row.c_name(), doc_comment(row.doc));
         }
-        text.extend(
-            functions
-                .iter()
-                .map(|function| export("no_mangle", function)),
-        );
+        text.extend(functions.iter().map(|function| export("no_mangle", function)));
     }
     (!text.is_empty()).then(|| format!("// {NOTICE}\n\n{IMPORTS}{text}"))
 }
@@ -59,9 +55,8 @@ fn mangled_exports(section: &Section) -> String {
 
 fn export(attribute: &str, function: &Function) -> String {
     let params = function.params.iter();
-    let params: Vec<_> = params
-        .map(|param| format!("{}: {}", param.name, param.ty.rust()))
-        .collect();
+    let params: Vec<_> =
+        params.map(|param| format!("{}: {}", param.name, param.ty.rust())).collect();
     let result = match function.result.is_void() {
         true => String::new(),
         false => format!(" -> {}", function.result.rust()),
@@ -83,14 +78,9 @@ fn body(function: &Function) -> String {
     let mut args = vec![format!("{:?}", function.c_name)];
     args.extend(core.reduce_op.map(|op| format!("capi::ReduceOp::{op}")));
     args.extend(core.default_ctx.then(|| "capi::DEFAULT_CTX".into()));
-    args.extend(
-        function
-            .params
-            .iter()
-            .map(|param| match param.ty.is_untyped() {
-                true => format!("{}.cast::<u8>()", param.name),
-                false => param.name.into(),
-            }),
-    );
+    args.extend(function.params.iter().map(|param| match param.ty.is_untyped() {
+        true => format!("{}.cast::<u8>()", param.name),
+        false => param.name.into(),
+    }));
     format!("capi::{}({})", core.path, args.join(", "))
 }

@@ -21,11 +21,7 @@ fn declaration(function: &Function) -> String {
             None => declaration,
         });
     }
-    let label = match function
-        .params
-        .iter()
-        .any(|param| param.ty.differs_on_nvidia())
-    {
+    let label = match function.params.iter().any(|param| param.ty.differs_on_nvidia()) {
         true => format!(" ROCSHMEM_DETAIL_NVIDIA_SYMBOL({:?})", function.c_name),
         false => String::new(),
     };

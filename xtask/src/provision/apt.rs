@@ -40,10 +40,7 @@ pub fn versions(stem: &str) -> Result<Vec<u32>> {
     let sh = Shell::new()?;
     let prefix = format!("{stem}-");
     let names = cmd!(sh, "apt-cache pkgnames {prefix}").read()?;
-    Ok(names
-        .lines()
-        .filter_map(|name| name.strip_prefix(&prefix)?.parse().ok())
-        .collect())
+    Ok(names.lines().filter_map(|name| name.strip_prefix(&prefix)?.parse().ok()).collect())
 }
 
 fn apt_get_as_root(args: &[&str]) -> Result<()> {

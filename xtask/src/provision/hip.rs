@@ -100,15 +100,7 @@ fn mirror(sh: &Shell, codename: &str) -> Result<String> {
     let listed = || {
         [&filter, &by_codename].into_iter().find_map(|filter| {
             let query = cmd!(sh, "apt-get indextargets --format '$(REPO_URI)' {filter}");
-            Some(
-                query
-                    .arg("Component: main")
-                    .read()
-                    .ok()?
-                    .lines()
-                    .next()?
-                    .to_owned(),
-            )
+            Some(query.arg("Component: main").read().ok()?.lines().next()?.to_owned())
         })
     };
     if listed().is_none() {
@@ -147,12 +139,7 @@ fn download(sh: &Shell, source: &str, state: &Path) -> Result<PathBuf> {
     .map(|(option, name)| format!("-o{option}={}", state.join(name).display()));
     for action in [&["update"][..], &["download", PACKAGE]] {
         let options = &options;
-        cmd!(
-            sh,
-            "apt-get -qq -oDir::Etc::sourceparts=- {options...} {action...}"
-        )
-        .quiet()
-        .run()?;
+        cmd!(sh, "apt-get -qq -oDir::Etc::sourceparts=- {options...} {action...}").quiet().run()?;
     }
     let package = sh
         .read_dir(".")?

@@ -73,11 +73,7 @@ impl Compiler {
         if !Path::new(ask(&["-print-prog-name=lld"])?.trim()).is_file() {
             return None;
         }
-        let known = ask(&[
-            "--target=amdgcn-amd-amdhsa",
-            "-nogpulib",
-            "-print-supported-cpus",
-        ])?;
+        let known = ask(&["--target=amdgcn-amd-amdhsa", "-nogpulib", "-print-supported-cpus"])?;
         let mut lacks = AMD_TARGETS.to_vec();
         lacks.retain(|&target| !known.split_whitespace().any(|word| word == target));
         if lacks.len() == AMD_TARGETS.len() {

@@ -115,7 +115,14 @@ hipError_t hipMemRetainAllocationHandle(hipMemGenericAllocationHandle_t *handle,
     require(handle && region);
     if (region->kind != Kind::vmm)
       die("hipMemRetainAllocationHandle on memory that hipMemCreate did not make");
-    *handle = retain(region->memory);
+    // The real call takes no reference, so releasing its result frees the caller's own handle.
+    const auto existing =
+        std::find_if(state().allocations.begin(), state().allocations.end(),
+                     [&](const auto &entry) { return entry.second.memory == region->memory; });
+    *handle =
+        existing != state().allocations.end()
+            ? static_cast<hipMemGenericAllocationHandle_t>(const_cast<void *>(existing->first))
+            : retain(region->memory);
   });
 }
 

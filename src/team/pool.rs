@@ -1,0 +1,86 @@
+//! Which of this PE's slots a new team gets.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Lanes;
+use crate::error::Result;
+
+/// What has been launched on a team's lane.
+#[derive(Clone, Copy, Default)]
+pub struct Launches {
+    /// The eager stream collectives so far, which is the next one's ticket.
+    pub tickets: u32,
+    /// A graph holds a call. The host cannot tell when that has run for the last time.
+    pub captured: bool,
+}
+
+pub struct Pool {
+    /// The longest vacant first, each with what its last team launched.
+    vacant: VecDeque<(usize, Launches)>,
+    taken: usize,
+    limit: usize,
+}
+
+impl Pool {
+    pub fn new(slots: Range<usize>, limit: usize) -> Pool {
+        let vacant = slots.map(|slot| (slot, Launches::default())).collect();
+        Pool { vacant, taken: 0, limit }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.taken >= self.limit
+    }
+
+    /// Promises a slot to the caller, unless the limit is reached.
+    pub fn reserve(&mut self) -> bool {
+        let room = !self.is_full();
+        self.taken += usize::from(room);
+        room
+    }
+
+    /// A slot whose last team's stream calls have all run, if there is one yet. A slot that a
+    /// graph might still use is the last resort.
+    pub fn take(&mut self, lanes: Option<&Lanes>) -> Result<Option<usize>> {
+        let mut order: Vec<usize> = (0..self.vacant.len()).collect();
+        order.sort_by_key(|&index| self.vacant[index].1.captured);
+        for index in order {
+            let (slot, Launches { tickets, captured }) = self.vacant[index];
+            let idle = match lanes {
+                Some(lanes) if tickets != 0 || captured => lanes.is_idle(slot, tickets)?,
+                _ => true,
+            };
+            if idle {
+                self.vacant.remove(index);
+                return Ok(Some(slot));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn give_back(&mut self, slot: usize, launches: Launches) {
+        self.vacant.push_back((slot, launches));
+        self.taken -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_that_a_graph_used_comes_last() {
+        let mut pool = Pool::new(5..8, 2);
+        let mut cycle = |captured| {
+            assert!(pool.reserve());
+            let slot = pool.take(None).unwrap().unwrap();
+            pool.give_back(slot, Launches { tickets: 0, captured });
+            slot
+        };
+        assert_eq!(
+            [true, false, false, false, true, true, false].map(&mut cycle),
+            [5, 6, 7, 6, 7, 6, 5]
+        );
+        assert!(pool.reserve() && pool.reserve() && !pool.reserve());
+    }
+}

@@ -38,6 +38,7 @@ ROCSHMEM_DEVICE bool run_staged(Session &session, const CollectiveArgs &args) {
         copy(part, dest + rank * pair_stride, stage + rank * row, bytes);
       });
   }
+  session.settle();
   return true;
 }
 

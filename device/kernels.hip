@@ -22,10 +22,7 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
     return;
   if (thread_index() != 0)
     return;
-  if (args.copy.bytes != 0)
-    fence_release();
-  else
-    kernel_release();
+  fence_release();
   if (args.op == AtomicOp::Add)
     fetch_add(at<uint64_t>(args.signal), args.value);
   else
@@ -38,7 +35,7 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
 // An atomic is a release and an acquire, as upstream's are, so that programs can build locks and
 // flags from them.
 ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
-  kernel_release();
+  fence_release();
   uint64_t old = 0;
   if (args.width == 8)
     old = apply_atomic(args.op, at<uint64_t>(args.address), args.value, args.expected);
@@ -69,7 +66,7 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
         const uint32_t died = load_relaxed(&health->died);
         return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) : 0;
       });
-  fence_acquire();
+  acquire_through(at<const uint64_t>(args.signal));
 }
 
 ROCSHMEM_KERNEL(rocshmem_fence, FenceArgs) {

@@ -16,7 +16,8 @@ ROCSHMEM_DEVICE const Member *members_of(uint64_t lane) {
 
 class Session {
 public:
-  ROCSHMEM_DEVICE explicit Session(const CollectiveArgs &args) : args(args) {}
+  ROCSHMEM_DEVICE explicit Session(const CollectiveArgs &args)
+      : args(args), first_inbox(thread_index() < args.size ? inbox(thread_index()) : 0) {}
 
   // Waits until earlier calls on the team, from any stream, have ended. False if the job has.
   ROCSHMEM_DEVICE bool begin() {
@@ -24,7 +25,8 @@ public:
       Shared &block = shared();
       const uint32_t generation = load_relaxed(&lane()->generation);
       uint64_t gate = 0;
-      block.alive = spin_until(
+      block.alive = 1;
+      block.began = spin_until(
           health(),
           [&] {
             gate = load_relaxed(&lane()->gate);
@@ -35,11 +37,11 @@ public:
           [&] { return generation == args.generation ? 0 : fault(Fault::StaleTeam, args.rank); });
       block.gate = gate;
       // The previous turn may have run on another stream.
-      fence_acquire_from_gpu();
+      acquire_through(&lane()->gate);
     }
     block_barrier();
     adopt(shared().gate);
-    return shared().alive != 0;
+    return shared().began != 0;
   }
 
   // Continues the turn that an earlier kernel on this stream began and paused.
@@ -58,7 +60,7 @@ public:
 
   // Where this round's data for `rank` goes.
   ROCSHMEM_DEVICE uint64_t outgoing(uint32_t rank) const {
-    return members_of(args.lane)[rank].inbox + (epoch + 1) % 2 * STAGE_BYTES;
+    return inbox(rank) + (epoch + 1) % 2 * STAGE_BYTES;
   }
 
   // Where the data of the round just exchanged lies.
@@ -66,20 +68,22 @@ public:
 
   // Publishes the block's writes and waits for every member's. False if the job has ended.
   ROCSHMEM_DEVICE bool exchange() {
-    ++epoch;
     block_release();
-    if (thread_index() < args.size) {
+    if (thread_index() < args.size)
       fence_release();
-      for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
-        store_relaxed(flag(members_of(args.lane)[rank].inbox, args.rank),
-                      uint64_t{args.signature} << 32 | epoch);
-      for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
-        if (!await(rank))
-          shared().alive = 0;
-      fence_acquire();
-    }
+    flag_and_wait();
+    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
+      acquire_through(flag(args.inbox, rank));
     block_acquire();
     return shared().alive != 0;
+  }
+
+  // Finishes the block's use of the staging area after the last exchange, before another stream's
+  // turn lets the peers write to it again.
+  ROCSHMEM_DEVICE void settle() const {
+    block_release();
+    if (thread_index() == 0)
+      fence_release_to_gpu();
   }
 
   ROCSHMEM_DEVICE Lane *lane() const { return at<Lane>(args.lane); }
@@ -87,6 +91,7 @@ public:
 private:
   struct Shared {
     uint64_t gate;
+    uint32_t began;
     uint32_t alive;
   };
   static constexpr uint64_t locked = 1;
@@ -118,11 +123,20 @@ private:
   }
 
   ROCSHMEM_DEVICE void publish(uint32_t tickets, uint64_t lock) const {
-    block_release();
-    if (thread_index() == 0) {
-      fence_release_to_gpu();
+    if (thread_index() == 0)
       store_relaxed(&lane()->gate, uint64_t{epoch} << 32 | uint64_t{tickets} << 1 | lock);
-    }
+  }
+
+  ROCSHMEM_DEVICE uint64_t inbox(uint32_t rank) const { return members_of(args.lane)[rank].inbox; }
+
+  ROCSHMEM_DEVICE void flag_and_wait() {
+    ++epoch;
+    const uint64_t word = uint64_t{args.signature} << 32 | epoch;
+    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
+      store_relaxed(flag(rank == thread_index() ? first_inbox : inbox(rank), args.rank), word);
+    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
+      if (!await(rank))
+        shared().alive = 0;
   }
 
   ROCSHMEM_DEVICE bool await(uint32_t rank) const {
@@ -152,6 +166,8 @@ private:
   }
 
   const CollectiveArgs &args;
+  // The first inbox that this thread flags, loaded while the gate is.
+  const uint64_t first_inbox;
   uint32_t epoch = 0;
   uint32_t served_before = 0;
 };

@@ -66,7 +66,7 @@ ROCSHMEM_DEVICE void fence_release() {
 ROCSHMEM_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
-ROCSHMEM_DEVICE void fence_acquire_from_gpu() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }
+ROCSHMEM_DEVICE void acquire_through(const uint64_t *) { fence_acquire(); }
 
 ROCSHMEM_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");

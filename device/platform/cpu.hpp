@@ -84,7 +84,7 @@ ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); 
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
-ROCSHMEM_DEVICE void fence_acquire_from_gpu() { fence_acquire(); }
+ROCSHMEM_DEVICE void acquire_through(const uint64_t *) { fence_acquire(); }
 
 ROCSHMEM_DEVICE void block_barrier() { cpu::barrier(); }
 ROCSHMEM_DEVICE void block_release() { block_barrier(); }

@@ -78,7 +78,13 @@ ROCSHMEM_COMPARE_EXCHANGE(uint64_t, "64", "l")
 ROCSHMEM_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 ROCSHMEM_DEVICE void fence_release_to_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
-ROCSHMEM_DEVICE void fence_acquire_from_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// A fence also waits for every earlier store, and costs several times as much as this load.
+ROCSHMEM_DEVICE void acquire_through(const uint64_t *flag) {
+  uint64_t ignored;
+  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(ignored) : "l"(flag) : "memory");
+  static_cast<void>(ignored);
+}
 
 // PTX's causality order is transitive across scopes, so a barrier joins the block to one
 // thread's fence.
@@ -95,7 +101,7 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return before;
 }
 
-// A CUDA launch boundary already orders memory at system scope.
+// A kernel happens before the next of its stream, so a later release fence covers its writes.
 ROCSHMEM_DEVICE void kernel_acquire() {}
 ROCSHMEM_DEVICE void kernel_release() {}
 

@@ -9,7 +9,8 @@
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope
-//   fence_release_to_gpu, fence_acquire_from_gpu         the same, within this GPU
+//   fence_release_to_gpu                                 the same, within this GPU
+//   acquire_through   acquires what was released with a flag that the thread has just seen set
 //   block_barrier     orders a block's shared variables
 //   block_release     a barrier after which one thread's fence_release covers the block's writes
 //   block_acquire     a barrier that extends one thread's fence_acquire to the block

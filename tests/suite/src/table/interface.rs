@@ -13,7 +13,14 @@ const HEAP_KIND: &str = "ROCSHMEM_HEAP_ALLOCATOR_TYPE";
 
 pub fn add(table: &mut Table, platform: Platform) {
     for &pes in &settings().pes {
-        let job = |groups| Job::cases(platform, groups, pes);
+        // Some cases hold several streams at once, and MPS gives a client only two queues by default.
+        let job = |groups: &[&str]| {
+            let job = Job::cases(platform, groups, pes);
+            match groups {
+                ["graph" | "stream_collective"] => job.set("CUDA_DEVICE_MAX_CONNECTIONS", 8),
+                _ => job,
+            }
+        };
         let quiet =
             ["rma", "atomic", "wait", "collective", "stream", "stream_collective", "threads"];
         for group in &quiet {

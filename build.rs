@@ -15,8 +15,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// Built as far as the compiler knows them.
 const DEFAULT_TARGETS: &str = "gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250";
 
-/// The oldest NVIDIA architecture with the scoped memory model. Drivers compile its PTX for later ones.
-const PTX_TARGET: &str = "sm_70";
+/// The first NVIDIA architectures with the scoped memory model, and with early launches. Drivers
+/// compile their PTX for later ones.
+const PTX_TARGETS: [&str; 2] = ["sm_70", "sm_90"];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=device");
@@ -64,9 +65,9 @@ fn build_images(clang: &Path, out: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut amd: Vec<&str> = listed.filter_map(|target| target.split(':').next()).collect();
     amd.dedup();
     let mut images = Vec::new();
-    for target in amd.into_iter().filter(|name| !name.is_empty()).chain([PTX_TARGET]) {
+    for target in amd.into_iter().filter(|name| !name.is_empty()).chain(PTX_TARGETS) {
         let image = out.join(format!("kernels-{target}"));
-        let optional = chosen.is_none() || target == PTX_TARGET;
+        let optional = chosen.is_none() || PTX_TARGETS.contains(&target);
         if optional && compile(clang, target, "/dev/null", &image).is_err() {
             println!("cargo::warning={} cannot build for {target}", clang.display());
             continue;
@@ -78,8 +79,8 @@ fn build_images(clang: &Path, out: &Path) -> Result<Vec<(String, PathBuf)>> {
 }
 
 fn compile(clang: &Path, target: &str, source: &str, image: &Path) -> Result<()> {
-    let vendor: &[&str] = if target == PTX_TARGET {
-        &["-xcuda", "-S", "--cuda-feature=+ptx70", "-Wno-unknown-cuda-version"]
+    let vendor: &[&str] = if PTX_TARGETS.contains(&target) {
+        &["-xcuda", "-S", "--cuda-feature=+ptx78", "-Wno-unknown-cuda-version"]
     } else {
         // Version 5 is the newest that every ROCm 6 runtime loads.
         &["-xhip", "--no-gpu-bundle-output", "-mcode-object-version=5"]

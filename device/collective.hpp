@@ -27,6 +27,8 @@ ROCSHMEM_DEVICE bool run_staged(Session &session, const CollectiveArgs &args) {
       });
     if (!session.exchange())
       return false;
+    if (done + row >= args.bytes)
+      admit_successor();
     const uint64_t dest = args.dest + done;
     const uint64_t stage = session.incoming();
     if (args.pattern == Pattern::Reduce)

@@ -1,20 +1,31 @@
 // The kernels behind the stream calls and the host's atomics.
 //
 // At most one block of a kernel ever waits for another PE. A waiting kernel therefore never keeps
-// the work that it waits for off a GPU that PEs or streams share.
+// the work that it waits for off a GPU that PEs or streams share. For the same reason a kernel
+// admits its successor only when it has no more waiting to do.
 #include "atomic.hpp"
 #include "collective.hpp"
 
 using namespace rocshmem::detail;
 
-ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
+static ROCSHMEM_DEVICE void start_waiting_kernel() {
+  await_predecessor();
   kernel_acquire();
+}
+
+static ROCSHMEM_DEVICE void start_kernel() {
+  start_waiting_kernel();
+  admit_successor();
+}
+
+ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
+  start_kernel();
   copy(this_grid(), args.dest, args.source, args.bytes);
   kernel_release();
 }
 
 ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
-  kernel_acquire();
+  start_kernel();
   copy(this_grid(), args.copy.dest, args.copy.source, args.copy.bytes);
   if (args.counter == 0)
     block_release();
@@ -35,6 +46,7 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
 // An atomic is a release and an acquire, as upstream's are, so that programs can build locks and
 // flags from them.
 ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
+  start_kernel();
   fence_release();
   uint64_t old = 0;
   if (args.width == 8)
@@ -56,6 +68,7 @@ ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
 }
 
 ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
+  start_waiting_kernel();
   Health *health = at<Health>(args.health);
   spin_until(
       health,
@@ -70,24 +83,26 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
 }
 
 ROCSHMEM_KERNEL(rocshmem_fence, FenceArgs) {
+  start_kernel();
   static_cast<void>(args);
   fence_release();
 }
 
 ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
-  kernel_acquire();
+  start_kernel();
   reduce_heaps(this_grid(), args);
   kernel_release();
 }
 
 ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
+  start_waiting_kernel();
   Session session(args);
   if (session.begin() && session.exchange())
     session.end();
 }
 
 ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
-  kernel_acquire();
+  start_waiting_kernel();
   Session session(args);
   if (session.begin() && run_staged(session, args))
     session.end();
@@ -95,7 +110,7 @@ ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
 
 // The first half of a large collective. It does all the work if a buffer is not symmetric.
 ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
-  kernel_acquire();
+  start_waiting_kernel();
   Session session(args);
   bool direct = false;
   if (!session.begin() || !compare_buffers(session, args, direct))
@@ -109,7 +124,7 @@ ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
 }
 
 ROCSHMEM_KERNEL(rocshmem_direct_work, CollectiveArgs) {
-  kernel_acquire();
+  start_waiting_kernel();
   Session session(args);
   const auto handover = static_cast<Handover>(load_relaxed(&session.lane()->handover));
   if (handover == Handover::Nothing || load_relaxed(&session.lane()->generation) != args.generation)

@@ -46,6 +46,7 @@ impl World {
         compare_settings(&star, &config, gpu.as_deref())?;
         let job = Arc::new(Job::start(&star, &seat)?);
         let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
+        let on_this_gpu = find_neighbours(&star, &config, gpu.as_deref())?;
         let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap)?;
         let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
         let runtime = Runtime {
@@ -53,6 +54,7 @@ impl World {
             star: Mutex::new(star),
             access: Access::new(gpu),
             heap,
+            on_this_gpu,
             teams,
             contexts: Contexts::new(config.max_num_host_contexts),
             stats: Stats::new(config.stats),
@@ -145,6 +147,14 @@ fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) 
         star.share(Ok(Export { bytes: region.own_base().to_le_bytes().into(), file: None }))?;
     let base = |message: &Export| Some(usize::from_le_bytes(*message.bytes.first_chunk()?));
     Ok(Heap::new(region, &bases.iter().filter_map(base).collect::<Vec<_>>()))
+}
+
+/// GPUs are told apart by bus address, since every PE may see its own as device 0.
+fn find_neighbours(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<Box<[bool]>> {
+    let holder = gpu.filter(|_| config.heap_kind != Some(HeapKind::Host));
+    let place = star.agree(holder.map(Gpu::bus_id).transpose())?.unwrap_or_default().into_bytes();
+    let places = star.share(Ok(Export { bytes: place.clone(), file: None }))?;
+    Ok(places.iter().map(|other| !place.is_empty() && other.bytes == place).collect())
 }
 
 fn make_teams(

@@ -92,6 +92,9 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return before;
 }
 
+ROCSHMEM_DEVICE void await_predecessor() {}
+ROCSHMEM_DEVICE void admit_successor() {}
+
 // HIP may fence a launch boundary at agent scope only, which says nothing of a peer's memory.
 ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
 ROCSHMEM_DEVICE void kernel_release() { fence_release(); }

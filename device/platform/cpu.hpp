@@ -94,6 +94,9 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return __atomic_fetch_add(counter, 1u, __ATOMIC_ACQ_REL);
 }
 
+ROCSHMEM_DEVICE void await_predecessor() {}
+ROCSHMEM_DEVICE void admit_successor() {}
+
 ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
 ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
 

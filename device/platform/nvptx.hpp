@@ -105,6 +105,17 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
 ROCSHMEM_DEVICE void kernel_acquire() {}
 ROCSHMEM_DEVICE void kernel_release() {}
 
+// Programmatic dependent launch, which hides most of the gap between two short kernels.
+#if __CUDA_ARCH__ >= 900
+ROCSHMEM_DEVICE void await_predecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+ROCSHMEM_DEVICE void admit_successor() {
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+#else
+ROCSHMEM_DEVICE void await_predecessor() {}
+ROCSHMEM_DEVICE void admit_successor() {}
+#endif
+
 ROCSHMEM_DEVICE void pause() {}
 
 ROCSHMEM_DEVICE float half_to_float(uint16_t bits) {

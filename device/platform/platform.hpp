@@ -16,6 +16,8 @@
 //   block_acquire     a barrier that extends one thread's fence_acquire to the block
 //   count_arrival     adds one to a counter of this GPU, acquiring and releasing within the GPU
 //   kernel_acquire, kernel_release     whatever a launch boundary lacks of system scope
+//   await_predecessor     the first thing that a kernel does, since it may have started early
+//   admit_successor       lets the stream's next kernel take its place on the GPU
 //   pause             one step of a spin
 //   half_to_float, float_to_half
 #pragma once

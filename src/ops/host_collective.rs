@@ -3,8 +3,7 @@
 //! Staged: chunks pass through shared host memory, with one barrier each. Any buffer will do.
 //! Direct: members use each other's heaps between two barriers, which needs symmetric buffers.
 
-use super::stream::grid_for;
-use super::{Collective, Event, Exchange, Runtime};
+use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{ReduceArgs, Reduction};
 use crate::platform::{cpu, kernels};
@@ -212,7 +211,7 @@ impl Run<'_> {
         };
         let own = gpu.enter_own()?;
         // SAFETY: the caller's promise.
-        unsafe { own.launch(gpu.own_stream(), kernels::REDUCE, grid_for(gpu, bytes), args) }?;
+        unsafe { own.launch(gpu.own_stream(), kernels::REDUCE, grid::reducing(gpu, bytes), args) }?;
         own.drain()
     }
 }

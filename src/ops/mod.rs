@@ -5,6 +5,7 @@
 //! symmetric memory is valid for the bytes given, and a stream belongs to this PE's device.
 
 mod collective;
+mod grid;
 mod host_collective;
 mod memory;
 mod rma;
@@ -40,6 +41,8 @@ pub struct Runtime {
     pub star: Mutex<Star>,
     pub access: Access,
     pub heap: Heap,
+    /// For each PE, whether its heap is in the memory of this PE's GPU.
+    pub on_this_gpu: Box<[bool]>,
     pub teams: Teams,
     pub contexts: Contexts,
     pub stats: Stats,

@@ -21,6 +21,8 @@ pub(super) struct Route {
     pub bytes: usize,
     /// The local address, unless it is symmetric.
     pub foreign: Option<usize>,
+    /// Both sides are in the memory of this PE's GPU.
+    pub within_gpu: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +51,12 @@ impl Runtime {
         let Some(bytes) = put.bytes()? else {
             return Ok(None);
         };
-        Ok(Some(Route {
-            dest: self.heap.remote("dest", put.dest, bytes, self.pe(put.pe)?)?,
-            source: put.source,
-            bytes,
-            foreign: (!self.heap.check_local("source", put.source, bytes)?).then_some(put.source),
-        }))
+        let pe = self.pe(put.pe)?;
+        let dest = self.heap.remote("dest", put.dest, bytes, pe)?;
+        let symmetric = self.heap.check_local("source", put.source, bytes)?;
+        let (foreign, within_gpu) =
+            ((!symmetric).then_some(put.source), symmetric && self.on_this_gpu[pe]);
+        Ok(Some(Route { dest, source: put.source, bytes, foreign, within_gpu }))
     }
 
     #[inline]
@@ -63,12 +65,12 @@ impl Runtime {
         let Some(bytes) = get.bytes()? else {
             return Ok(None);
         };
-        Ok(Some(Route {
-            source: self.heap.remote("source", get.source, bytes, self.pe(get.pe)?)?,
-            dest: get.dest,
-            bytes,
-            foreign: (!self.heap.check_local("dest", get.dest, bytes)?).then_some(get.dest),
-        }))
+        let pe = self.pe(get.pe)?;
+        let source = self.heap.remote("source", get.source, bytes, pe)?;
+        let symmetric = self.heap.check_local("dest", get.dest, bytes)?;
+        let (foreign, within_gpu) =
+            ((!symmetric).then_some(get.dest), symmetric && self.on_this_gpu[pe]);
+        Ok(Some(Route { dest: get.dest, source, bytes, foreign, within_gpu }))
     }
 
     /// # Safety

@@ -3,23 +3,18 @@
 //! Nothing here allocates, waits or counts on the host, so a graph can capture any of it.
 
 use super::rma::Route;
-use super::{Atomic, Completion, Event, Runtime, Transfer, check_aligned};
+use super::{Atomic, Completion, Event, Runtime, Transfer, check_aligned, grid};
 use crate::error::{Error, Result};
 use crate::platform::abi::{
     AtomicOp, Compare, CopyArgs, FenceArgs, PutSignalArgs, Scalar, WaitArgs,
 };
 use crate::platform::{Entered, Gpu, Launch, Stream, kernels};
 
-/// What one thread moves with one access.
-const VECTOR_BYTES: usize = 16;
-
-/// The threads of a kernel that has one block. More would leave too few registers for each.
-pub(super) const BLOCK_THREADS: usize = 512;
-
 /// Up to here one block finishes before several could have counted themselves.
 const ONE_BLOCK_BYTES: usize = 32 << 10;
 
-/// From here a launch no longer matters, and the driver's copy is as fast and frees the GPU.
+/// From here a launch no longer matters. Across a link, the driver's copy engines then do as well
+/// as a kernel and leave the GPU free; within one GPU's memory, the kernel stays faster.
 const DRIVER_COPY_BYTES: usize = 64 << 20;
 
 /// An update of a signal word.
@@ -32,31 +27,13 @@ pub struct Signal {
     pub pe: i32,
 }
 
-/// A thread for each vector, up to as many as the GPU holds at once.
-pub(super) fn grid_for(gpu: &Gpu, bytes: usize) -> Launch {
-    const THREADS: usize = 256;
-    const BLOCKS_PER_UNIT: usize = 8;
-    let most = gpu.compute_units() as usize * BLOCKS_PER_UNIT;
-    Launch {
-        blocks: bytes.div_ceil(THREADS * VECTOR_BYTES).clamp(1, most.max(1)) as u32,
-        threads: THREADS as u32,
-    }
-}
-
-/// One block with a thread for each vector, as far as it can have.
-pub(super) fn block_for(bytes: usize) -> Launch {
-    Launch::one_block(
-        bytes.div_ceil(VECTOR_BYTES).next_multiple_of(64).clamp(64, BLOCK_THREADS) as u32
-    )
-}
-
 impl Route {
     fn args(&self) -> CopyArgs {
         CopyArgs { dest: self.dest as u64, source: self.source as u64, bytes: self.bytes as u64 }
     }
 
     fn suits_kernel(&self, entered: &Entered) -> bool {
-        self.bytes < DRIVER_COPY_BYTES
+        (self.bytes < DRIVER_COPY_BYTES || self.within_gpu)
             && self.foreign.is_none_or(|address| entered.is_mapped(address))
     }
 
@@ -66,7 +43,7 @@ impl Route {
         // SAFETY: the caller's promise.
         unsafe {
             if self.suits_kernel(entered) {
-                entered.launch(stream, kernels::COPY, grid_for(gpu, self.bytes), self.args())
+                entered.launch(stream, kernels::COPY, grid::copying(gpu, self.bytes), self.args())
             } else if self.dest != self.source {
                 entered.copy(stream, self.dest, self.source, self.bytes)
             } else {
@@ -139,14 +116,14 @@ impl Runtime {
             if let Some(route) = route {
                 let fused = route.suits_kernel(&entered);
                 if fused && route.bytes <= ONE_BLOCK_BYTES {
-                    (launch, args.copy) = (block_for(route.bytes), route.args());
+                    (launch, args.copy) = (grid::one_block(route.bytes), route.args());
                 } else if fused
                     // A graph could be replayed after its counter had been lent to another call.
                     && !entered.is_capturing(stream)?
                     && let Some(loan) = gpu.lend_counter()
                 {
-                    // Every block visits the counter, so they are fewer and each does more.
-                    (launch, args.copy) = (grid_for(gpu, route.bytes / 4), route.args());
+                    (launch, args.copy) =
+                        (grid::copying_and_counting(gpu, route.bytes), route.args());
                     (args.counter, args.counter_lent) = loan;
                 } else {
                     route.queue(gpu, &entered, stream)?;

@@ -2,8 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::stream::{block_for, grid_for, unreachable_memory};
-use super::{Collective, Event, Exchange, Runtime};
+use super::stream::unreachable_memory;
+use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{
     BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction,
@@ -12,8 +12,9 @@ use crate::platform::abi::{
 use crate::platform::{Entered, Gpu, Stream, kernels};
 use crate::team::{Lanes, Team};
 
-/// While a member sends no more than this, one block in one launch beats a grid in two.
-const STAGED_BYTES: usize = 64 << 10;
+/// One block in one launch beats a grid in two up to this size, and this much sent to all members.
+const STAGED_BYTES: usize = 32 << 10;
+const STAGED_BYTES_IN_ALL: usize = 128 << 10;
 
 /// The methods take the promise of the module above.
 #[allow(clippy::missing_safety_doc)]
@@ -29,7 +30,7 @@ impl Runtime {
         };
         self.stats.count(Event::Barriers);
         let entered = gpu.enter()?;
-        let threads = block_for(team.shape.size * 16);
+        let threads = grid::one_block(team.shape.size * 16);
         // SAFETY: the caller's promise.
         unsafe {
             in_order(&entered, stream, team, barrier_args(gpu, lanes, team), |args| {
@@ -60,16 +61,17 @@ impl Runtime {
             ..barrier_args(gpu, lanes, team)
         };
         let sent = call.bytes.saturating_mul(team.shape.size);
-        // The bytes that this member's grid moves in a direct collective.
-        let mut share = call.bytes;
+        let mut direct = grid::copying_and_counting(gpu, call.bytes);
         match collective.exchange {
             Exchange::Broadcast { root, .. } => {
                 (args.pattern, args.root) = (Pattern::Broadcast, root as u32)
             }
-            Exchange::Alltoall => (args.pattern, share) = (Pattern::Alltoall, sent),
+            Exchange::Alltoall => {
+                (args.pattern, direct) = (Pattern::Alltoall, grid::copying_and_counting(gpu, sent))
+            }
             Exchange::Reduce(how) => {
                 (args.pattern, args.reduction) = (Pattern::Reduce, how);
-                share /= team.shape.size;
+                direct = grid::reducing(gpu, call.bytes / team.shape.size);
             }
             Exchange::ReduceScatter(_) => unreachable!("no stream call scatters a reduction"),
         }
@@ -89,17 +91,12 @@ impl Runtime {
         // SAFETY: the caller's promise.
         unsafe {
             in_order(&entered, stream, team, args, |args| {
-                if sent <= STAGED_BYTES {
-                    return entered.launch(stream, kernels::STAGED, block_for(sent), args);
+                if call.bytes <= STAGED_BYTES && sent <= STAGED_BYTES_IN_ALL {
+                    return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
                 }
-                entered.launch(stream, kernels::DIRECT_ENTER, block_for(sent), args)?;
+                entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
 
-                entered.launch(
-                    stream,
-                    kernels::DIRECT_WORK,
-                    grid_for(gpu, if may_be_direct { share } else { 0 }),
-                    args,
-                )
+                entered.launch(stream, kernels::DIRECT_WORK, direct, args)
             })
         }
     }

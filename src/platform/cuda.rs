@@ -1,10 +1,11 @@
 //! NVIDIA's driver, which is what HIP's NVIDIA platform runs on.
 
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
-use super::runtime::{Runtime, call, driver_table, text};
+use super::kernel::Launch;
+use super::runtime::{Entry, Runtime, call, driver_table, text};
 use super::vendor::{Device, Unavailable, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
@@ -22,10 +23,33 @@ driver_table! {
     }
 }
 
+/// `CUlaunchAttribute`.
+#[repr(C)]
+struct LaunchAttribute {
+    id: c_int,
+    value: [u64; 8],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+struct LaunchConfig {
+    grid: [c_uint; 3],
+    block: [c_uint; 3],
+    shared_bytes: c_uint,
+    stream: Handle,
+    attributes: *const LaunchAttribute,
+    attribute_count: c_uint,
+}
+
+type LaunchWithAttributes =
+    unsafe extern "C" fn(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void) -> c_int;
+
 pub struct Cuda {
     file: String,
     driver: Driver,
     own: CudaOnly,
+    /// In every driver that knows sm_90.
+    launch_with_attributes: Option<Entry<LaunchWithAttributes>>,
 }
 
 impl Cuda {
@@ -34,6 +58,8 @@ impl Cuda {
         let cuda = Cuda {
             driver: Driver::load(&runtime)?,
             own: CudaOnly::load(&runtime)?,
+            // SAFETY: the type is the header's.
+            launch_with_attributes: unsafe { runtime.entry(&["cuLaunchKernelEx"]) }.ok(),
             file: runtime.file,
         };
         cuda.require_device()?;
@@ -97,6 +123,37 @@ impl Vendor for Cuda {
         const CAPABILITY_MINOR: c_int = 76;
         let major = self.attribute(CAPABILITY_MAJOR, ordinal)?;
         Ok(format!("sm_{major}{}", self.attribute(CAPABILITY_MINOR, ordinal)?))
+    }
+
+    /// Many short blocks keep the memory busier than a few that loop.
+    fn copy_blocks_per_unit(&self) -> usize {
+        1024
+    }
+
+    unsafe fn launch_early(
+        &self,
+        function: Handle,
+        shape: Launch,
+        stream: Handle,
+        parameters: *mut *mut c_void,
+    ) -> Result<()> {
+        const PROGRAMMATIC_STREAM_SERIALIZATION: c_int = 6;
+        let launch = self
+            .launch_with_attributes
+            .ok_or_else(|| Error::other("the driver lacks cuLaunchKernelEx"))?;
+        let mut attribute =
+            LaunchAttribute { id: PROGRAMMATIC_STREAM_SERIALIZATION, value: [0; 8] };
+        attribute.value[0] = 1;
+        let config = LaunchConfig {
+            grid: [shape.blocks, 1, 1],
+            block: [shape.threads, 1, 1],
+            shared_bytes: 0,
+            stream,
+            attributes: &attribute,
+            attribute_count: 1,
+        };
+        // SAFETY: the caller's promise, and the driver reads both locals before it returns.
+        unsafe { call!(self, launch, &config, function, parameters, std::ptr::null_mut()) }
     }
 
     fn compute_units_attribute(&self) -> c_int {

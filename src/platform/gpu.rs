@@ -1,13 +1,12 @@
 //! One PE's GPU: its kernels, and a stream for the library's own work.
 
-use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::abi::AtomicArgs;
 use super::driver::{Address, Driver, Handle};
 use super::images;
-use super::kernel::{self, Kernel, Launch, kernels};
+use super::kernel::{self, Launch, kernels};
 use super::pinned::{COUNTERS, Pinned};
 use super::runtime::call;
 use super::vendor::{Device, Vendor, VmmTraits};
@@ -43,7 +42,9 @@ pub struct Gpu {
     pub(super) device: Device,
     pub(super) architecture: String,
     compute_units: u32,
-    functions: Vec<Handle>,
+    /// The kernels wait for their predecessor themselves, and so may start before it ends.
+    pub(super) starts_early: bool,
+    pub(super) functions: Vec<Handle>,
     pinned: Option<Pinned>,
     owned: Owned,
 }
@@ -51,8 +52,10 @@ pub struct Gpu {
 impl Gpu {
     pub(super) fn open(vendor: Box<dyn Vendor>, pes: usize) -> Result<Arc<Gpu>> {
         let device = vendor.choose_device()?;
+        let architecture = vendor.architecture(device.ordinal)?;
         let mut gpu = Gpu {
-            architecture: vendor.architecture(device.ordinal)?,
+            starts_early: images::starts_early(&architecture),
+            architecture,
             compute_units: vendor.attribute(vendor.compute_units_attribute(), device.ordinal)?
                 as u32,
             vendor,
@@ -130,6 +133,14 @@ impl Gpu {
         self.vendor.vmm_traits(&self.architecture)
     }
 
+    pub fn bus_id(&self) -> Result<String> {
+        self.vendor.bus_id(self.device.ordinal)
+    }
+
+    pub fn copy_blocks_per_unit(&self) -> usize {
+        self.vendor.copy_blocks_per_unit()
+    }
+
     pub fn compute_units(&self) -> u32 {
         self.compute_units
     }
@@ -152,28 +163,6 @@ impl Gpu {
     pub fn lend_counter(&self) -> Option<(u64, u64)> {
         let (index, lent) = self.pinned().lend_counter()?;
         Some(((self.owned.workspace + index * size_of::<u32>()) as u64, lent))
-    }
-
-    /// Makes this GPU current on the calling thread until the result is dropped.
-    pub fn enter(&self) -> Result<Entered<'_>> {
-        let current = self.vendor.current_binding()?;
-        let previous = (current != self.device.binding).then_some(current);
-        if previous.is_some() {
-            self.vendor.bind(self.device.binding)?;
-        }
-        Ok(Entered { gpu: self, previous, capture_mode: None })
-    }
-
-    /// As `enter`, for work of the library's own, which must not upset a graph capture that some
-    /// thread has open.
-    pub fn enter_own(&self) -> Result<Entered<'_>> {
-        const RELAXED: c_int = 2;
-        let mut entered = self.enter()?;
-        let mut mode = RELAXED;
-        // SAFETY: the argument is a live local.
-        unsafe { call!(self.vendor, self.driver().exchange_capture_mode, &mut mode) }?;
-        entered.capture_mode = Some(mode);
-        Ok(entered)
     }
 
     /// Copies on the library's stream, and waits.
@@ -252,86 +241,6 @@ impl Drop for Gpu {
                 // SAFETY: each handle came from the call that this entry undoes.
                 self.clean_up(|| unsafe { call!(self.vendor, entry, handle) });
             }
-        }
-    }
-}
-
-/// Proof that a GPU is current on this thread.
-pub struct Entered<'a> {
-    gpu: &'a Gpu,
-    previous: Option<Handle>,
-    capture_mode: Option<c_int>,
-}
-
-impl Entered<'_> {
-    /// # Safety
-    /// `stream` is a stream of this device, and the addresses in `args` stay valid for the kernel.
-    pub unsafe fn launch<Args>(
-        &self,
-        stream: Stream,
-        kernel: Kernel<Args>,
-        Launch { blocks, threads }: Launch,
-        mut args: Args,
-    ) -> Result<()> {
-        let gpu = self.gpu;
-        let mut parameters = [(&raw mut args).cast::<c_void>()];
-        let (parameters, no_extra) = (parameters.as_mut_ptr(), std::ptr::null_mut());
-        let (launch, f) = (&gpu.driver().launch, gpu.functions[kernel.index]);
-        // SAFETY: the kernel takes one `Args`, which the driver copies before it returns.
-        unsafe {
-            call!(
-                gpu.vendor, launch, f, blocks, 1, 1, threads, 1, 1, 0, stream.0, parameters,
-                no_extra
-            )
-        }
-    }
-
-    /// Queues a driver copy, which takes any kind of memory.
-    ///
-    /// # Safety
-    /// `stream` is a stream of this device, and both ranges stay valid until it has done the copy.
-    pub unsafe fn copy(
-        &self,
-        stream: Stream,
-        dest: Address,
-        source: Address,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.gpu.vendor.copy(dest, source, bytes, stream.0) }
-    }
-
-    /// # Safety
-    /// `stream` is a stream of this device.
-    pub unsafe fn is_capturing(&self, stream: Stream) -> Result<bool> {
-        let mut status = 0;
-        // SAFETY: the caller's promise, and the output is a live local.
-        unsafe { call!(self.gpu.vendor, self.gpu.driver().capture_status, stream.0, &mut status) }?;
-        Ok(status != 0)
-    }
-
-    /// Whether kernels can reach `address`.
-    pub fn is_mapped(&self, address: Address) -> bool {
-        self.gpu.vendor.is_mapped(address)
-    }
-
-    /// Waits for the library's own stream.
-    pub fn drain(&self) -> Result<()> {
-        let gpu = self.gpu;
-        // SAFETY: the stream lives as long as the `Gpu`.
-        unsafe { call!(gpu.vendor, gpu.driver().stream_synchronize, gpu.owned.stream) }
-    }
-}
-
-impl Drop for Entered<'_> {
-    /// Both calls worked a moment ago, and a destructor has nobody to tell if they do not.
-    fn drop(&mut self) {
-        if let Some(mut mode) = self.capture_mode {
-            // SAFETY: the argument is a live local.
-            unsafe { (self.gpu.driver().exchange_capture_mode.function)(&mut mode) };
-        }
-        if let Some(previous) = self.previous {
-            let _ = self.gpu.vendor.bind(previous);
         }
     }
 }

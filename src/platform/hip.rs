@@ -127,6 +127,11 @@ impl Vendor for Hip {
         Ok(name.split(':').next().unwrap_or_default().to_owned())
     }
 
+    /// No more than are resident, because every wave pays for fences at its start and end.
+    fn copy_blocks_per_unit(&self) -> usize {
+        8
+    }
+
     fn compute_units_attribute(&self) -> c_int {
         63
     }

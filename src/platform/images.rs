@@ -12,15 +12,31 @@ pub fn has_kernels_for(architecture: &str) -> bool {
     find(architecture).is_some()
 }
 
-fn find(architecture: &str) -> Option<&'static [u8]> {
-    let is_ptx = |name: &str| name.starts_with("sm_");
-    let fits = |target: &str| target == architecture || (is_ptx(target) && is_ptx(architecture));
-    IMAGES.iter().find(|(target, _)| fits(target)).map(|&(_, image)| image)
+/// Whether the kernels for `architecture` may be launched before their predecessor has ended.
+pub fn starts_early(architecture: &str) -> bool {
+    find(architecture).and_then(|(target, _)| ptx_level(target)).is_some_and(|level| level >= 90)
+}
+
+fn ptx_level(name: &str) -> Option<u32> {
+    name.strip_prefix("sm_")?.parse().ok()
+}
+
+/// An AMD code object fits one architecture. PTX fits its own and all later ones.
+fn find(architecture: &str) -> Option<(&'static str, &'static [u8])> {
+    let fits = |target: &str| match (ptx_level(target), ptx_level(architecture)) {
+        (Some(needed), Some(present)) => needed <= present,
+        _ => target == architecture,
+    };
+    IMAGES
+        .iter()
+        .copied()
+        .filter(|(target, _)| fits(target))
+        .max_by_key(|(target, _)| ptx_level(target))
 }
 
 /// The image that runs on `architecture`, aligned and terminated as either driver wants it.
 pub fn for_architecture(architecture: &str) -> Result<Vec<u64>> {
-    let Some(image) = find(architecture) else {
+    let Some((_, image)) = find(architecture) else {
         return Err(Error::other(if IMAGES.is_empty() {
             "this library was built without clang, so it has no GPU kernels; rebuild it with \
              ROCSHMEM_CLANG set, or run with ROCSHMEM_PLATFORM=host"

@@ -4,6 +4,7 @@ pub mod abi;
 pub mod cpu;
 mod cuda;
 mod driver;
+mod entered;
 mod gpu;
 mod hip;
 mod images;
@@ -20,7 +21,8 @@ mod vmm;
 
 use std::sync::Arc;
 
-pub use gpu::{Entered, Gpu, Stream};
+pub use entered::Entered;
+pub use gpu::{Gpu, Stream};
 pub use images::{has_kernels_for, kernel_targets};
 pub use kernel::{Launch, kernels};
 pub use segment::{Export, Segment};

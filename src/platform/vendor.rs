@@ -1,9 +1,10 @@
 //! The few things that HIP and CUDA really do differently.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::{c_int, c_uint, c_void};
 use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
+use super::kernel::Launch;
 use super::runtime::call;
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};
@@ -51,6 +52,8 @@ pub trait Vendor: Send + Sync {
     fn architecture(&self, ordinal: c_int) -> Result<String>;
     fn compute_units_attribute(&self) -> c_int;
 
+    /// The most blocks for each compute unit that a copy kernel gains from.
+    fn copy_blocks_per_unit(&self) -> usize;
     /// The priority of the library's own stream, from the device's range.
     fn own_priority(&self, lowest: c_int, highest: c_int) -> c_int;
 
@@ -75,6 +78,20 @@ pub trait Vendor: Send + Sync {
         bytes: usize,
         stream: Handle,
     ) -> Result<()>;
+
+    /// A launch that may start while the stream's previous kernel ends.
+    ///
+    /// # Safety
+    /// As for a plain launch, and the kernel touches nothing before `await_predecessor`.
+    unsafe fn launch_early(
+        &self,
+        _function: Handle,
+        _: Launch,
+        _stream: Handle,
+        _parameters: *mut *mut c_void,
+    ) -> Result<()> {
+        Err(Error::other("this platform cannot start a kernel early"))
+    }
 
     fn device_count(&self) -> Result<c_int> {
         let mut count = 0;

@@ -1,0 +1,117 @@
+//! A GPU that is current on the calling thread, and the calls that need that.
+
+use std::ffi::{c_int, c_void};
+
+use super::driver::{Address, Handle};
+use super::gpu::{Gpu, Stream};
+use super::kernel::{Kernel, Launch};
+use super::runtime::call;
+use crate::error::Result;
+
+impl Gpu {
+    /// Makes this GPU current on the calling thread until the result is dropped.
+    pub fn enter(&self) -> Result<Entered<'_>> {
+        let current = self.vendor.current_binding()?;
+        let previous = (current != self.device.binding).then_some(current);
+        if previous.is_some() {
+            self.vendor.bind(self.device.binding)?;
+        }
+        Ok(Entered { gpu: self, previous, capture_mode: None })
+    }
+
+    /// As `enter`, for work of the library's own, which must not upset a graph capture that some
+    /// thread has open.
+    pub fn enter_own(&self) -> Result<Entered<'_>> {
+        const RELAXED: c_int = 2;
+        let mut entered = self.enter()?;
+        let mut mode = RELAXED;
+        // SAFETY: the argument is a live local.
+        unsafe { call!(self.vendor, self.driver().exchange_capture_mode, &mut mode) }?;
+        entered.capture_mode = Some(mode);
+        Ok(entered)
+    }
+}
+
+/// Proof that a GPU is current on this thread.
+pub struct Entered<'a> {
+    gpu: &'a Gpu,
+    previous: Option<Handle>,
+    capture_mode: Option<c_int>,
+}
+
+impl Entered<'_> {
+    /// # Safety
+    /// `stream` is a stream of this device, and the addresses in `args` stay valid for the kernel.
+    pub unsafe fn launch<Args>(
+        &self,
+        stream: Stream,
+        kernel: Kernel<Args>,
+        shape: Launch,
+        mut args: Args,
+    ) -> Result<()> {
+        let gpu = self.gpu;
+        let mut parameters = [(&raw mut args).cast::<c_void>()];
+        let (parameters, no_extra) = (parameters.as_mut_ptr(), std::ptr::null_mut());
+        let (launch, f) = (&gpu.driver().launch, gpu.functions[kernel.index]);
+        let Launch { blocks, threads } = shape;
+        // SAFETY: the kernel takes one `Args`, which the driver copies before it returns.
+        unsafe {
+            if gpu.starts_early && !self.is_capturing(stream)? {
+                return gpu.vendor.launch_early(f, shape, stream.0, parameters);
+            }
+            call!(
+                gpu.vendor, launch, f, blocks, 1, 1, threads, 1, 1, 0, stream.0, parameters,
+                no_extra
+            )
+        }
+    }
+
+    /// Queues a driver copy, which takes any kind of memory.
+    ///
+    /// # Safety
+    /// `stream` is a stream of this device, and both ranges stay valid until it has done the copy.
+    pub unsafe fn copy(
+        &self,
+        stream: Stream,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.gpu.vendor.copy(dest, source, bytes, stream.0) }
+    }
+
+    /// # Safety
+    /// `stream` is a stream of this device.
+    pub unsafe fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: the caller's promise, and the output is a live local.
+        unsafe { call!(self.gpu.vendor, self.gpu.driver().capture_status, stream.0, &mut status) }?;
+        Ok(status != 0)
+    }
+
+    /// Whether kernels can reach `address`.
+    pub fn is_mapped(&self, address: Address) -> bool {
+        self.gpu.vendor.is_mapped(address)
+    }
+
+    /// Waits for the library's own stream.
+    pub fn drain(&self) -> Result<()> {
+        let gpu = self.gpu;
+        // SAFETY: the stream lives as long as the `Gpu`.
+        unsafe { call!(gpu.vendor, gpu.driver().stream_synchronize, gpu.own_stream().0) }
+    }
+}
+
+impl Drop for Entered<'_> {
+    /// Both calls worked a moment ago, and a destructor has nobody to tell if they do not.
+    fn drop(&mut self) {
+        if let Some(mut mode) = self.capture_mode {
+            // SAFETY: the argument is a live local.
+            unsafe { (self.gpu.driver().exchange_capture_mode.function)(&mut mode) };
+        }
+        if let Some(previous) = self.previous {
+            let _ = self.gpu.vendor.bind(previous);
+        }
+    }
+}

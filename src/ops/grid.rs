@@ -8,13 +8,11 @@ const VECTOR_BYTES: usize = 16;
 /// The loads that a copying thread keeps in flight.
 const DEPTH: usize = 4;
 
-/// The threads of a kernel that has one block. More would leave too few registers for each.
+/// The largest block. More threads would leave too few registers for each.
 const BLOCK_THREADS: usize = 512;
 
-const GRID_THREADS: usize = 256;
-
-/// As many blocks as a compute unit holds at once.
-const RESIDENT: usize = 8;
+/// As many threads as a compute unit holds at once.
+const RESIDENT_THREADS: usize = 2048;
 
 /// One block with a thread for each vector, as far as it can have.
 pub fn one_block(bytes: usize) -> Launch {
@@ -24,22 +22,22 @@ pub fn one_block(bytes: usize) -> Launch {
 
 /// A thread for each vector, since each then loads from every member.
 pub fn reducing(gpu: &Gpu, bytes: usize) -> Launch {
-    grid(gpu, bytes, 1, RESIDENT)
+    grid(gpu, bytes, 256, 1, RESIDENT_THREADS / 256)
 }
 
 pub fn copying(gpu: &Gpu, bytes: usize) -> Launch {
-    grid(gpu, bytes, DEPTH, gpu.copy_blocks_per_unit())
+    grid(gpu, bytes, 256, DEPTH, gpu.copy_blocks_per_unit())
 }
 
-/// For a copy whose blocks all visit one counter at the end, which limits how many are useful.
+/// For a copy whose blocks all visit one counter at the end, which favours few and large ones.
 pub fn copying_and_counting(gpu: &Gpu, bytes: usize) -> Launch {
-    grid(gpu, bytes, DEPTH, RESIDENT)
+    grid(gpu, bytes, BLOCK_THREADS, 2 * DEPTH, RESIDENT_THREADS / BLOCK_THREADS)
 }
 
-/// Spreads a small transfer thinly, and gives each thread `depth` vectors of a larger one.
-fn grid(gpu: &Gpu, bytes: usize, depth: usize, most_per_unit: usize) -> Launch {
+/// Spreads a small transfer thinly, and gives each thread `vectors` of a larger one.
+fn grid(gpu: &Gpu, bytes: usize, threads: usize, vectors: usize, most_per_unit: usize) -> Launch {
     let units = gpu.compute_units().max(1) as usize;
-    let thinly = bytes.div_ceil(GRID_THREADS * VECTOR_BYTES);
-    let blocks = thinly.div_ceil(depth).max(thinly.min(units / 2));
-    Launch { blocks: blocks.clamp(1, units * most_per_unit) as u32, threads: GRID_THREADS as u32 }
+    let thinly = bytes.div_ceil(threads * VECTOR_BYTES);
+    let blocks = thinly.div_ceil(vectors).max(thinly.min(units / 2));
+    Launch { blocks: blocks.clamp(1, units * most_per_unit) as u32, threads: threads as u32 }
 }

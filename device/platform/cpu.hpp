@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define ROCSHMEM_DEVICE inline
+#define ROCSHMEM_DEVICE_CALLED __attribute__((noinline)) inline
 #define ROCSHMEM_BLOCK_SHARED thread_local
 #define ROCSHMEM_KERNEL(name, Args)                                                                \
   static void name##_on_cpu(const Args args);                                                      \
@@ -14,8 +15,8 @@
       {sizeof(Args), [](const void *raw) { name##_on_cpu(*static_cast<const Args *>(raw)); }});    \
   static void name##_on_cpu([[maybe_unused]] const Args args)
 
-// What the stand-in provides.
-#pragma GCC visibility push(hidden)
+// What the stand-in provides, to the library's kernels and to a test program's.
+#pragma GCC visibility push(default)
 namespace rocshmem::cpu {
 
 struct Kernel {
@@ -24,15 +25,24 @@ struct Kernel {
 };
 
 struct Fiber {
-  uint32_t thread_index, block_size, block_index, grid_size;
+  uint32_t thread_index, block_size, block_index, grid_size, wave_width;
   bool wrote; // tells the scheduler that a spinning kernel is getting somewhere
 };
 
 extern __thread Fiber running;
 
 bool enrol(const char *name, Kernel kernel);
+// Copies `args` and queues the kernel; returns a hipError_t. Several of its blocks run at once.
+int launch(Kernel kernel, const void *args, uint32_t blocks, uint32_t threads, void *stream);
+
 void yield();
 void barrier();
+// Waits for `lanes` lanes of the caller's wave, and returns the bitwise AND of their values.
+uint64_t meet_wave(uint32_t lanes, uint64_t value);
+uint64_t nanoseconds();
+[[noreturn]] void trap();
+
+inline bool in_kernel() { return running.block_size != 0; }
 
 } // namespace rocshmem::cpu
 #pragma GCC visibility pop
@@ -43,6 +53,7 @@ ROCSHMEM_DEVICE uint32_t thread_index() { return cpu::running.thread_index; }
 ROCSHMEM_DEVICE uint32_t block_size() { return cpu::running.block_size; }
 ROCSHMEM_DEVICE uint32_t block_index() { return cpu::running.block_index; }
 ROCSHMEM_DEVICE uint32_t grid_size() { return cpu::running.grid_size; }
+ROCSHMEM_DEVICE uint32_t wave_width() { return cpu::running.wave_width; }
 
 // x86 would forgive a misaligned atomic, and a GPU does not.
 template <typename T> ROCSHMEM_DEVICE T *checked_alignment(T *address) {
@@ -84,11 +95,19 @@ ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); 
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
-ROCSHMEM_DEVICE void acquire_through(const uint64_t *) { fence_acquire(); }
+ROCSHMEM_DEVICE void acquire_through(const void *) { fence_acquire(); }
 
 ROCSHMEM_DEVICE void block_barrier() { cpu::barrier(); }
 ROCSHMEM_DEVICE void block_release() { block_barrier(); }
 ROCSHMEM_DEVICE void block_acquire() { block_barrier(); }
+
+ROCSHMEM_DEVICE void wave_barrier(uint32_t lanes) { cpu::meet_wave(lanes, 0); }
+
+ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
+  return cpu::meet_wave(lanes, thread_index() % wave_width() == 0 ? value : ~uint64_t{0});
+}
+
+ROCSHMEM_DEVICE bool wave_all(uint32_t lanes, bool value) { return cpu::meet_wave(lanes, value); }
 
 ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return __atomic_fetch_add(counter, 1u, __ATOMIC_ACQ_REL);
@@ -101,6 +120,8 @@ ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
 ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
 
 ROCSHMEM_DEVICE void pause() { cpu::yield(); }
+ROCSHMEM_DEVICE uint64_t clock_ticks() { return cpu::nanoseconds(); }
+[[noreturn]] ROCSHMEM_DEVICE void trap() { cpu::trap(); }
 
 ROCSHMEM_DEVICE float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 

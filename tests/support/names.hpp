@@ -19,6 +19,9 @@ using namespace rocshmem;
 #ifdef __HIP_PLATFORM_NVIDIA__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#elif defined(__HIP__)
+#include <hip/hip_bf16.h>
+#include <hip/hip_fp16.h>
 #else
 // gcc cannot compile HIP's own definitions; vendor_types.cpp tests with those.
 struct __half {

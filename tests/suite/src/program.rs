@@ -18,6 +18,8 @@ pub enum Program {
     Cases,
     /// The same, linked with no GPU runtime whatever the job's platform.
     CasesWithoutRuntime,
+    /// `programs/device/`, with the harness. On a stand-in its kernels are compiled for the CPU.
+    Device,
     CNames,
     VendorTypes,
     WithMpi,
@@ -29,6 +31,7 @@ impl Program {
         match self {
             Program::Cases => link("cases", platform, case_objects(platform)?),
             Program::CasesWithoutRuntime => Program::Cases.build(Platform::Host),
+            Program::Device => link("device", platform, device_objects(platform)?),
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
             Program::VendorTypes => link("vendor_types", platform, vec![vendor_types(platform)?]),
             Program::WithMpi => with_mpi(),
@@ -76,27 +79,81 @@ pub fn gpu_object(platform: Platform) -> Result<PathBuf> {
     cxx_object(platform, &settings().source(source), "", &flags)
 }
 
-fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
-    let mut units = vec![
+/// A source, the suffix of its object, and a flag.
+type Unit = (PathBuf, &'static str, &'static str);
+
+fn harness_units() -> Vec<Unit> {
+    vec![
         // Bulk data passes through these two. Optimising the rest would only slow the build.
         (settings().source("support/model.cpp"), "", "-O2"),
         (settings().source("support/harness.cpp"), "", "-O1"),
         (settings().source("support/main.cpp"), "", "-O0"),
-    ];
+    ]
+}
+
+fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
+    let mut units = harness_units();
     for source in files_in(&settings().source("programs/cases"), &["cpp"])? {
         if source.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"typed_")) {
             units.push((source.clone(), "_c", "-DC_NAMES"));
         }
         units.push((source, "", "-O0"));
     }
+    compile_all(&units, |(source, suffix, flag)| cxx_object(platform, source, suffix, &[flag]))
+}
+
+fn compile_all<T: Sync>(
+    units: &[T],
+    compile: impl Fn(&T) -> Result<PathBuf> + Sync,
+) -> Result<Vec<PathBuf>> {
     thread::scope(|scope| {
-        let compiling: Vec<_> = (units.iter())
-            .map(|(source, suffix, flag)| {
-                scope.spawn(move || cxx_object(platform, source, suffix, &[flag]))
-            })
-            .collect();
+        let compiling: Vec<_> = units.iter().map(|unit| scope.spawn(|| compile(unit))).collect();
         compiling.into_iter().map(|thread| thread.join().expect("compiling panicked")).collect()
     })
+}
+
+fn device_objects(platform: Platform) -> Result<Vec<PathBuf>> {
+    let sources = files_in(&settings().source("programs/device"), &["cpp"])?;
+    let mut objects = compile_all(&sources, |source| device_object(platform, source))?;
+    for (source, suffix, flag) in harness_units() {
+        objects.push(cxx_object(platform, &source, suffix, &[flag])?);
+    }
+    Ok(objects)
+}
+
+fn device_object(platform: Platform, source: &Path) -> Result<PathBuf> {
+    let mut inputs = files_in(&settings().source("programs/device"), &["hpp"])?;
+    inputs.push(source.into());
+    let mut command = device_compiler(platform)?;
+    let mut folder = platform.to_string();
+    if platform.is_standin() {
+        inputs.push(settings().root.join("device/platform/cpu.hpp"));
+        folder = "cpu".into();
+    }
+    let stem = source.file_stem().unwrap_or_default().display();
+    make(&format!("{folder}/device_{stem}.o"), &inputs, command.arg("-c").arg(source))
+}
+
+/// Compiles kernels for the GPUs of this machine, or on a stand-in for the CPU.
+fn device_compiler(platform: Platform) -> Result<Command> {
+    let mut command = compiler(
+        if platform == Platform::Hip { &settings().clang } else { cxx_driver(platform) },
+        platform,
+    )?;
+    let arch = &settings().arch;
+    match platform {
+        Platform::Cuda => command.args(["-x", "cu", &format!("-arch={arch}")]),
+        Platform::Hip => command
+            .args(["-x", "hip", "-O2", "-fPIC", &format!("--offload-arch={arch}")])
+            .arg(format!("--rocm-path={}", settings().hip_include.join("..").display()))
+            .arg("-isystem")
+            .arg(&settings().hip_include),
+        _ => command
+            .args(["-DROCSHMEM_DEVICE_ON_CPU", "-Wall", "-Wextra", "-I"])
+            .arg(settings().root.join("device/platform")),
+    };
+    command.arg("-std=c++17");
+    Ok(command)
 }
 
 pub fn c_names_object(platform: Platform) -> Result<PathBuf> {

@@ -15,6 +15,7 @@ pub struct Settings {
     pub standin: PathBuf,
     pub hip_include: PathBuf,
     pub clang: String,
+    pub arch: String,
     pub platforms: Vec<Platform>,
     pub pes: Vec<usize>,
 }
@@ -38,6 +39,7 @@ pub fn load() -> Result<&'static Settings> {
         standin: folder("STANDIN", root.join("target/standin"))?,
         hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
         clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
+        arch: variable("ARCH").unwrap_or_else(|| "native".into()),
         platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
         pes: list("PES", "1,2,3,8", |text| text.parse().ok().filter(|&pes| pes > 0))?,
         root,

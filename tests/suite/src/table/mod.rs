@@ -1,5 +1,6 @@
 //! Every test: its name, its job, and what must come of it.
 
+mod device;
 mod failure;
 mod interface;
 mod packaging;
@@ -31,6 +32,7 @@ impl Table {
         let mut table = Table::default();
         for &platform in platforms {
             interface::add(&mut table, platform);
+            device::add(&mut table, platform);
             startup::add(&mut table, platform);
             failure::add(&mut table, platform)?;
         }

@@ -26,6 +26,8 @@ struct Settings {
 };
 const Settings &settings();
 
+inline unsigned wave_width() { return settings().arch.rfind("gfx9", 0) == 0 ? 64 : 32; }
+
 constexpr int compute_units = 8;
 constexpr unsigned max_block_size = 1024;
 constexpr size_t shared_memory_size = 64 << 10;

@@ -28,7 +28,7 @@ hipDeviceProp_t properties() {
   std::sscanf(arch.c_str(), cdna ? "gfx%1d%1d" : "gfx%2d%1d", &device.major, &device.minor);
   device.totalGlobalMem = device_memory_size;
   device.sharedMemPerBlock = shared_memory_size;
-  device.warpSize = cdna ? 64 : 32;
+  device.warpSize = wave_width();
   device.multiProcessorCount = compute_units;
   device.maxThreadsPerBlock = max_block_size;
   device.maxThreadsPerMultiProcessor = 2 * max_block_size;

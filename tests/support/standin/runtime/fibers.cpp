@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <numeric>
 #include <random>
 #include <sys/mman.h>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #if !defined(__x86_64__)
@@ -76,18 +78,30 @@ private:
 // kernel without barriers needs one stack and no switches.
 class Scheduler {
 public:
-  void run_grid(const rocshmem::cpu::Kernel &kernel, const void *args, uint32_t blocks,
-                uint32_t threads) {
+  explicit Scheduler(uint32_t seed) : random_(seed) {}
+  Scheduler(const Scheduler &) = delete;
+
+  ~Scheduler() {
+    for (char *stack : stacks_)
+      munmap(stack, stack_size);
+  }
+
+  // Runs the blocks `part`, `part + parts` and so on.
+  void run_blocks(const rocshmem::cpu::Kernel &kernel, const void *args, uint32_t blocks,
+                  uint32_t threads, uint32_t part, uint32_t parts) {
     entry_ = kernel.entry;
     args_ = args;
     running.grid_size = blocks;
     running.block_size = threads;
+    running.wave_width = wave_width();
     // A random rotation and direction: a permutation of a large grid would need much memory.
-    const uint64_t first = random_() % blocks, step = random_() % 2 ? 1 : blocks - 1;
-    for (uint64_t i = 0; i < blocks; ++i) {
-      running.block_index = (first + i * step) % blocks;
+    const uint64_t count = (blocks - part - 1) / parts + 1;
+    const uint64_t first = random_() % count, step = random_() % 2 ? 1 : count - 1;
+    for (uint64_t i = 0; i < count; ++i) {
+      running.block_index = part + (first + i * step) % count * parts;
       run_block();
     }
+    running = {};
   }
 
   void yield() { park(spinning_); }
@@ -97,8 +111,37 @@ public:
     park(at_barrier_);
   }
 
+  uint64_t meet_wave(uint32_t lanes, uint64_t value) {
+    if (running.thread_index % running.wave_width >= lanes)
+      die("a lane waits for a part of its wave to which it does not belong");
+    Wave &wave = waves_[running.thread_index / running.wave_width];
+    progressed_ = true;
+    wave.gathered &= value;
+    if (wave.waiting.size() + 1 < lanes) {
+      park(wave.waiting);
+      return wave.result;
+    }
+    wave.result = std::exchange(wave.gathered, ~uint64_t{0});
+    spinning_.insert(spinning_.end(), wave.waiting.begin(), wave.waiting.end());
+    wave.waiting.clear();
+    yield();
+    return wave.result;
+  }
+
 private:
   using Fibers = std::vector<void *>; // saved stack pointers
+
+  struct Wave {
+    Fibers waiting;
+    uint64_t gathered = ~uint64_t{0}, result = 0;
+  };
+
+  // For when no thread of the block can run.
+  void check_no_wave_waits() const {
+    for (const Wave &wave : waves_)
+      if (!wave.waiting.empty())
+        die("some lanes of a wave wait for others that will never come");
+  }
 
   void run_block() {
     unstarted_.resize(running.block_size);
@@ -110,6 +153,8 @@ private:
     // As on a GPU, a barrier does not wait for threads that have returned.
     Backoff backoff;
     while (!spinning_.empty() || !at_barrier_.empty()) {
+      if (spinning_.empty())
+        check_no_wave_waits();
       resuming_.swap(spinning_.empty() ? at_barrier_ : spinning_);
       shuffle(resuming_);
       progressed_ = running.wrote = false;
@@ -121,6 +166,7 @@ private:
         backoff.wait(resuming_.size());
       resuming_.clear();
     }
+    check_no_wave_waits();
   }
 
   [[noreturn]] static void fiber_main();
@@ -138,6 +184,7 @@ private:
                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0));
     if (stack == MAP_FAILED || mprotect(stack, stack_guard_size, PROT_NONE) != 0)
       die("no memory for a fiber's stack");
+    stacks_.push_back(stack);
     // Staggered, or the tops of all stacks would compete for one cache set.
     void **top = reinterpret_cast<void **>(stack + stack_size - random_() % 48 * 64);
     top[-2] = reinterpret_cast<void *>(&fiber_main); // top[-1] is its null return address
@@ -159,6 +206,8 @@ private:
   const void *args_ = nullptr;
   std::vector<uint32_t> unstarted_;
   Fibers idle_, spinning_, at_barrier_, resuming_;
+  Wave waves_[max_block_size / 32];
+  std::vector<char *> stacks_;
   void *own_stack_ = nullptr;
   bool progressed_ = false;
   std::minstd_rand random_; // 31 bits; the seed is fixed so that a failure repeats
@@ -182,11 +231,40 @@ void Scheduler::fiber_main() {
 void run_grid(const rocshmem::cpu::Kernel &kernel, const void *args, uint32_t blocks,
               uint32_t threads) {
   if (!scheduler)
-    scheduler = new Scheduler();
-  scheduler->run_grid(kernel, args, blocks, threads);
+    scheduler = new Scheduler(1);
+  scheduler->run_blocks(kernel, args, blocks, threads, 0, 1);
+}
+
+void run_grid_in_parallel(const rocshmem::cpu::Kernel &kernel, const void *args, uint32_t blocks,
+                          uint32_t threads) {
+  if (blocks == 1)
+    return run_grid(kernel, args, blocks, threads);
+  const uint32_t parts = std::min<uint32_t>(blocks, compute_units);
+  std::vector<std::thread> units;
+  for (uint32_t part = 0; part < parts; ++part)
+    units.emplace_back([&, part] {
+      Scheduler own(part + 1);
+      scheduler = &own;
+      own.run_blocks(kernel, args, blocks, threads, part, parts);
+    });
+  for (std::thread &unit : units)
+    unit.join();
 }
 
 } // namespace standin
 
 void rocshmem::cpu::yield() { standin::scheduler->yield(); }
 void rocshmem::cpu::barrier() { standin::scheduler->barrier(); }
+
+uint64_t rocshmem::cpu::meet_wave(uint32_t lanes, uint64_t value) {
+  return standin::scheduler->meet_wave(lanes, value);
+}
+
+uint64_t rocshmem::cpu::nanoseconds() {
+  return std::chrono::nanoseconds(standin::Clock::now().time_since_epoch()).count();
+}
+
+void rocshmem::cpu::trap() {
+  std::fflush(stdout);
+  standin::die("a kernel trapped");
+}

@@ -69,6 +69,17 @@ bool rocshmem::cpu::enrol(const char *name, Kernel kernel) {
   return state().cpu_builds.emplace(name, kernel).second;
 }
 
+int rocshmem::cpu::launch(Kernel kernel, const void *args, uint32_t blocks, uint32_t threads,
+                          void *stream) {
+  return api([&] {
+    require(blocks && threads && threads <= max_block_size, hipErrorInvalidConfiguration);
+    const char *first = static_cast<const char *>(args);
+    const std::vector<char> copy(first, first + kernel.args_size);
+    enqueue(*find_stream(static_cast<hipStream_t>(stream)),
+            {[=] { run_grid_in_parallel(kernel, copy.data(), blocks, threads); }});
+  });
+}
+
 hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
   return api([&] {
     require(module && image);

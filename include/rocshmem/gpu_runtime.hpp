@@ -21,9 +21,14 @@ typedef __nv_bfloat16 __hip_bfloat16;
 
 #else
 
-// Under a plain C++ compiler, HIP's header refuses to compile until a platform is chosen.
-#if (defined(__HIP__) || defined(__HIP_PLATFORM_AMD__)) && __has_include(<hip/hip_runtime.h>)
+// HIP's header refuses to compile under a plain C++ compiler until a platform is chosen, and under
+// a HIP compiler that was told to leave its own headers out (-nogpuinc).
+#if defined(__HIP__) ? defined(__CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__)                             \
+                     : defined(__HIP_PLATFORM_AMD__)
+#if __has_include(<hip/hip_runtime.h>)
 #include <hip/hip_runtime.h>
+#define ROCSHMEM_DETAIL_HIP_HEADERS
+#endif
 #endif
 
 struct __hip_bfloat16;
@@ -40,4 +45,12 @@ typedef rocshmem_module_t hipModule_t;
 #define ROCSHMEM_DETAIL_HOST_DEVICE __attribute__((host)) __attribute__((device))
 #else
 #define ROCSHMEM_DETAIL_HOST_DEVICE
+#endif
+
+#if defined(__HIP__) || defined(__CUDACC__) || defined(ROCSHMEM_DEVICE_ON_CPU)
+#define ROCSHMEM_DETAIL_DEVICE_API
+#endif
+
+#if (defined(__HIP__) && defined(__HIP_DEVICE_COMPILE__)) || defined(__CUDA_ARCH__)
+#define ROCSHMEM_DETAIL_DEVICE_PASS
 #endif

@@ -21,4 +21,10 @@ struct ompi_communicator_t;
 #include "rocshmem_COLL.hpp"
 #include "rocshmem_P2P_SYNC.hpp"
 #include "rocshmem_RMA.hpp"
+#include "rocshmem_RMA_X.hpp"
 #include "rocshmem_SIG_OP.hpp"
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "generated/device/completion.hpp"
+#include "generated/device/context.hpp"
+#endif

@@ -4,3 +4,7 @@
 #include "rocshmem_common.hpp"
 
 #include "generated/signal.hpp"
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "generated/device/put_signal.hpp"
+#endif

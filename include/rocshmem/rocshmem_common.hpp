@@ -73,12 +73,24 @@ extern rocshmem_team_t ROCSHMEM_TEAM_WORLD;
 extern rocshmem_team_t ROCSHMEM_TEAM_SHARED;
 } // namespace host
 
-using host::ROCSHMEM_TEAM_SHARED;
-using host::ROCSHMEM_TEAM_WORLD;
-
 /// The context of the host calls that take none.
 extern rocshmem_ctx_t ROCSHMEM_HOST_CTX_DEFAULT;
 
+} // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "detail/module.hpp"
+#include "detail/wrapper.hpp"
+#endif
+
+namespace rocshmem {
+#if defined(ROCSHMEM_DETAIL_DEVICE_API) && defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+using device::ROCSHMEM_TEAM_SHARED;
+using device::ROCSHMEM_TEAM_WORLD;
+#else
+using host::ROCSHMEM_TEAM_SHARED;
+using host::ROCSHMEM_TEAM_WORLD;
+#endif
 } // namespace rocshmem
 
 #endif

@@ -22,7 +22,7 @@ using namespace rocshmem;
 #elif defined(__HIP__)
 #include <hip/hip_bf16.h>
 #include <hip/hip_fp16.h>
-#else
+#elif !defined(ROCSHMEM_DEVICE_ON_CPU)
 // gcc cannot compile HIP's own definitions; vendor_types.cpp tests with those.
 struct __half {
   uint16_t bits;

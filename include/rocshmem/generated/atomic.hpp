@@ -4,6 +4,7 @@
 namespace rocshmem {
 
 /// Atomically reads `source` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 float rocshmem_float_atomic_fetch(float *source, int pe);
 float rocshmem_ctx_float_atomic_fetch(rocshmem_ctx_t ctx, float *source, int pe);
 double rocshmem_double_atomic_fetch(double *source, int pe);
@@ -32,8 +33,10 @@ size_t rocshmem_size_atomic_fetch(size_t *source, int pe);
 size_t rocshmem_ctx_size_atomic_fetch(rocshmem_ctx_t ctx, size_t *source, int pe);
 ptrdiff_t rocshmem_ptrdiff_atomic_fetch(ptrdiff_t *source, int pe);
 ptrdiff_t rocshmem_ctx_ptrdiff_atomic_fetch(rocshmem_ctx_t ctx, ptrdiff_t *source, int pe);
+#endif
 
 /// Atomically writes `value` to `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_atomic_set(float *dest, float value, int pe);
 void rocshmem_ctx_float_atomic_set(rocshmem_ctx_t ctx, float *dest, float value, int pe);
 void rocshmem_double_atomic_set(double *dest, double value, int pe);
@@ -62,8 +65,10 @@ void rocshmem_size_atomic_set(size_t *dest, size_t value, int pe);
 void rocshmem_ctx_size_atomic_set(rocshmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 void rocshmem_ptrdiff_atomic_set(ptrdiff_t *dest, ptrdiff_t value, int pe);
 void rocshmem_ctx_ptrdiff_atomic_set(rocshmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+#endif
 
 /// Atomically writes `value` to `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 float rocshmem_float_atomic_swap(float *dest, float value, int pe);
 float rocshmem_ctx_float_atomic_swap(rocshmem_ctx_t ctx, float *dest, float value, int pe);
 double rocshmem_double_atomic_swap(double *dest, double value, int pe);
@@ -92,8 +97,10 @@ size_t rocshmem_size_atomic_swap(size_t *dest, size_t value, int pe);
 size_t rocshmem_ctx_size_atomic_swap(rocshmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 ptrdiff_t rocshmem_ptrdiff_atomic_swap(ptrdiff_t *dest, ptrdiff_t value, int pe);
 ptrdiff_t rocshmem_ctx_ptrdiff_atomic_swap(rocshmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+#endif
 
 /// Atomically writes `value` to `dest` on `pe` if it holds `cond`, and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_int_atomic_compare_swap(int *dest, int cond, int value, int pe);
 int rocshmem_ctx_int_atomic_compare_swap(rocshmem_ctx_t ctx, int *dest, int cond, int value, int pe);
 long rocshmem_long_atomic_compare_swap(long *dest, long cond, long value, int pe);
@@ -118,8 +125,10 @@ size_t rocshmem_size_atomic_compare_swap(size_t *dest, size_t cond, size_t value
 size_t rocshmem_ctx_size_atomic_compare_swap(rocshmem_ctx_t ctx, size_t *dest, size_t cond, size_t value, int pe);
 ptrdiff_t rocshmem_ptrdiff_atomic_compare_swap(ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
 ptrdiff_t rocshmem_ctx_ptrdiff_atomic_compare_swap(rocshmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
+#endif
 
 /// Atomically adds one to `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_int_atomic_fetch_inc(int *dest, int pe);
 int rocshmem_ctx_int_atomic_fetch_inc(rocshmem_ctx_t ctx, int *dest, int pe);
 long rocshmem_long_atomic_fetch_inc(long *dest, int pe);
@@ -144,8 +153,10 @@ size_t rocshmem_size_atomic_fetch_inc(size_t *dest, int pe);
 size_t rocshmem_ctx_size_atomic_fetch_inc(rocshmem_ctx_t ctx, size_t *dest, int pe);
 ptrdiff_t rocshmem_ptrdiff_atomic_fetch_inc(ptrdiff_t *dest, int pe);
 ptrdiff_t rocshmem_ctx_ptrdiff_atomic_fetch_inc(rocshmem_ctx_t ctx, ptrdiff_t *dest, int pe);
+#endif
 
 /// Atomically adds one to `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_int_atomic_inc(int *dest, int pe);
 void rocshmem_ctx_int_atomic_inc(rocshmem_ctx_t ctx, int *dest, int pe);
 void rocshmem_long_atomic_inc(long *dest, int pe);
@@ -170,8 +181,10 @@ void rocshmem_size_atomic_inc(size_t *dest, int pe);
 void rocshmem_ctx_size_atomic_inc(rocshmem_ctx_t ctx, size_t *dest, int pe);
 void rocshmem_ptrdiff_atomic_inc(ptrdiff_t *dest, int pe);
 void rocshmem_ctx_ptrdiff_atomic_inc(rocshmem_ctx_t ctx, ptrdiff_t *dest, int pe);
+#endif
 
 /// Atomically adds `value` to `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_int_atomic_fetch_add(int *dest, int value, int pe);
 int rocshmem_ctx_int_atomic_fetch_add(rocshmem_ctx_t ctx, int *dest, int value, int pe);
 long rocshmem_long_atomic_fetch_add(long *dest, long value, int pe);
@@ -196,8 +209,10 @@ size_t rocshmem_size_atomic_fetch_add(size_t *dest, size_t value, int pe);
 size_t rocshmem_ctx_size_atomic_fetch_add(rocshmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 ptrdiff_t rocshmem_ptrdiff_atomic_fetch_add(ptrdiff_t *dest, ptrdiff_t value, int pe);
 ptrdiff_t rocshmem_ctx_ptrdiff_atomic_fetch_add(rocshmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+#endif
 
 /// Atomically adds `value` to `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_int_atomic_add(int *dest, int value, int pe);
 void rocshmem_ctx_int_atomic_add(rocshmem_ctx_t ctx, int *dest, int value, int pe);
 void rocshmem_long_atomic_add(long *dest, long value, int pe);
@@ -222,8 +237,10 @@ void rocshmem_size_atomic_add(size_t *dest, size_t value, int pe);
 void rocshmem_ctx_size_atomic_add(rocshmem_ctx_t ctx, size_t *dest, size_t value, int pe);
 void rocshmem_ptrdiff_atomic_add(ptrdiff_t *dest, ptrdiff_t value, int pe);
 void rocshmem_ctx_ptrdiff_atomic_add(rocshmem_ctx_t ctx, ptrdiff_t *dest, ptrdiff_t value, int pe);
+#endif
 
 /// Atomically ANDs `value` into `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 unsigned int rocshmem_uint_atomic_fetch_and(unsigned int *dest, unsigned int value, int pe);
 unsigned int rocshmem_ctx_uint_atomic_fetch_and(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 unsigned long rocshmem_ulong_atomic_fetch_and(unsigned long *dest, unsigned long value, int pe);
@@ -238,8 +255,10 @@ uint32_t rocshmem_uint32_atomic_fetch_and(uint32_t *dest, uint32_t value, int pe
 uint32_t rocshmem_ctx_uint32_atomic_fetch_and(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 uint64_t rocshmem_uint64_atomic_fetch_and(uint64_t *dest, uint64_t value, int pe);
 uint64_t rocshmem_ctx_uint64_atomic_fetch_and(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 /// Atomically ANDs `value` into `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_uint_atomic_and(unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ctx_uint_atomic_and(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ulong_atomic_and(unsigned long *dest, unsigned long value, int pe);
@@ -254,8 +273,10 @@ void rocshmem_uint32_atomic_and(uint32_t *dest, uint32_t value, int pe);
 void rocshmem_ctx_uint32_atomic_and(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 void rocshmem_uint64_atomic_and(uint64_t *dest, uint64_t value, int pe);
 void rocshmem_ctx_uint64_atomic_and(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 /// Atomically ORs `value` into `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 unsigned int rocshmem_uint_atomic_fetch_or(unsigned int *dest, unsigned int value, int pe);
 unsigned int rocshmem_ctx_uint_atomic_fetch_or(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 unsigned long rocshmem_ulong_atomic_fetch_or(unsigned long *dest, unsigned long value, int pe);
@@ -270,8 +291,10 @@ uint32_t rocshmem_uint32_atomic_fetch_or(uint32_t *dest, uint32_t value, int pe)
 uint32_t rocshmem_ctx_uint32_atomic_fetch_or(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 uint64_t rocshmem_uint64_atomic_fetch_or(uint64_t *dest, uint64_t value, int pe);
 uint64_t rocshmem_ctx_uint64_atomic_fetch_or(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 /// Atomically ORs `value` into `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_uint_atomic_or(unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ctx_uint_atomic_or(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ulong_atomic_or(unsigned long *dest, unsigned long value, int pe);
@@ -286,8 +309,10 @@ void rocshmem_uint32_atomic_or(uint32_t *dest, uint32_t value, int pe);
 void rocshmem_ctx_uint32_atomic_or(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 void rocshmem_uint64_atomic_or(uint64_t *dest, uint64_t value, int pe);
 void rocshmem_ctx_uint64_atomic_or(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 /// Atomically XORs `value` into `dest` on `pe` and returns the old value.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 unsigned int rocshmem_uint_atomic_fetch_xor(unsigned int *dest, unsigned int value, int pe);
 unsigned int rocshmem_ctx_uint_atomic_fetch_xor(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 unsigned long rocshmem_ulong_atomic_fetch_xor(unsigned long *dest, unsigned long value, int pe);
@@ -302,8 +327,10 @@ uint32_t rocshmem_uint32_atomic_fetch_xor(uint32_t *dest, uint32_t value, int pe
 uint32_t rocshmem_ctx_uint32_atomic_fetch_xor(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 uint64_t rocshmem_uint64_atomic_fetch_xor(uint64_t *dest, uint64_t value, int pe);
 uint64_t rocshmem_ctx_uint64_atomic_fetch_xor(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 /// Atomically XORs `value` into `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_uint_atomic_xor(unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ctx_uint_atomic_xor(rocshmem_ctx_t ctx, unsigned int *dest, unsigned int value, int pe);
 void rocshmem_ulong_atomic_xor(unsigned long *dest, unsigned long value, int pe);
@@ -318,5 +345,10 @@ void rocshmem_uint32_atomic_xor(uint32_t *dest, uint32_t value, int pe);
 void rocshmem_ctx_uint32_atomic_xor(rocshmem_ctx_t ctx, uint32_t *dest, uint32_t value, int pe);
 void rocshmem_uint64_atomic_xor(uint64_t *dest, uint64_t value, int pe);
 void rocshmem_ctx_uint64_atomic_xor(rocshmem_ctx_t ctx, uint64_t *dest, uint64_t value, int pe);
+#endif
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/atomic.hpp"
+#endif

@@ -16,7 +16,9 @@ void *rocshmem_align(size_t alignment, size_t size);
 void rocshmem_free(void *ptr);
 
 /// Returns the local address of the symmetric `dest` on `pe`, or null if it has none.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void *rocshmem_ptr(const void *dest, int pe);
+#endif
 
 /// Registers a local buffer that overlaps no registered one. Returns 0 on success.
 int rocshmem_buffer_register(void *addr, size_t length);
@@ -34,3 +36,7 @@ void *rocshmem_buffer_register_symmetric(void *addr, size_t length);
 int rocshmem_buffer_unregister_symmetric(void *addr);
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/memory.hpp"
+#endif

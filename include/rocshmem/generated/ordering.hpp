@@ -4,18 +4,26 @@
 namespace rocshmem {
 
 /// Makes earlier writes to each PE arrive before later ones to that PE.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_fence();
 void rocshmem_ctx_fence(rocshmem_ctx_t ctx);
+#endif
 
 /// Waits until the context's earlier operations are complete.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_quiet();
 void rocshmem_ctx_quiet(rocshmem_ctx_t ctx);
+#endif
 
-/// Collective. Completes earlier host operations, then waits for every PE.
+/// Collective. Completes earlier operations, then waits for every PE.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_barrier_all();
+#endif
 
 /// Collective. Waits for every PE.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_sync_all();
+#endif
 
 /// Collective. Completes earlier host operations, then waits for the team.
 void rocshmem_barrier(rocshmem_team_t team);
@@ -24,3 +32,7 @@ void rocshmem_barrier(rocshmem_team_t team);
 void rocshmem_team_sync(rocshmem_team_t team);
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/ordering.hpp"
+#endif

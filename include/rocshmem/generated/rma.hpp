@@ -5,6 +5,7 @@ namespace rocshmem {
 
 /// Copies `nelems` elements from `source` to the symmetric `dest` on `pe`. `source` may be reused
 /// on return.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_put(float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_ctx_float_put(rocshmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_double_put(double *dest, const double *source, size_t nelems, int pe);
@@ -55,13 +56,17 @@ void rocshmem_half_put(__half *dest, const __half *source, size_t nelems, int pe
 void rocshmem_ctx_half_put(rocshmem_ctx_t ctx, __half *dest, const __half *source, size_t nelems, int pe);
 void rocshmem_bfloat16_put(__hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_put");
 void rocshmem_ctx_bfloat16_put(rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_put");
+#endif
 
 /// Copies `nelems` bytes from `source` to the symmetric `dest` on `pe`. `source` may be reused on
 /// return.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_putmem(void *dest, const void *source, size_t nelems, int pe);
 void rocshmem_ctx_putmem(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+#endif
 
 /// Starts a put of `nelems` elements. Leave `source` alone until the next quiet.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_put_nbi(float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_ctx_float_put_nbi(rocshmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_double_put_nbi(double *dest, const double *source, size_t nelems, int pe);
@@ -112,12 +117,16 @@ void rocshmem_half_put_nbi(__half *dest, const __half *source, size_t nelems, in
 void rocshmem_ctx_half_put_nbi(rocshmem_ctx_t ctx, __half *dest, const __half *source, size_t nelems, int pe);
 void rocshmem_bfloat16_put_nbi(__hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_put_nbi");
 void rocshmem_ctx_bfloat16_put_nbi(rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_put_nbi");
+#endif
 
 /// Starts a put of `nelems` bytes. Leave `source` alone until the next quiet.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_putmem_nbi(void *dest, const void *source, size_t nelems, int pe);
 void rocshmem_ctx_putmem_nbi(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+#endif
 
 /// Copies `nelems` elements from the symmetric `source` on `pe` to `dest`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_get(float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_ctx_float_get(rocshmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_double_get(double *dest, const double *source, size_t nelems, int pe);
@@ -168,12 +177,16 @@ void rocshmem_half_get(__half *dest, const __half *source, size_t nelems, int pe
 void rocshmem_ctx_half_get(rocshmem_ctx_t ctx, __half *dest, const __half *source, size_t nelems, int pe);
 void rocshmem_bfloat16_get(__hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_get");
 void rocshmem_ctx_bfloat16_get(rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_get");
+#endif
 
 /// Copies `nelems` bytes from the symmetric `source` on `pe` to `dest`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_getmem(void *dest, const void *source, size_t nelems, int pe);
 void rocshmem_ctx_getmem(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+#endif
 
 /// Starts a get of `nelems` elements. `dest` holds them after the next quiet.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_get_nbi(float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_ctx_float_get_nbi(rocshmem_ctx_t ctx, float *dest, const float *source, size_t nelems, int pe);
 void rocshmem_double_get_nbi(double *dest, const double *source, size_t nelems, int pe);
@@ -224,12 +237,16 @@ void rocshmem_half_get_nbi(__half *dest, const __half *source, size_t nelems, in
 void rocshmem_ctx_half_get_nbi(rocshmem_ctx_t ctx, __half *dest, const __half *source, size_t nelems, int pe);
 void rocshmem_bfloat16_get_nbi(__hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_get_nbi");
 void rocshmem_ctx_bfloat16_get_nbi(rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_get_nbi");
+#endif
 
 /// Starts a get of `nelems` bytes. `dest` holds them after the next quiet.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_getmem_nbi(void *dest, const void *source, size_t nelems, int pe);
 void rocshmem_ctx_getmem_nbi(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, int pe);
+#endif
 
 /// Writes `value` to the symmetric `dest` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_p(float *dest, float value, int pe);
 void rocshmem_ctx_float_p(rocshmem_ctx_t ctx, float *dest, float value, int pe);
 void rocshmem_double_p(double *dest, double value, int pe);
@@ -280,8 +297,10 @@ void rocshmem_half_p(__half *dest, __half value, int pe);
 void rocshmem_ctx_half_p(rocshmem_ctx_t ctx, __half *dest, __half value, int pe);
 void rocshmem_bfloat16_p(__hip_bfloat16 *dest, __hip_bfloat16 value, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_p");
 void rocshmem_ctx_bfloat16_p(rocshmem_ctx_t ctx, __hip_bfloat16 *dest, __hip_bfloat16 value, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_p");
+#endif
 
 /// Returns the element at the symmetric `source` on `pe`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 float rocshmem_float_g(const float *source, int pe);
 float rocshmem_ctx_float_g(rocshmem_ctx_t ctx, const float *source, int pe);
 double rocshmem_double_g(const double *source, int pe);
@@ -332,5 +351,10 @@ __half rocshmem_half_g(const __half *source, int pe);
 __half rocshmem_ctx_half_g(rocshmem_ctx_t ctx, const __half *source, int pe);
 __hip_bfloat16 rocshmem_bfloat16_g(const __hip_bfloat16 *source, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_g");
 __hip_bfloat16 rocshmem_ctx_bfloat16_g(rocshmem_ctx_t ctx, const __hip_bfloat16 *source, int pe) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_ctx_bfloat16_g");
+#endif
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/rma.hpp"
+#endif

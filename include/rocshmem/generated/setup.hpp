@@ -40,13 +40,19 @@ void rocshmem_finalize();
 void rocshmem_global_exit(int status);
 
 /// Returns the caller's PE number, or -1 before init.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_my_pe();
+#endif
 
 /// Returns the number of PEs in the job, or -1 before init.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_n_pes();
+#endif
 
-/// Gives the `ROCSHMEM_THREAD_` level that host calls support.
+/// Gives the `ROCSHMEM_THREAD_` level that the caller's side supports.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_query_thread(int *provided);
+#endif
 
 /// Gives the version of the OpenSHMEM specification that the interface follows.
 void rocshmem_info_get_version(int *major, int *minor);
@@ -79,3 +85,7 @@ void set_team_world_device(rocshmem_team_t team);
 void set_team_shared_device(rocshmem_team_t team);
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/setup.hpp"
+#endif

@@ -4,13 +4,19 @@
 namespace rocshmem {
 
 /// Returns the caller's rank in `team`, or -1 for the invalid team.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_team_my_pe(rocshmem_team_t team);
+#endif
 
 /// Returns the size of `team`, or -1 for the invalid team.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_team_n_pes(rocshmem_team_t team);
+#endif
 
 /// Returns the rank in `dest_team` of a member of `src_team`, or -1 if it has none.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team);
+#endif
 
 /// Collective. Makes a team of `size` evenly spaced members of the parent; the others get the
 /// invalid team. Returns 0 on success.
@@ -30,3 +36,7 @@ int rocshmem_ctx_create(int64_t options, rocshmem_ctx_t *ctx);
 void rocshmem_ctx_destroy(rocshmem_ctx_t ctx);
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/team.hpp"
+#endif

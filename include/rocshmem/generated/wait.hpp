@@ -4,6 +4,7 @@
 namespace rocshmem {
 
 /// Waits until `*ivars` compares with `val` as the `ROCSHMEM_CMP_` value `cmp` says.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_wait_until(float *ivars, int cmp, float val);
 void rocshmem_double_wait_until(double *ivars, int cmp, double val);
 void rocshmem_char_wait_until(char *ivars, int cmp, char val);
@@ -29,8 +30,10 @@ void rocshmem_size_wait_until(size_t *ivars, int cmp, size_t val);
 void rocshmem_ptrdiff_wait_until(ptrdiff_t *ivars, int cmp, ptrdiff_t val);
 void rocshmem_half_wait_until(__half *ivars, int cmp, __half val);
 void rocshmem_bfloat16_wait_until(__hip_bfloat16 *ivars, int cmp, __hip_bfloat16 val) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until");
+#endif
 
 /// Returns 1 if `*ivars` compares with `val` as `cmp` says, and 0 if not.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 int rocshmem_float_test(float *ivars, int cmp, float val);
 int rocshmem_double_test(double *ivars, int cmp, double val);
 int rocshmem_char_test(char *ivars, int cmp, char val);
@@ -56,9 +59,11 @@ int rocshmem_size_test(size_t *ivars, int cmp, size_t val);
 int rocshmem_ptrdiff_test(ptrdiff_t *ivars, int cmp, ptrdiff_t val);
 int rocshmem_half_test(__half *ivars, int cmp, __half val);
 int rocshmem_bfloat16_test(__hip_bfloat16 *ivars, int cmp, __hip_bfloat16 val) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_test");
+#endif
 
 /// Waits until each element has met the comparison. A non-zero `status[i]` leaves element `i` out;
 /// `status` may be NULL.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_wait_until_all(float *ivars, size_t nelems, const int *status, int cmp, float val);
 void rocshmem_double_wait_until_all(double *ivars, size_t nelems, const int *status, int cmp, double val);
 void rocshmem_char_wait_until_all(char *ivars, size_t nelems, const int *status, int cmp, char val);
@@ -84,9 +89,11 @@ void rocshmem_size_wait_until_all(size_t *ivars, size_t nelems, const int *statu
 void rocshmem_ptrdiff_wait_until_all(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t val);
 void rocshmem_half_wait_until_all(__half *ivars, size_t nelems, const int *status, int cmp, __half val);
 void rocshmem_bfloat16_wait_until_all(__hip_bfloat16 *ivars, size_t nelems, const int *status, int cmp, __hip_bfloat16 val) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_all");
+#endif
 
 /// Waits until an element that `status` leaves in meets the comparison, and returns its index.
 /// Returns `SIZE_MAX` if all are left out.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 size_t rocshmem_float_wait_until_any(float *ivars, size_t nelems, const int *status, int cmp, float val);
 size_t rocshmem_double_wait_until_any(double *ivars, size_t nelems, const int *status, int cmp, double val);
 size_t rocshmem_char_wait_until_any(char *ivars, size_t nelems, const int *status, int cmp, char val);
@@ -112,9 +119,11 @@ size_t rocshmem_size_wait_until_any(size_t *ivars, size_t nelems, const int *sta
 size_t rocshmem_ptrdiff_wait_until_any(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t val);
 size_t rocshmem_half_wait_until_any(__half *ivars, size_t nelems, const int *status, int cmp, __half val);
 size_t rocshmem_bfloat16_wait_until_any(__hip_bfloat16 *ivars, size_t nelems, const int *status, int cmp, __hip_bfloat16 val) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_any");
+#endif
 
 /// Waits until elements that `status` leaves in meet the comparison, lists them in `indices` and
 /// returns how many. Returns 0 if all are left out.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 size_t rocshmem_float_wait_until_some(float *ivars, size_t nelems, size_t *indices, const int *status, int cmp, float val);
 size_t rocshmem_double_wait_until_some(double *ivars, size_t nelems, size_t *indices, const int *status, int cmp, double val);
 size_t rocshmem_char_wait_until_some(char *ivars, size_t nelems, size_t *indices, const int *status, int cmp, char val);
@@ -140,8 +149,10 @@ size_t rocshmem_size_wait_until_some(size_t *ivars, size_t nelems, size_t *indic
 size_t rocshmem_ptrdiff_wait_until_some(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t val);
 size_t rocshmem_half_wait_until_some(__half *ivars, size_t nelems, size_t *indices, const int *status, int cmp, __half val);
 size_t rocshmem_bfloat16_wait_until_some(__hip_bfloat16 *ivars, size_t nelems, size_t *indices, const int *status, int cmp, __hip_bfloat16 val) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_some");
+#endif
 
 /// As `wait_until_all`, comparing element `i` with `vals[i]`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 void rocshmem_float_wait_until_all_vector(float *ivars, size_t nelems, const int *status, int cmp, float *vals);
 void rocshmem_double_wait_until_all_vector(double *ivars, size_t nelems, const int *status, int cmp, double *vals);
 void rocshmem_char_wait_until_all_vector(char *ivars, size_t nelems, const int *status, int cmp, char *vals);
@@ -167,8 +178,10 @@ void rocshmem_size_wait_until_all_vector(size_t *ivars, size_t nelems, const int
 void rocshmem_ptrdiff_wait_until_all_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t *vals);
 void rocshmem_half_wait_until_all_vector(__half *ivars, size_t nelems, const int *status, int cmp, __half *vals);
 void rocshmem_bfloat16_wait_until_all_vector(__hip_bfloat16 *ivars, size_t nelems, const int *status, int cmp, __hip_bfloat16 *vals) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_all_vector");
+#endif
 
 /// As `wait_until_any`, comparing element `i` with `vals[i]`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 size_t rocshmem_float_wait_until_any_vector(float *ivars, size_t nelems, const int *status, int cmp, float *vals);
 size_t rocshmem_double_wait_until_any_vector(double *ivars, size_t nelems, const int *status, int cmp, double *vals);
 size_t rocshmem_char_wait_until_any_vector(char *ivars, size_t nelems, const int *status, int cmp, char *vals);
@@ -194,8 +207,10 @@ size_t rocshmem_size_wait_until_any_vector(size_t *ivars, size_t nelems, const i
 size_t rocshmem_ptrdiff_wait_until_any_vector(ptrdiff_t *ivars, size_t nelems, const int *status, int cmp, ptrdiff_t *vals);
 size_t rocshmem_half_wait_until_any_vector(__half *ivars, size_t nelems, const int *status, int cmp, __half *vals);
 size_t rocshmem_bfloat16_wait_until_any_vector(__hip_bfloat16 *ivars, size_t nelems, const int *status, int cmp, __hip_bfloat16 *vals) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_any_vector");
+#endif
 
 /// As `wait_until_some`, comparing element `i` with `vals[i]`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
 size_t rocshmem_float_wait_until_some_vector(float *ivars, size_t nelems, size_t *indices, const int *status, int cmp, float *vals);
 size_t rocshmem_double_wait_until_some_vector(double *ivars, size_t nelems, size_t *indices, const int *status, int cmp, double *vals);
 size_t rocshmem_char_wait_until_some_vector(char *ivars, size_t nelems, size_t *indices, const int *status, int cmp, char *vals);
@@ -221,5 +236,10 @@ size_t rocshmem_size_wait_until_some_vector(size_t *ivars, size_t nelems, size_t
 size_t rocshmem_ptrdiff_wait_until_some_vector(ptrdiff_t *ivars, size_t nelems, size_t *indices, const int *status, int cmp, ptrdiff_t *vals);
 size_t rocshmem_half_wait_until_some_vector(__half *ivars, size_t nelems, size_t *indices, const int *status, int cmp, __half *vals);
 size_t rocshmem_bfloat16_wait_until_some_vector(__hip_bfloat16 *ivars, size_t nelems, size_t *indices, const int *status, int cmp, __hip_bfloat16 *vals) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_bfloat16_wait_until_some_vector");
+#endif
 
 } // namespace rocshmem
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/wait.hpp"
+#endif

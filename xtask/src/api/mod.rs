@@ -2,8 +2,10 @@
 //!
 //! A [`Row`] is a C++ prototype whose name may hold placeholders, and [`Row::functions`] expands
 //! it. The emitters in `generate` see only the resulting [`Function`]s, so another dimension of
-//! the interface (the device side, its scopes) is another placeholder or attribute here.
+//! the interface is another placeholder or attribute here.
 
+mod device;
+mod device_collective;
 mod mangle;
 mod row;
 mod typed;
@@ -19,6 +21,7 @@ pub struct Section {
     pub rows: &'static [Row],
 }
 
+/// The host functions, some of which have device twins.
 pub const SECTIONS: &[Section] = &[
     untyped::SETUP,
     untyped::MEMORY,
@@ -34,6 +37,22 @@ pub const SECTIONS: &[Section] = &[
     typed::REDUCE,
 ];
 
+/// The functions that only kernels can call, less the tile templates.
+pub const DEVICE_SECTIONS: &[Section] = &[
+    device::CONTEXT,
+    device::COMPLETION,
+    device::GROUP_RMA,
+    device::PUT_SIGNAL,
+    device_collective::BARRIER,
+    device_collective::COLLECTIVE,
+];
+
+/// Every function that a kernel can call, less the tile templates.
+pub fn device_functions() -> impl Iterator<Item = Function> {
+    let rows = SECTIONS.iter().chain(DEVICE_SECTIONS).flat_map(|section| section.rows);
+    rows.flat_map(Row::device_functions)
+}
+
 /// One overload in `namespace rocshmem`.
 pub struct Function {
     pub name: String,
@@ -42,6 +61,8 @@ pub struct Function {
     pub params: Vec<Param>,
     /// `None` if the function is hand-written under its C name.
     pub core: Option<Core>,
+    /// What it does in a kernel: a C++ expression in `rocshmem::detail`.
+    pub device_body: Option<String>,
 }
 
 pub struct Param {

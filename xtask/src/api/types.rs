@@ -147,6 +147,8 @@ pub const AMO_STANDARD: &str =
 pub const AMO_EXTENDED: &str =
     "float double int long longlong uint ulong ulonglong int32 int64 uint32 uint64 size ptrdiff";
 pub const AMO_BITWISE: &str = "uint ulong ulonglong int32 int64 uint32 uint64";
+pub const LEGACY: &str =
+    "float double char schar short int long longlong uchar ushort uint ulong ulonglong";
 pub const LEGACY_REDUCE: &str = "float double short int long longlong";
 
 /// The C++ type that a TYPENAME stands for.
@@ -160,6 +162,25 @@ pub(super) fn element_type(typename: &str) -> String {
         "half" => "__half".into(),
         "bfloat16" => "__hip_bfloat16".into(),
         _ => format!("{typename}_t"),
+    }
+}
+
+/// The variant of the library's `Scalar` that a TYPENAME is on x86-64.
+pub(super) fn scalar(typename: &str) -> &'static str {
+    match typename {
+        "char" | "schar" | "int8" => "I8",
+        "uchar" | "uint8" => "U8",
+        "short" | "int16" => "I16",
+        "ushort" | "uint16" => "U16",
+        "int" | "int32" => "I32",
+        "uint" | "uint32" => "U32",
+        "long" | "longlong" | "int64" | "ptrdiff" => "I64",
+        "ulong" | "ulonglong" | "uint64" | "size" => "U64",
+        "half" => "F16",
+        "bfloat16" => "Bf16",
+        "float" => "F32",
+        "double" => "F64",
+        _ => panic!("the API table names an unknown TYPENAME `{typename}`"),
     }
 }
 

@@ -55,12 +55,15 @@ pub const SETUP: Section = Section {
             "Leaves the job and releases the heap, the teams and the contexts.",
         ),
         row("void rocshmem_global_exit(int status)", "Ends every PE of the job with `status`."),
-        row("int rocshmem_my_pe()", "Returns the caller's PE number, or -1 before init."),
-        row("int rocshmem_n_pes()", "Returns the number of PEs in the job, or -1 before init."),
+        row("int rocshmem_my_pe()", "Returns the caller's PE number, or -1 before init.")
+            .on_device("my_pe(CALL, CTX)"),
+        row("int rocshmem_n_pes()", "Returns the number of PEs in the job, or -1 before init.")
+            .on_device("n_pes(CALL, CTX)"),
         row(
             "void rocshmem_query_thread(int* provided)",
-            "Gives the `ROCSHMEM_THREAD_` level that host calls support.",
-        ),
+            "Gives the `ROCSHMEM_THREAD_` level that the caller's side supports.",
+        )
+        .on_device("*provided = ROCSHMEM_THREAD_WG_FUNNELED"),
         row(
             "void rocshmem_info_get_version(int* major, int* minor)",
             "Gives the version of the OpenSHMEM specification that the interface follows.",
@@ -118,7 +121,8 @@ pub const MEMORY: Section = Section {
         row(
             "void* rocshmem_ptr(const void* dest, int pe)",
             "Returns the local address of the symmetric `dest` on `pe`, or null if it has none.",
-        ),
+        )
+        .on_device("peer_pointer(CALL, CTX, dest, pe)"),
         row(
             "int rocshmem_buffer_register(void* addr, size_t length)",
             "Registers a local buffer that overlaps no registered one. Returns 0 on success.",
@@ -145,16 +149,19 @@ pub const TEAM: Section = Section {
         row(
             "int rocshmem_team_my_pe(rocshmem_team_t team)",
             "Returns the caller's rank in `team`, or -1 for the invalid team.",
-        ),
+        )
+        .on_device("team_my_pe(CALL, CTX, team)"),
         row(
             "int rocshmem_team_n_pes(rocshmem_team_t team)",
             "Returns the size of `team`, or -1 for the invalid team.",
-        ),
+        )
+        .on_device("team_n_pes(CALL, CTX, team)"),
         row(
             "int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, \
              rocshmem_team_t dest_team)",
             "Returns the rank in `dest_team` of a member of `src_team`, or -1 if it has none.",
-        ),
+        )
+        .on_device("translate_pe(CALL, CTX, src_team, src_pe, dest_team)"),
         row(
             "int rocshmem_team_split_strided(rocshmem_team_t parent_team, int start, int \
              stride, int size, const rocshmem_team_config_t* config, long config_mask, \
@@ -191,16 +198,20 @@ pub const ORDERING: Section = Section {
         row(
             "void rocshmem_[ctx_]fence()",
             "Makes earlier writes to each PE arrive before later ones to that PE.",
-        ),
+        )
+        .on_device("quiet()"),
         row(
             "void rocshmem_[ctx_]quiet()",
             "Waits until the context's earlier operations are complete.",
-        ),
+        )
+        .on_device("quiet()"),
         row(
             "void rocshmem_barrier_all()",
-            "Collective. Completes earlier host operations, then waits for every PE.",
-        ),
-        row("void rocshmem_sync_all()", "Collective. Waits for every PE."),
+            "Collective. Completes earlier operations, then waits for every PE.",
+        )
+        .on_device("barrier<Thread>(CALL, CTX, world_team())"),
+        row("void rocshmem_sync_all()", "Collective. Waits for every PE.")
+            .on_device("barrier<Thread>(CALL, CTX, world_team())"),
         row(
             "void rocshmem_barrier(rocshmem_team_t team)",
             "Collective. Completes earlier host operations, then waits for the team.",

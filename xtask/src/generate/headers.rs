@@ -1,15 +1,24 @@
 //! The C++ declarations, which the hand-written headers of `include/rocshmem` include.
 
 use super::{NOTICE, doc_comment};
-use crate::api::{Function, Section};
+use crate::api::{Function, Row, Section};
 
 pub fn section(section: &Section) -> String {
     let mut text = format!("// {NOTICE}\n#pragma once\n\nnamespace rocshmem {{\n");
     for row in section.rows {
         text += &format!("\n{}", doc_comment(row.doc));
-        text.extend(row.functions().iter().map(declaration));
+        let declarations: String = row.functions().iter().map(declaration).collect();
+        text += &match row.has_twins() {
+            true => format!("#ifndef ROCSHMEM_DETAIL_MERGED_TWINS\n{declarations}#endif\n"),
+            false => declarations,
+        };
     }
-    text + "\n} // namespace rocshmem\n"
+    text += "\n} // namespace rocshmem\n";
+    if section.rows.iter().any(Row::has_twins) {
+        let include = format!("#include \"device/{}.hpp\"", section.name);
+        text += &format!("\n#ifdef ROCSHMEM_DETAIL_DEVICE_API\n{include}\n#endif\n");
+    }
+    text
 }
 
 fn declaration(function: &Function) -> String {

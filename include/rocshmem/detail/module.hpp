@@ -1,0 +1,100 @@
+// The globals that each module of device code has, and how the library comes to fill them.
+// Part of rocshmem_common.hpp.
+#pragma once
+
+#include <stdlib.h>
+
+#include "../device/generated/abi.h"
+
+#if defined(__CUDACC__)
+// nvcc has no weak device variables, so each file has its own, and enrols them.
+#define ROCSHMEM_DETAIL_GLOBAL(space) static __attribute__((space, used))
+#elif defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#define ROCSHMEM_DETAIL_GLOBAL(space) __attribute__((space, weak, used, visibility("default")))
+#elif defined(__HIP__)
+// HIP knows a variable by the address of its shadow on the host. Were that not hidden, two shared
+// objects would register one address, and the second would never be initialised.
+#define ROCSHMEM_DETAIL_GLOBAL(space) __attribute__((space, weak, visibility("hidden")))
+#else
+#define ROCSHMEM_DETAIL_GLOBAL(space) __attribute__((weak, visibility("hidden")))
+#endif
+
+namespace rocshmem {
+
+extern "C" {
+/// The context of the device calls that take none.
+ROCSHMEM_DETAIL_GLOBAL(device) rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
+/// The version of the device state that this module was compiled to read.
+ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = detail::DEVICE_LAYOUT;
+}
+
+/// Compares equal to a context that could not be created.
+ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
+/// The contexts of the pool, for kernels that choose one by index and never create any.
+ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem_ctx_t *rocshmem_ctx_array;
+
+namespace device {
+extern "C" {
+/// The team of every PE.
+ROCSHMEM_DETAIL_GLOBAL(constant)
+rocshmem_team_t ROCSHMEM_TEAM_WORLD = reinterpret_cast<rocshmem_team_t>(detail::WORLD_TEAM);
+/// The team of the PEs whose memory the caller can map.
+ROCSHMEM_DETAIL_GLOBAL(constant)
+rocshmem_team_t ROCSHMEM_TEAM_SHARED = reinterpret_cast<rocshmem_team_t>(detail::SHARED_TEAM);
+}
+} // namespace device
+
+#ifndef ROCSHMEM_DETAIL_DEVICE_PASS
+// The functions are static because each must speak for its own file's variables.
+namespace detail::enrolment {
+
+using Resolver = int (*)(void **addresses);
+void enrol(uint32_t layout, Resolver resolve) __asm__("rocshmemx_module_enrol");
+void withdraw(Resolver resolve) __asm__("rocshmemx_module_withdraw");
+
+#if defined(__CUDACC__)
+int symbol_address(void **address, const void *symbol) __asm__("cudaGetSymbolAddress");
+int take_error() __asm__("cudaGetLastError");
+#elif defined(__HIP__)
+int symbol_address(void **address, const void *symbol) __asm__("hipGetSymbolAddress");
+int take_error() __asm__("hipGetLastError");
+#else
+static int symbol_address(void **address, void *symbol) {
+  *address = symbol;
+  return 0;
+}
+static int take_error() { return 0; }
+#endif
+
+// Only the module can ask: its GPU runtime may be a static library of its own.
+static int resolve(void **addresses) {
+  int status = symbol_address(&addresses[0], &ROCSHMEM_CTX_DEFAULT);
+  if (status == 0)
+    status = symbol_address(&addresses[1], &rocshmem_ctx_array);
+  if (status != 0)
+    take_error();
+  return status;
+}
+
+static void on_unload() { withdraw(resolve); }
+
+// `atexit` also covers `dlclose`, and runs ahead of the GPU runtime's own handler for the module.
+static void on_load() {
+  enrol(DEVICE_LAYOUT, resolve);
+  atexit(on_unload);
+}
+
+// A static constructor would run before the compiler's own, which registers the variables with the
+// GPU runtime. A later subsection puts `on_load` after it.
+__attribute__((used)) static void schedule_on_load() {
+  __asm__(".pushsection .init_array, \"aw\"\n"
+          ".subsection 1\n"
+          ".balign 8\n"
+          ".quad %c0\n"
+          ".popsection" ::"i"(on_load));
+}
+
+} // namespace detail::enrolment
+#endif
+
+} // namespace rocshmem

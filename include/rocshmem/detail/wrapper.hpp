@@ -1,0 +1,64 @@
+// How each compiler defines the device functions of generated/device:
+//
+//   ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, (parameters), body)
+//   ROCSHMEM_DETAIL_TWIN(result, name, (parameters), (arguments), body)    the host has it too
+#pragma once
+
+#include "../device/api.hpp"
+#include "half_types.hpp"
+
+// The bitcode libraries override this, to have each function emitted under its mangled name.
+#ifndef ROCSHMEM_DETAIL_WRAPPER
+#define ROCSHMEM_DETAIL_WRAPPER ROCSHMEM_DEVICE
+#endif
+
+#define ROCSHMEM_DETAIL_RETURN(result, ...)                                                        \
+  using namespace ::rocshmem::detail;                                                              \
+  return static_cast<result>(__VA_ARGS__)
+
+#if defined(__HIP__) && !defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+// The host pass would only throw the bodies away.
+#define ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, ...)                                     \
+  __attribute__((device)) result name params;
+#else
+#define ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, ...)                                     \
+  ROCSHMEM_DETAIL_WRAPPER result name params { ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__); }
+#endif
+
+#ifdef __HIP__
+
+// Clang overloads on side. Both twins have one mangled name, so a reference that binds to the
+// host's still reaches the device's from a kernel.
+#define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
+  ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, __VA_ARGS__)
+
+#else
+
+// Elsewhere one function serves both sides, and the host declarations are left out.
+#define ROCSHMEM_DETAIL_MERGED_TWINS
+
+#if defined(ROCSHMEM_DEVICE_ON_CPU)
+#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...)                                          \
+  if (!detail::cpu::in_kernel())                                                                   \
+    return on_host;                                                                                \
+  ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__)
+#elif defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...)                                          \
+  ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__)
+#else
+#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...) return on_host
+#endif
+
+// The host half calls the C name. The inline namespace keeps the function from standing in for the
+// library's mangled one, which the program's plain C++ files call.
+#define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
+  namespace detail::c_names {                                                                      \
+  result name params __asm__(#name);                                                               \
+  }                                                                                                \
+  inline namespace both_sides {                                                                    \
+  ROCSHMEM_DETAIL_HOST_DEVICE inline __attribute__((always_inline)) result name params {           \
+    ROCSHMEM_DETAIL_EITHER_SIDE(result, detail::c_names::name args, __VA_ARGS__);                  \
+  }                                                                                                \
+  }
+
+#endif

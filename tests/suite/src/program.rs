@@ -135,7 +135,7 @@ fn device_object(platform: Platform, source: &Path) -> Result<PathBuf> {
 }
 
 /// Compiles kernels for the GPUs of this machine, or on a stand-in for the CPU.
-fn device_compiler(platform: Platform) -> Result<Command> {
+pub fn device_compiler(platform: Platform) -> Result<Command> {
     let mut command = compiler(
         if platform == Platform::Hip { &settings().clang } else { cxx_driver(platform) },
         platform,
@@ -179,7 +179,7 @@ fn vendor_types(platform: Platform) -> Result<PathBuf> {
     make(&format!("{}/vendor_types.o", vendor(platform)), &[source], &mut command)
 }
 
-fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {
+pub fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {
     objects.push(gpu_object(platform)?);
     let mut command = Command::new(cxx_driver(platform));
     link_library(command.args(&objects), &settings().prefix)?;

@@ -1,6 +1,8 @@
 //! Every test: its name, its job, and what must come of it.
 
+mod assembly;
 mod device;
+mod examples;
 mod failure;
 mod interface;
 mod packaging;
@@ -33,11 +35,13 @@ impl Table {
         for &platform in platforms {
             interface::add(&mut table, platform);
             device::add(&mut table, platform);
+            examples::add(&mut table, platform);
             startup::add(&mut table, platform);
             failure::add(&mut table, platform)?;
         }
         if platforms.contains(&Platform::Host) {
             packaging::add(&mut table);
+            assembly::add(&mut table);
             tools::add(&mut table);
             table.test("suite::no_group_is_left_out", no_group_is_left_out);
         }

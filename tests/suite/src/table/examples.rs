@@ -1,0 +1,85 @@
+//! The GPU programs in `examples/`, which check their own results.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::Table;
+use crate::compile::{make, pkg_config};
+use crate::job::Job;
+use crate::outcome::Outcome;
+use crate::platform::Platform;
+use crate::program::{Program, device_compiler, link};
+use crate::settings::settings;
+
+/// Each example, with sizes that are small and divide by nothing. Some experts get no token.
+const EXAMPLES: [(&str, &[&str]); 2] =
+    [("stencil", &["5", "301", "6"]), ("experts", &["11", "203", "3", "3"])];
+
+pub fn add(table: &mut Table, platform: Platform) {
+    for (name, odd_sizes) in EXAMPLES {
+        if platform == Platform::Host {
+            table
+                .test(format!("examples::{name}::compiles_for_amd"), move || compile_for_amd(name));
+            continue;
+        }
+        for &pes in &settings().pes {
+            let mut add = |variant: &str, arguments: &'static [&'static str]| {
+                table.test(
+                    format!("{platform}::examples::{name}::{variant}::{pes}pe"),
+                    move || {
+                        let program = Program::At(build(platform, name)?);
+                        Job::new(platform, program, arguments, pes).check(is_correct)
+                    },
+                );
+            };
+            add("odd_sizes", odd_sizes);
+            if platform.is_real_gpu() {
+                add("defaults", &[]);
+            }
+        }
+    }
+}
+
+fn is_correct(outcome: &Outcome) -> Result<()> {
+    outcome.all_exited(0)?;
+    let said = outcome.processes.iter().any(|process| process.stdout.contains("are correct"));
+    ensure!(said, "the example did not reach its end");
+    Ok(())
+}
+
+/// The example's source, and then its header.
+fn sources(name: &str) -> [PathBuf; 2] {
+    [&format!("{name}.hip"), "common.hpp"].map(|file| settings().root.join("examples").join(file))
+}
+
+fn build(platform: Platform, name: &str) -> Result<PathBuf> {
+    let mut inputs = sources(name).to_vec();
+    let mut command = device_compiler(platform)?;
+    let mut folder = platform.to_string();
+    if platform.is_standin() {
+        command.args(["-x", "c++", "-D__HIP_PLATFORM_AMD__", "-include", "hip_on_cpu.hpp"]);
+        command.arg("-isystem").arg(&settings().hip_include);
+        inputs.push(settings().root.join("device/platform/cpu.hpp"));
+        folder = "cpu".into();
+    } else if platform == Platform::Cuda {
+        // Plain nvcc, as in the examples' README: HIP's headers need not be installed.
+        command.args(["-O2", "-U__HIP_PLATFORM_NVIDIA__"]);
+    }
+    command.arg("-c").arg(&inputs[0]);
+    let object = make(&format!("{folder}/example_{name}.o"), &inputs, &mut command)?;
+    link(&format!("example_{name}"), platform, vec![object])
+}
+
+/// One target of each wave width. Relocatable code needs none of ROCm's device libraries yet.
+fn compile_for_amd(name: &str) -> Result<()> {
+    let inputs = sources(name);
+    let mut command = Command::new(&settings().clang);
+    command.args(["-x", "hip", "--offload-arch=gfx942", "--offload-arch=gfx1100", "-fgpu-rdc"]);
+    command.args(["-nogpulib", "-nogpuinc", "-include", "__clang_hip_runtime_wrapper.h"]);
+    command.args(["-D__HIP_PLATFORM_AMD__", "-std=c++17", "-O1", "-Wall", "-Wextra", "-Werror"]);
+    command.arg("-isystem").arg(&settings().hip_include);
+    command.args(pkg_config(&settings().prefix, &["--cflags"])?).arg("-c").arg(&inputs[0]);
+    make(&format!("amd/example_{name}.o"), &inputs, &mut command).map(drop)
+}

@@ -91,4 +91,65 @@ inline void broadcast(float *dest, const float *source, size_t count, int root, 
           "the broadcast was refused");
 }
 
+using Team = nvshmem_team_t;
+inline Team world() { return NVSHMEM_TEAM_WORLD; }
+
+namespace in_kernel {
+
+template <bool Nbi> __device__ void put_wg(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    nvshmemx_putmem_nbi_block(dest, source, bytes, pe);
+  else
+    nvshmemx_putmem_block(dest, source, bytes, pe);
+}
+
+template <bool Nbi> __device__ void get_wg(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    nvshmemx_getmem_nbi_block(dest, source, bytes, pe);
+  else
+    nvshmemx_getmem_block(dest, source, bytes, pe);
+}
+
+template <bool Nbi> __device__ void put_wave(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    nvshmemx_putmem_nbi_warp(dest, source, bytes, pe);
+  else
+    nvshmemx_putmem_warp(dest, source, bytes, pe);
+}
+
+template <bool Nbi>
+__device__ void put_signal(void *dest, const void *source, size_t bytes, uint64_t *signal,
+                           uint64_t value, int pe) {
+  if (Nbi)
+    nvshmem_putmem_signal_nbi(dest, source, bytes, signal, value, kSignalSet, pe);
+  else
+    nvshmem_putmem_signal(dest, source, bytes, signal, value, kSignalSet, pe);
+}
+
+__device__ inline void wait_at_least(uint64_t *signal, uint64_t value) {
+  nvshmem_signal_wait_until(signal, NVSHMEM_CMP_GE, value);
+}
+
+__device__ inline void p(uint64_t *dest, uint64_t value, int pe) {
+  nvshmem_uint64_p(dest, value, pe);
+}
+
+__device__ inline uint64_t fetch_add(uint64_t *dest, uint64_t value, int pe) {
+  return nvshmem_uint64_atomic_fetch_add(dest, value, pe);
+}
+
+__device__ inline void quiet() { nvshmem_quiet(); }
+__device__ inline void barrier() { nvshmem_barrier_all(); }
+__device__ inline void barrier_wg() { nvshmemx_barrier_all_block(); }
+
+__device__ inline void sum_wg(Team team, float *dest, const float *source, size_t count) {
+  nvshmemx_float_sum_reduce_block(team, dest, source, count);
+}
+
+__device__ inline void alltoall_wg(Team team, float *dest, const float *source, size_t count) {
+  nvshmemx_float_alltoall_block(team, dest, source, count);
+}
+
+} // namespace in_kernel
+
 } // namespace shmem

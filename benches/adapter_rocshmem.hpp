@@ -81,4 +81,70 @@ inline void broadcast(float *dest, const float *source, size_t count, int root, 
                                   stream);
 }
 
+#ifdef BENCH_GPU
+
+using Team = rocshmem_team_t;
+inline Team world() { return ROCSHMEM_TEAM_WORLD; }
+
+namespace in_kernel {
+
+template <bool Nbi> __device__ void put_wg(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    rocshmem_putmem_nbi_wg(dest, source, bytes, pe);
+  else
+    rocshmem_putmem_wg(dest, source, bytes, pe);
+}
+
+template <bool Nbi> __device__ void get_wg(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    rocshmem_getmem_nbi_wg(dest, source, bytes, pe);
+  else
+    rocshmem_getmem_wg(dest, source, bytes, pe);
+}
+
+template <bool Nbi> __device__ void put_wave(void *dest, const void *source, size_t bytes, int pe) {
+  if (Nbi)
+    rocshmem_putmem_nbi_wave(dest, source, bytes, pe);
+  else
+    rocshmem_putmem_wave(dest, source, bytes, pe);
+}
+
+template <bool Nbi>
+__device__ void put_signal(void *dest, const void *source, size_t bytes, uint64_t *signal,
+                           uint64_t value, int pe) {
+  if (Nbi)
+    rocshmem_putmem_signal_nbi(dest, source, bytes, signal, value, kSignalSet, pe);
+  else
+    rocshmem_putmem_signal(dest, source, bytes, signal, value, kSignalSet, pe);
+}
+
+__device__ inline void wait_at_least(uint64_t *signal, uint64_t value) {
+  rocshmem_uint64_wait_until(signal, ROCSHMEM_CMP_GE, value);
+}
+
+__device__ inline void p(uint64_t *dest, uint64_t value, int pe) {
+  rocshmem_ulong_p(dest, value, pe);
+}
+
+__device__ inline uint64_t fetch_add(uint64_t *dest, uint64_t value, int pe) {
+  return rocshmem_uint64_atomic_fetch_add(dest, value, pe);
+}
+
+__device__ inline void quiet() { rocshmem_quiet(); }
+__device__ inline void barrier() { rocshmem_barrier_all(); }
+__device__ inline void barrier_wg() { rocshmem_barrier_all_wg(); }
+
+__device__ inline void sum_wg(Team team, float *dest, const float *source, size_t count) {
+  rocshmem_ctx_float_sum_reduce_wg(ROCSHMEM_CTX_DEFAULT, team, dest, source,
+                                   static_cast<int>(count));
+}
+
+__device__ inline void alltoall_wg(Team team, float *dest, const float *source, size_t count) {
+  rocshmem_float_alltoall_wg(team, dest, source, static_cast<int>(count));
+}
+
+} // namespace in_kernel
+
+#endif
+
 } // namespace shmem

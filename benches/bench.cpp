@@ -3,26 +3,13 @@
 //   bench MEETING_FILE MAX_BYTES usual|sweep [CASE]...
 //
 // PE 0 prints "result CASE BYTES VARIANT MICROSECONDS..." for each measurement.
-#include "harness.hpp"
+#include "case.hpp"
+
+#ifdef BENCH_GPU
+#include "device_cases.hpp"
+#endif
 
 namespace {
-
-constexpr size_t KiB = 1024, MiB = KiB * KiB;
-
-// One-sided cases run between these two while any other PEs stay idle.
-constexpr int kOrigin = 0, kTarget = 1;
-
-void expect_source_of(Harness &h, int pe, size_t bytes) {
-  h.expect(0, bytes / sizeof(float), [pe](size_t i) { return pattern(pe, i); });
-  h.expect_nothing_beyond_extent();
-}
-
-template <class Call> void measure_origin(Harness &h, const char *variant, Call call) {
-  h.measure(variant, [&](uint64_t n) {
-    if (h.me == kOrigin)
-      call(n);
-  });
-}
 
 // Times each form that the library has of a stream transfer.
 template <class Call, class Check> void measure_forms(Harness &h, Call call, Check check) {
@@ -114,21 +101,13 @@ void barrier(Harness &h, size_t) {
 void sum(Harness &h, size_t bytes) {
   const size_t count = bytes / sizeof(float);
   h.measure("blocking", [&](uint64_t) { shmem::sum(h.dest, h.source, count, h.stream); });
-  h.expect(0, count, [&](size_t i) {
-    float total = 0;
-    for (int pe = 0; pe < h.pes; pe++)
-      total += pattern(pe, i);
-    return total;
-  });
-  h.expect_nothing_beyond_extent();
+  expect_sum(h, count);
 }
 
 void alltoall(Harness &h, size_t bytes) {
   const size_t count = bytes / sizeof(float);
   h.measure("blocking", [&](uint64_t) { shmem::alltoall(h.dest, h.source, count, h.stream); });
-  for (int pe = 0; pe < h.pes; pe++)
-    h.expect(pe * count, count, [&](size_t i) { return pattern(pe, h.me * count + i); });
-  h.expect_nothing_beyond_extent();
+  expect_alltoall(h, count);
 }
 
 void broadcast(Harness &h, size_t bytes) {
@@ -163,21 +142,11 @@ void malloc_free(Harness &h, size_t bytes) {
   });
 }
 
-struct Case {
-  const char *name;
-  void (*run)(Harness &, size_t bytes);
-  std::vector<size_t> sizes;
-  // The size is that of one block, and the buffers hold a block for each PE.
-  bool per_pe = false;
-
-  size_t extent(size_t bytes, int pes) const { return per_pe ? bytes * pes : bytes; }
-};
-
 std::vector<Case> all_cases() {
   const std::vector<size_t> transfers = {8, 4 * KiB, 64 * KiB, MiB, 16 * MiB, 256 * MiB};
   const std::vector<size_t> signalled = {8, 4 * KiB, 256 * KiB, 4 * MiB};
   const std::vector<size_t> collective = {KiB, 64 * KiB, MiB, 16 * MiB, 64 * MiB};
-  return {
+  std::vector<Case> cases = {
       {"put", put, transfers},
       {"get", get, transfers},
       {"put_signal", put_signal<shmem::kSignalSet>, signalled},
@@ -185,12 +154,17 @@ std::vector<Case> all_cases() {
       {"ping_pong", ping_pong, signalled},
       {"barrier", barrier, {0}},
       {"sum", sum, collective},
-      {"alltoall", alltoall, collective, true},
+      {"alltoall", alltoall, collective, Case::kPerPe},
       {"broadcast", broadcast, collective},
       {"host_barrier", host_barrier, {0}},
       {"host_put", host_put, {8}},
       {"malloc_free", malloc_free, {4 * KiB}},
   };
+#ifdef BENCH_GPU
+  for (const Case &c : device_cases::all())
+    cases.push_back(c);
+#endif
+  return cases;
 }
 
 std::vector<size_t> doublings_up_to(size_t largest) {

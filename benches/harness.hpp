@@ -18,6 +18,11 @@ inline float pattern(int pe, size_t i) {
   return static_cast<float>(static_cast<int>(mixed >> 16) + 1);
 }
 
+// The numbers of a batch's calls, both ends included.
+struct Calls {
+  uint64_t first, last;
+};
+
 class Harness {
 public:
   const int me, pes;
@@ -50,28 +55,40 @@ public:
     extent_ = extent;
   }
 
-  // Times `call(n)`, where n counts from 1 since `dest` and `signal` were last cleared, and prints
-  // the samples. They are cleared after the warm-up, so the checks see what the timed calls did.
-  template <class Call, class Finish> void measure(const char *variant, Call call, Finish finish) {
+  // Times `issue(calls)`, which makes a batch of calls, and prints the samples. Calls count from 1
+  // since `dest` and `signal` were last cleared. They are cleared after the warm-up, so the checks
+  // see what the timed calls did.
+  template <class Issue> void measure_batches(const char *variant, Issue issue) {
     variant_ = variant;
     clear();
-    batch(1, call, finish);
-    int calls = calls_per_sample(batch(2, call, finish));
+    batch(1, issue);
+    int calls = calls_per_sample(batch(2, issue));
     if (calls > kMinCalls)
-      calls = calls_per_sample(batch(calls, call, finish));
+      calls = calls_per_sample(batch(calls, issue));
     clear();
     std::string samples;
     for (int sample = 0; sample < kSamples; sample++)
-      samples += " " + std::to_string(batch(calls, call, finish));
+      samples += " " + std::to_string(batch(calls, issue));
     if (me == 0) {
       std::printf("result %s %zu %s%s\n", name_, bytes_, variant, samples.c_str());
       std::fflush(stdout);
     }
   }
 
+  // The same for calls that the host makes one by one, with `finish()` after each batch.
+  template <class Call, class Finish> void measure(const char *variant, Call call, Finish finish) {
+    measure_batches(variant, [&](Calls calls) {
+      for (uint64_t n = calls.first; n <= calls.last; n++)
+        call(n);
+      finish();
+    });
+  }
+
   template <class Call> void measure(const char *variant, Call call) {
     measure(variant, call, [] {});
   }
+
+  uint64_t calls_made() const { return issued_; }
 
   // Checks `count` elements of `dest` from `first` on against `expected(0)`, `expected(1)`, ...
   template <class Expected> void expect(size_t first, size_t count, Expected expected) {
@@ -118,13 +135,12 @@ private:
   }
 
   // Issues calls back to back and waits once. Gives the slowest PE's microseconds per call.
-  template <class Call, class Finish> double batch(int calls, Call call, Finish finish) {
+  template <class Issue> double batch(int calls, Issue issue) {
     using Clock = std::chrono::steady_clock;
     meeting_.barrier();
     const auto start = Clock::now();
-    for (int i = 0; i < calls; i++)
-      call(++issued_);
-    finish();
+    issue(Calls{issued_ + 1, issued_ + calls});
+    issued_ += calls;
     runtime::wait(stream);
     const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
     return meeting_.max(elapsed.count() / calls);

@@ -52,7 +52,7 @@ class Point(NamedTuple):
 
     def __str__(self) -> str:
         for unit, scale in (("MiB", MIB), ("KiB", 1024), ("B", 1)):
-            if self.size >= scale:
+            if self.size >= scale and self.size % scale == 0:
                 return f"{self.case} {self.size // scale} {unit}"
         return self.case
 
@@ -300,6 +300,11 @@ def print_verdicts(ours: Library, peer: Library | None) -> None:
     signals = against_peer("put_signal", "put_signal_add")
     print_verdict("stream put-with-signal against NVSHMEM", 1.5, signals)
     print_verdict("host barrier against NVSHMEM", 5, against_peer("host_barrier"))
+    for shape in ("1x256", "16x512"):
+        ratios = against_peer(f"wg_put_{shape}")
+        # A sweep adds sizes that time little but the launch.
+        large_puts = {point: ratio for point, ratio in ratios.items() if point.size >= 4 * MIB}
+        print_verdict(f"work-group put from {shape} threads against NVSHMEM", 2, large_puts)
     # A larger message that is clearly faster means that a threshold between two methods is wrong.
     growth = {
         larger: min(ours.best(larger).median / ours.best(point).median for point in smaller)

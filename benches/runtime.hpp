@@ -9,14 +9,17 @@
 #if defined(__CUDACC__)
 #include <cuda_runtime.h>
 #define GPU(name) cuda##name
+#define GPU_WAVE_SIZE cudaDevAttrWarpSize
 #elif defined(__HIPCC__)
 #include <hip/hip_runtime.h>
 #define GPU(name) hip##name
+#define GPU_WAVE_SIZE hipDeviceAttributeWarpSize
 #endif
 
 namespace runtime {
 
 #ifdef GPU
+#define BENCH_GPU
 
 using Stream = GPU(Stream_t);
 
@@ -45,6 +48,16 @@ inline void zero(void *dest, size_t bytes, Stream stream) {
 
 inline void wait(Stream stream) { check(GPU(StreamSynchronize)(stream)); }
 
+inline void check_launch() { check(GPU(GetLastError)()); }
+
+inline int wave_size() {
+  int device = 0, lanes = 0;
+  check(GPU(GetDevice)(&device));
+  check(GPU(DeviceGetAttribute)(&lanes, GPU_WAVE_SIZE, device));
+  return lanes;
+}
+
+#undef GPU_WAVE_SIZE
 #undef GPU
 #else
 

@@ -84,7 +84,7 @@ extern rocshmem_ctx_t ROCSHMEM_HOST_CTX_DEFAULT;
 #endif
 
 namespace rocshmem {
-#if defined(ROCSHMEM_DETAIL_DEVICE_API) && defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#if defined(ROCSHMEM_DETAIL_DEVICE_PASS) || defined(__CUDACC__)
 using device::ROCSHMEM_TEAM_SHARED;
 using device::ROCSHMEM_TEAM_WORLD;
 #else

@@ -6,10 +6,9 @@
 
 #include "../device/generated/abi.h"
 
-#if defined(__CUDACC__)
-// nvcc has no weak device variables, so each file has its own, and enrols them.
-#define ROCSHMEM_DETAIL_GLOBAL(space) static __attribute__((space, used))
-#elif defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#ifndef __CUDACC__
+
+#if defined(ROCSHMEM_DETAIL_DEVICE_PASS)
 #define ROCSHMEM_DETAIL_GLOBAL(space) __attribute__((space, weak, used, visibility("default")))
 #elif defined(__HIP__)
 // HIP knows a variable by the address of its shadow on the host. Were that not hidden, two shared
@@ -44,9 +43,44 @@ rocshmem_team_t ROCSHMEM_TEAM_SHARED = reinterpret_cast<rocshmem_team_t>(detail:
 }
 } // namespace device
 
+} // namespace rocshmem
+
+#else
+
+// nvcc has no weak device variables, so each file has its own. Only outside every namespace does
+// such a variable keep a name that `cuModuleGetGlobal` can find.
+#define ROCSHMEM_DETAIL_GLOBAL(space) static __attribute__((space, used))
+
+ROCSHMEM_DETAIL_GLOBAL(device) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
+ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = rocshmem::detail::DEVICE_LAYOUT;
+ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
+ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t *rocshmem_ctx_array;
+
+// Host code sees these two names as well, so there they are plain variables of the same value.
+#ifdef ROCSHMEM_DETAIL_DEVICE_PASS
+#define ROCSHMEM_DETAIL_TEAM ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_team_t
+#else
+#define ROCSHMEM_DETAIL_TEAM static __attribute__((used)) rocshmem::rocshmem_team_t
+#endif
+ROCSHMEM_DETAIL_TEAM ROCSHMEM_TEAM_WORLD = (rocshmem::rocshmem_team_t)rocshmem::detail::WORLD_TEAM;
+ROCSHMEM_DETAIL_TEAM ROCSHMEM_TEAM_SHARED =
+    (rocshmem::rocshmem_team_t)rocshmem::detail::SHARED_TEAM;
+
+namespace rocshmem {
+using ::rocshmem_ctx_array;
+using ::ROCSHMEM_CTX_DEFAULT;
+using ::ROCSHMEM_CTX_INVALID;
+namespace device {
+using ::ROCSHMEM_TEAM_SHARED;
+using ::ROCSHMEM_TEAM_WORLD;
+} // namespace device
+} // namespace rocshmem
+
+#endif
+
 #ifndef ROCSHMEM_DETAIL_DEVICE_PASS
 // The functions are static because each must speak for its own file's variables.
-namespace detail::enrolment {
+namespace rocshmem::detail::enrolment {
 
 using Resolver = int (*)(void **addresses);
 void enrol(uint32_t layout, Resolver resolve) __asm__("rocshmemx_module_enrol");
@@ -94,7 +128,5 @@ __attribute__((used)) static void schedule_on_load() {
           ".popsection" ::"i"(on_load));
 }
 
-} // namespace detail::enrolment
+} // namespace rocshmem::detail::enrolment
 #endif
-
-} // namespace rocshmem

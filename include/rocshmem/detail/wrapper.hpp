@@ -16,7 +16,7 @@
   using namespace ::rocshmem::detail;                                                              \
   return static_cast<result>(__VA_ARGS__)
 
-#if defined(__HIP__) && !defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#if !defined(ROCSHMEM_DETAIL_DEVICE_PASS) && !defined(ROCSHMEM_DEVICE_ON_CPU)
 // The host pass would only throw the bodies away.
 #define ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, ...)                                     \
   __attribute__((device)) result name params;
@@ -25,39 +25,40 @@
   ROCSHMEM_DETAIL_WRAPPER result name params { ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__); }
 #endif
 
-#ifdef __HIP__
+#if defined(__HIP__)
 
 // Clang overloads on side. Both twins have one mangled name, so a reference that binds to the
 // host's still reaches the device's from a kernel.
 #define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
   ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, __VA_ARGS__)
 
-#else
+#elif defined(__CUDACC__)
 
-// Elsewhere one function serves both sides, and the host declarations are left out.
+// nvcc cannot, so one function serves both sides, and the host declarations are left out. On the
+// host it is the library's C function.
 #define ROCSHMEM_DETAIL_MERGED_TWINS
-
-#if defined(ROCSHMEM_DEVICE_ON_CPU)
-#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...)                                          \
-  if (!detail::cpu::in_kernel())                                                                   \
-    return on_host;                                                                                \
-  ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__)
-#elif defined(ROCSHMEM_DETAIL_DEVICE_PASS)
-#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...)                                          \
-  ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__)
+#ifdef ROCSHMEM_DETAIL_DEVICE_PASS
+#define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
+  __attribute__((host)) ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, __VA_ARGS__)
 #else
-#define ROCSHMEM_DETAIL_EITHER_SIDE(result, on_host, ...) return on_host
+#define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
+  ROCSHMEM_DETAIL_HOST_DEVICE result name params __asm__(#name);
 #endif
 
-// The host half calls the C name. The inline namespace keeps the function from standing in for the
-// library's mangled one, which the program's plain C++ files call.
+#else
+
+// On the CPU, for tests, the side is known only at run time. The inline namespace keeps the
+// function from standing in for the library's mangled one, which plain C++ files call.
+#define ROCSHMEM_DETAIL_MERGED_TWINS
 #define ROCSHMEM_DETAIL_TWIN(result, name, params, args, ...)                                      \
   namespace detail::c_names {                                                                      \
   result name params __asm__(#name);                                                               \
   }                                                                                                \
   inline namespace both_sides {                                                                    \
-  ROCSHMEM_DETAIL_HOST_DEVICE inline __attribute__((always_inline)) result name params {           \
-    ROCSHMEM_DETAIL_EITHER_SIDE(result, detail::c_names::name args, __VA_ARGS__);                  \
+  inline result name params {                                                                      \
+    if (!cpu::in_kernel())                                                                         \
+      return detail::c_names::name args;                                                           \
+    ROCSHMEM_DETAIL_RETURN(result, __VA_ARGS__);                                                   \
   }                                                                                                \
   }
 

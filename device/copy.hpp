@@ -20,52 +20,62 @@ ROCSHMEM_DEVICE void store(Vector *to, Vector value) {
   to->high = value.high;
 }
 
-// Several loads go out before the first store, because a thread's rate is set by how many it has
-// in flight.
-template <typename Unit>
-ROCSHMEM_DEVICE void copy_units(Group group, Unit *dest, const Unit *source, uint64_t count) {
+// Copies whole batches of `depth` units a thread, from unit `i`, and returns where it stopped. All
+// loads go out before the first store, because a thread's rate is set by how many it has in flight.
+template <int depth, typename Unit>
+ROCSHMEM_DEVICE uint64_t copy_batches(Group group, Unit *dest, const Unit *source, uint64_t i,
+                                      uint64_t count) {
   const uint64_t step = group.size;
-  uint64_t i = group.index;
-  for (; i + 3 * step < count; i += 4 * step) {
-    const Unit a = load(source + i), b = load(source + i + step);
-    const Unit c = load(source + i + 2 * step), d = load(source + i + 3 * step);
-    store(dest + i, a);
-    store(dest + i + step, b);
-    store(dest + i + 2 * step, c);
-    store(dest + i + 3 * step, d);
-  }
 #pragma unroll 1
-  for (; i < count; i += step)
-    store(dest + i, load(source + i));
+  for (; i + (depth - 1) * step < count; i += depth * step) {
+    Unit units[depth];
+    const Unit *from = source + i;
+#pragma unroll
+    for (int k = 0; k < depth; ++k, from += step)
+      store(units + k, load(from));
+    Unit *to = dest + i;
+#pragma unroll
+    for (int k = 0; k < depth; ++k, to += step)
+      store(to, load(units + k));
+  }
+  return i;
 }
 
 // Copies the aligned middle in `Unit`s and the ragged ends in bytes.
-template <typename Unit>
-ROCSHMEM_DEVICE void copy_peeled(Group group, uint64_t dest, uint64_t source, uint64_t bytes) {
-  const uint64_t head = least(-dest % sizeof(Unit), bytes);
+template <int depth, typename Unit>
+ROCSHMEM_DEVICE void copy_peeled(Group group, char *dest, const char *source, uint64_t bytes) {
+  const uint64_t head = least((0 - reinterpret_cast<uint64_t>(dest)) % sizeof(Unit), bytes);
   const uint64_t count = (bytes - head) / sizeof(Unit);
+  Unit *to = reinterpret_cast<Unit *>(dest + head);
+  const Unit *from = reinterpret_cast<const Unit *>(source + head);
+  uint64_t unit = group.index;
+  if constexpr (depth > 4)
+    unit = copy_batches<depth>(group, to, from, unit, count);
+  unit = copy_batches<4>(group, to, from, unit, count);
+  copy_batches<1>(group, to, from, unit, count);
   const uint64_t middle = count * sizeof(Unit);
-  copy_units(group, at<Unit>(dest + head), at<const Unit>(source + head), count);
 #pragma unroll 1
   for (uint64_t i = group.index; i < bytes - middle; i += group.size) {
     const uint64_t offset = i < head ? i : i + middle;
-    *at<uint8_t>(dest + offset) = *at<const uint8_t>(source + offset);
+    dest[offset] = source[offset];
   }
 }
 
-// Uses the widest unit to which peeling can align both addresses.
-ROCSHMEM_DEVICE void copy(Group group, uint64_t dest, uint64_t source, uint64_t bytes) {
-  const uint64_t skew = dest ^ source;
+// Uses the widest unit to which peeling can align both addresses. A greater `depth` speeds up a
+// small group, and costs registers that a whole grid has better use for.
+template <int depth = 4>
+ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t bytes) {
+  const uint64_t skew = reinterpret_cast<uint64_t>(dest) ^ reinterpret_cast<uint64_t>(source);
   if (skew % 16 == 0)
-    copy_peeled<Vector>(group, dest, source, bytes);
+    copy_peeled<depth, Vector>(group, dest, source, bytes);
   else if (skew % 8 == 0)
-    copy_peeled<uint64_t>(group, dest, source, bytes);
+    copy_peeled<4, uint64_t>(group, dest, source, bytes);
   else if (skew % 4 == 0)
-    copy_peeled<uint32_t>(group, dest, source, bytes);
+    copy_peeled<4, uint32_t>(group, dest, source, bytes);
   else if (skew % 2 == 0)
-    copy_peeled<uint16_t>(group, dest, source, bytes);
+    copy_peeled<4, uint16_t>(group, dest, source, bytes);
   else
-    copy_units(group, at<uint8_t>(dest), at<const uint8_t>(source), bytes);
+    copy_peeled<4, uint8_t>(group, dest, source, bytes);
 }
 
 } // namespace rocshmem::detail

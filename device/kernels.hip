@@ -18,15 +18,19 @@ static ROCSHMEM_DEVICE void start_kernel() {
   admit_successor();
 }
 
+static ROCSHMEM_DEVICE void copy_on_grid(const CopyArgs &args) {
+  copy(this_grid(), at<char>(args.dest), at<const char>(args.source), args.bytes);
+}
+
 ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
   start_kernel();
-  copy(this_grid(), args.dest, args.source, args.bytes);
+  copy_on_grid(args);
   kernel_release();
 }
 
 ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
   start_kernel();
-  copy(this_grid(), args.copy.dest, args.copy.source, args.copy.bytes);
+  copy_on_grid(args.copy);
   if (args.counter == 0)
     block_release();
   else if (!is_last_block(at<uint32_t>(args.counter)))
@@ -75,10 +79,7 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
       [&] {
         return holds(load_relaxed(at<const uint64_t>(args.signal)), args.compare, args.value);
       },
-      [&] {
-        const uint32_t died = load_relaxed(&health->died);
-        return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) : 0;
-      });
+      [&] { return death(health, 0); });
   acquire_through(at<const uint64_t>(args.signal));
 }
 
@@ -96,26 +97,26 @@ ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
   start_waiting_kernel();
-  Session session(args);
+  Session<Block> session(args);
   if (session.begin() && session.exchange())
     session.end();
 }
 
 ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
   start_waiting_kernel();
-  Session session(args);
-  if (session.begin() && run_staged(session, args))
+  Session<Block> session(args);
+  if (session.begin() && run_staged(session, args, [] { admit_successor(); }))
     session.end();
 }
 
 // The first half of a large collective. It does all the work if a buffer is not symmetric.
 ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
   start_waiting_kernel();
-  Session session(args);
+  Session<Block> session(args);
   bool direct = false;
   if (!session.begin() || !compare_buffers(session, args, direct))
     return;
-  if (!direct && !run_staged(session, args))
+  if (!direct && !run_staged(session, args, [] {}))
     return;
   if (thread_index() == 0)
     store_relaxed(&session.lane()->handover,
@@ -125,12 +126,12 @@ ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_direct_work, CollectiveArgs) {
   start_waiting_kernel();
-  Session session(args);
+  Session<Block> session(args);
   const auto handover = static_cast<Handover>(load_relaxed(&session.lane()->handover));
   if (handover == Handover::Nothing || load_relaxed(&session.lane()->generation) != args.generation)
     return;
   if (handover == Handover::MoveAndLeave)
-    run_direct(args);
+    run_direct(this_grid(), args);
   if (!is_last_block(&session.lane()->arrivals))
     return;
   if (thread_index() == 0)

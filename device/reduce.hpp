@@ -122,27 +122,27 @@ ROCSHMEM_DEVICE uint32_t size_of(Scalar scalar) {
 }
 
 // A whole vector, or one element in its first lane.
-ROCSHMEM_DEVICE Vector load_unit(uint64_t address, uint32_t width) {
+ROCSHMEM_DEVICE Vector load_unit(const char *address, uint32_t width) {
   if (width == sizeof(Vector))
-    return load(at<const Vector>(address));
-  return {width == 8   ? *at<const uint64_t>(address)
-          : width == 4 ? *at<const uint32_t>(address)
-          : width == 2 ? *at<const uint16_t>(address)
-                       : *at<const uint8_t>(address),
+    return load(reinterpret_cast<const Vector *>(address));
+  return {width == 8   ? *reinterpret_cast<const uint64_t *>(address)
+          : width == 4 ? *reinterpret_cast<const uint32_t *>(address)
+          : width == 2 ? *reinterpret_cast<const uint16_t *>(address)
+                       : *reinterpret_cast<const uint8_t *>(address),
           0};
 }
 
-ROCSHMEM_DEVICE void store_unit(uint64_t address, uint32_t width, Vector value) {
+ROCSHMEM_DEVICE void store_unit(char *address, uint32_t width, Vector value) {
   if (width == sizeof(Vector))
-    store(at<Vector>(address), value);
+    store(reinterpret_cast<Vector *>(address), value);
   else if (width == 8)
-    *at<uint64_t>(address) = value.low;
+    *reinterpret_cast<uint64_t *>(address) = value.low;
   else if (width == 4)
-    *at<uint32_t>(address) = static_cast<uint32_t>(value.low);
+    *reinterpret_cast<uint32_t *>(address) = static_cast<uint32_t>(value.low);
   else if (width == 2)
-    *at<uint16_t>(address) = static_cast<uint16_t>(value.low);
+    *reinterpret_cast<uint16_t *>(address) = static_cast<uint16_t>(value.low);
   else
-    *at<uint8_t>(address) = static_cast<uint8_t>(value.low);
+    *reinterpret_cast<uint8_t *>(address) = static_cast<uint8_t>(value.low);
 }
 
 // Combines `bytes` at `source(0)` to `source(sources - 1)` in that order, so that every PE gets

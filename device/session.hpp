@@ -1,11 +1,11 @@
-// One block's turn on a team: a run of rounds, in each of which every member flags every other.
+// One caller's turn on a team: a run of rounds, in each of which every member flags every other.
 //
 // Flags and staging areas come in two sets, used in turn. A member writes to a set again only
 // after it has seen its peer's flag of the round between, which the peer raised when it had
 // finished reading. So nothing is ever reset, and a replayed graph needs no host-side count.
 #pragma once
 
-#include "group.hpp"
+#include "scope.hpp"
 #include "spin.hpp"
 
 namespace rocshmem::detail {
@@ -14,19 +14,19 @@ ROCSHMEM_DEVICE const Member *members_of(uint64_t lane) {
   return at<const Member>(lane + sizeof(Lane));
 }
 
-class Session {
+// Every thread of `Scope` makes every call.
+template <typename Scope> class Session {
 public:
   ROCSHMEM_DEVICE explicit Session(const CollectiveArgs &args)
-      : args(args), first_inbox(thread_index() < args.size ? inbox(thread_index()) : 0) {}
+      : args(args), group(Scope::group()), signature(args.signature ^ digest(args) << 16),
+        first_inbox(group.index < args.size ? inbox(group.index) : 0) {}
 
   // Waits until earlier calls on the team, from any stream, have ended. False if the job has.
   ROCSHMEM_DEVICE bool begin() {
-    if (thread_index() == 0) {
-      Shared &block = shared();
+    uint64_t gate = 0;
+    if (group.index == 0) {
       const uint32_t generation = load_relaxed(&lane()->generation);
-      uint64_t gate = 0;
-      block.alive = 1;
-      block.began = spin_until(
+      const bool entered = spin_until(
           health(),
           [&] {
             gate = load_relaxed(&lane()->gate);
@@ -35,21 +35,17 @@ public:
                    compare_exchange(&lane()->gate, gate, gate | locked) == gate;
           },
           [&] { return generation == args.generation ? 0 : fault(Fault::StaleTeam, args.rank); });
-      block.gate = gate;
+      gate = entered ? gate : locked;
       // The previous turn may have run on another stream.
       acquire_through(&lane()->gate);
     }
-    block_barrier();
-    adopt(shared().gate);
-    return shared().began != 0;
+    gate = Scope::broadcast(gate);
+    adopt(gate);
+    return gate != locked;
   }
 
   // Continues the turn that an earlier kernel on this stream began and paused.
-  ROCSHMEM_DEVICE void resume() {
-    if (thread_index() == 0)
-      shared().alive = 1;
-    adopt(load_relaxed(&lane()->gate));
-  }
+  ROCSHMEM_DEVICE void resume() { adopt(load_relaxed(&lane()->gate)); }
 
   ROCSHMEM_DEVICE void suspend() const { publish(served_before, locked); }
 
@@ -59,49 +55,59 @@ public:
   }
 
   // Where this round's data for `rank` goes.
-  ROCSHMEM_DEVICE uint64_t outgoing(uint32_t rank) const {
-    return inbox(rank) + (epoch + 1) % 2 * STAGE_BYTES;
+  ROCSHMEM_DEVICE char *outgoing(uint32_t rank) const {
+    return at<char>(inbox(rank) + (epoch + 1) % 2 * STAGE_BYTES);
   }
 
   // Where the data of the round just exchanged lies.
-  ROCSHMEM_DEVICE uint64_t incoming() const { return args.inbox + epoch % 2 * STAGE_BYTES; }
-
-  // Publishes the block's writes and waits for every member's. False if the job has ended.
-  ROCSHMEM_DEVICE bool exchange() {
-    block_release();
-    if (thread_index() < args.size)
-      fence_release();
-    flag_and_wait();
-    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
-      acquire_through(flag(args.inbox, rank));
-    block_acquire();
-    return shared().alive != 0;
+  ROCSHMEM_DEVICE const char *incoming() const {
+    return at<const char>(args.inbox + epoch % 2 * STAGE_BYTES);
   }
 
-  // Finishes the block's use of the staging area after the last exchange, before another stream's
-  // turn lets the peers write to it again.
+  // Publishes the callers' writes and waits for every member's. False if the job has ended.
+  ROCSHMEM_DEVICE bool exchange() {
+    ++epoch;
+    Scope::release();
+    if (group.index < args.size)
+      fence_release();
+#pragma unroll 1
+    for (uint32_t rank = group.index; rank < args.size; rank += group.size)
+      store_relaxed(flag(rank == group.index ? first_inbox : inbox(rank), args.rank),
+                    uint64_t{signature} << 32 | epoch);
+    bool alive = true;
+#pragma unroll 1
+    for (uint32_t rank = group.index; rank < args.size; rank += group.size) {
+      alive &= await(rank);
+      acquire_through(flag(args.inbox, rank));
+    }
+    Scope::acquire();
+    return Scope::all(alive);
+  }
+
+  // Finishes the callers' use of the staging area after the last exchange, before another
+  // caller's turn lets the peers write to it again.
   ROCSHMEM_DEVICE void settle() const {
-    block_release();
-    if (thread_index() == 0)
+    Scope::release();
+    if (group.index == 0)
       fence_release_to_gpu();
   }
 
   ROCSHMEM_DEVICE Lane *lane() const { return at<Lane>(args.lane); }
 
 private:
-  struct Shared {
-    uint64_t gate;
-    uint32_t began;
-    uint32_t alive;
-  };
   static constexpr uint64_t locked = 1;
 
-  static ROCSHMEM_DEVICE Shared &shared() {
-    ROCSHMEM_BLOCK_SHARED Shared state;
-    return state;
-  }
-
   static ROCSHMEM_DEVICE uint32_t served(uint64_t gate) { return gate >> 1 & TICKET_MASK; }
+
+  // Sixteen bits of what the members must agree on.
+  static ROCSHMEM_DEVICE uint32_t digest(const CollectiveArgs &args) {
+    constexpr uint64_t odd = 0x9e3779b97f4a7c15;
+    const uint64_t kind = uint64_t{args.root} << 24 | static_cast<uint32_t>(args.pattern) << 16 |
+                          static_cast<uint32_t>(args.reduction.scalar) << 8 |
+                          static_cast<uint32_t>(args.reduction.op);
+    const uint64_t mixed = (args.bytes * odd + kind) * odd;
+    return static_cast<uint32_t>((mixed ^ mixed >> 32) * odd >> 48);
+  }
 
   ROCSHMEM_DEVICE Health *health() const { return at<Health>(args.health); }
 
@@ -110,8 +116,11 @@ private:
   }
 
   ROCSHMEM_DEVICE uint64_t fault(Fault kind, uint32_t rank) const {
-    return fault_word(kind, args.pattern, world_rank(rank));
+    const bool in_kernel = args.ticket == NO_TICKET && (args.signature & CAPTURED) == 0;
+    return fault_word(kind, args.pattern, world_rank(rank)) | (in_kernel ? FAULT_IN_KERNEL : 0);
   }
+
+  ROCSHMEM_DEVICE uint64_t inbox(uint32_t rank) const { return members_of(args.lane)[rank].inbox; }
 
   ROCSHMEM_DEVICE uint64_t *flag(uint64_t inbox, uint32_t sender) const {
     return at<uint64_t>(inbox + 2 * STAGE_BYTES) + epoch % 2 * args.size + sender;
@@ -123,20 +132,8 @@ private:
   }
 
   ROCSHMEM_DEVICE void publish(uint32_t tickets, uint64_t lock) const {
-    if (thread_index() == 0)
+    if (group.index == 0)
       store_relaxed(&lane()->gate, uint64_t{epoch} << 32 | uint64_t{tickets} << 1 | lock);
-  }
-
-  ROCSHMEM_DEVICE uint64_t inbox(uint32_t rank) const { return members_of(args.lane)[rank].inbox; }
-
-  ROCSHMEM_DEVICE void flag_and_wait() {
-    ++epoch;
-    const uint64_t word = uint64_t{args.signature} << 32 | epoch;
-    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
-      store_relaxed(flag(rank == thread_index() ? first_inbox : inbox(rank), args.rank), word);
-    for (uint32_t rank = thread_index(); rank < args.size; rank += block_size())
-      if (!await(rank))
-        shared().alive = 0;
   }
 
   ROCSHMEM_DEVICE bool await(uint32_t rank) const {
@@ -150,7 +147,7 @@ private:
             },
             [&] { return load_relaxed(gone) != 0 ? fault(Fault::MemberGone, rank) : 0; }))
       return false;
-    if (agree(static_cast<uint32_t>(seen >> 32), args.signature))
+    if (agree(static_cast<uint32_t>(seen >> 32), signature))
       return true;
     raise(health(), fault(Fault::Mismatch, rank));
     return false;
@@ -166,6 +163,8 @@ private:
   }
 
   const CollectiveArgs &args;
+  const Group group;
+  const uint32_t signature;
   // The first inbox that this thread flags, loaded while the gate is.
   const uint64_t first_inbox;
   uint32_t epoch = 0;

@@ -27,6 +27,12 @@ ROCSHMEM_DEVICE uint64_t fault_word(Fault fault, Pattern pattern, uint32_t pe) {
   return uint64_t{pe} << 32 | static_cast<uint32_t>(pattern) << 8 | static_cast<uint32_t>(fault);
 }
 
+// The fault word of a wait that any PE might end, or 0 while no PE has died.
+ROCSHMEM_DEVICE uint64_t death(const Health *health, uint64_t flags) {
+  const uint32_t died = load_relaxed(&health->died);
+  return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) | flags : 0;
+}
+
 // Spins until `ready()`; false if the job ends first. Now and then it asks `hopeless()` for a
 // fault word to report. A fault does not end the wait: the stream stays held until the host has
 // stopped the program, which therefore never reads the results of a failed call.

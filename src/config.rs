@@ -30,6 +30,8 @@ pub struct Config {
     pub max_num_teams: usize,
     /// Live host contexts on one PE, counting the default one.
     pub max_num_host_contexts: usize,
+    /// Device contexts in the pool, besides the default one.
+    pub max_num_contexts: usize,
     /// Live symmetric registrations.
     pub max_symm_regions: usize,
     /// `None` waits for ever.
@@ -56,6 +58,7 @@ impl Config {
             backend: env.optional("ROCSHMEM_BACKEND", Backend::find_in),
             max_num_teams: env.value("ROCSHMEM_MAX_NUM_TEAMS", parse::count),
             max_num_host_contexts: env.value("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", parse::count),
+            max_num_contexts: env.value("ROCSHMEM_MAX_NUM_CONTEXTS", parse::count),
             max_symm_regions: env.value("ROCSHMEM_MAX_SYMM_REGIONS", parse::count),
             bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
             host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", |text| Some(text.to_owned())),

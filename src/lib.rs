@@ -10,6 +10,8 @@ mod world;
 
 mod ops;
 
+mod directory;
+
 mod context;
 mod heap;
 mod team;

@@ -9,12 +9,13 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use crate::bootstrap::{Job, Seat, Star, State, Watcher};
 use crate::config::{Backend, Config, HeapKind, PlatformKind};
 use crate::context::Contexts;
+use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Heap};
 use crate::log;
 use crate::ops::{Runtime, Stats};
-use crate::platform::{self, Export, Gpu, Segment, module};
-use crate::team::{self, Commons, Lanes, Teams};
+use crate::platform::{self, Export, Gpu, Segment};
+use crate::team::{Commons, Lanes, Teams};
 use crate::transport::{Access, Region};
 
 /// How finalize treats PEs that have not reached it.
@@ -38,16 +39,26 @@ pub struct World {
 
 impl World {
     /// Collective. A failure on one PE is a failure on all.
-    pub fn start(config: Config, seat: Seat, parting: Parting) -> Result<World> {
+    pub fn start(
+        config: Config,
+        seat: Seat,
+        parting: Parting,
+        has_kernels: Result<bool>,
+    ) -> Result<World> {
         raise_file_limit();
         let star = Star::connect(&seat, config.bootstrap_timeout)?;
-        let opened = check(&config).and_then(|()| platform::open(config.platform, seat.size));
+        let opened = check(&config)
+            .and(has_kernels)
+            .and_then(|has| platform::open(config.platform, seat.size, has));
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
         let job = Arc::new(Job::start(&star, &seat)?);
         let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
         let on_this_gpu = find_neighbours(&star, &config, gpu.as_deref())?;
         let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap)?;
+        let describe = |(gpu, lanes)| Directory::new(gpu, &job, &config, &heap.region, lanes);
+        let directory =
+            star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
         let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
         let runtime = Runtime {
             job,
@@ -56,6 +67,7 @@ impl World {
             heap,
             on_this_gpu,
             teams,
+            directory,
             contexts: Contexts::new(config.max_num_host_contexts),
             stats: Stats::new(config.stats),
             config,
@@ -64,9 +76,10 @@ impl World {
     }
 
     /// Completes this PE's work and waits until its memory can be freed, which dropping does.
-    pub fn finish(&mut self) -> Result<()> {
+    pub fn finish(&mut self, when_idle: impl FnOnce(&Runtime)) -> Result<()> {
         let runtime = &mut self.runtime;
         runtime.access.gpu().map(|gpu| gpu.synchronize()).transpose()?;
+        when_idle(runtime);
         runtime.heap.unmap_peers();
         if let Some(lanes) = &mut runtime.teams.lanes {
             lanes.region.unmap_peers();
@@ -107,7 +120,8 @@ fn check(config: &Config) -> Result<()> {
             "is not from 1 byte to 64T",
         ));
     }
-    Teams::slots(config.max_num_teams).map(drop)
+    Teams::slots(config.max_num_teams)?;
+    Directory::check(config)
 }
 
 /// These settings decide the layout of memory that the PEs share.
@@ -185,13 +199,5 @@ fn make_teams(
         ))
     };
     let lanes = gpu.map(make_lanes).transpose()?;
-    let teams = Teams::new(Arc::clone(job), commons, lanes, config.max_num_teams);
-    star.agree(teams.and_then(|teams| {
-        if let (Some(gpu), Some(lanes)) = (gpu, &teams.lanes) {
-            module::set(gpu, module::CONTEXT, &[lanes.lane(teams.world().seat().slot), 0])?;
-            module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
-            module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
-        }
-        Ok(teams)
-    }))
+    star.agree(Teams::new(Arc::clone(job), commons, lanes, config.max_num_teams))
 }

@@ -25,6 +25,26 @@ constexpr static const uint32_t CAPTURED = 32768;
 /// In `CollectiveArgs::signature`: a hash of the buffers, or 0 if they are not symmetric.
 constexpr static const uint32_t BUFFERS_MASK = 32767;
 
+/// Device code is compiled into programs, so this changes with anything that it reads or does with
+/// the library's memory.
+constexpr static const uint32_t DEVICE_LAYOUT = 1;
+
+/// The handles of the predefined teams.
+constexpr static const uint64_t WORLD_TEAM = 9125137269982756864;
+
+constexpr static const uint64_t SHARED_TEAM = 9125137269982756865;
+
+/// From this bit, a device context has one more than its index in the pool, or 0 for the default.
+constexpr static const uint32_t CONTEXT_SHIFT = 48;
+
+/// A collective is staged in one go up to this size, and this much sent to all members.
+constexpr static const uint64_t SMALL_BYTES = 32768;
+
+constexpr static const uint64_t SMALL_BYTES_IN_ALL = 131072;
+
+/// In `Health::fault`: the call was made by a kernel of the program's.
+constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
+
 /// The machine type behind a C element type.
 enum class Scalar : uint32_t {
   I8,
@@ -74,12 +94,14 @@ enum class AtomicOp : uint32_t {
   Xor,
 };
 
-/// Who sends what to whom in a stream collective.
+/// Who sends what to whom in a collective on the GPU.
 enum class Pattern : uint32_t {
   Barrier,
   Broadcast,
   Alltoall,
   Reduce,
+  Allgather,
+  ReduceScatter,
 };
 
 /// What is left to do in the second kernel of a large collective.
@@ -137,7 +159,39 @@ struct Lane {
   uint32_t handover;
   /// Blocks of the second kernel that have finished.
   uint32_t arrivals;
-  uint32_t reserved[3];
+  uint32_t rank;
+  uint32_t size;
+  /// The world rank of member 0, and the step to the next.
+  uint32_t start;
+  uint32_t stride;
+  /// The team's part of `CollectiveArgs::signature`.
+  uint32_t signature;
+  uint32_t reserved[2];
+};
+
+/// What a device context points to. `regions` times, a `RegionEntry` follows it.
+struct DeviceWorld {
+  uint64_t health;
+  /// The `Lane` of slot 0, the step to the next slot's, and the distance back to its inbox.
+  uint64_t lanes;
+  uint64_t lane_stride;
+  uint64_t lane_offset;
+  /// A `u32` for each context of the pool, non-zero while a block has it.
+  uint64_t contexts_taken;
+  uint32_t contexts;
+  uint32_t slots;
+  uint32_t rank;
+  uint32_t size;
+  /// The heap, and then room for each symmetric registration.
+  uint32_t regions;
+  uint32_t reserved;
+};
+
+/// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
+struct RegionEntry {
+  uint64_t base;
+  /// 0 for an unused entry.
+  uint64_t bytes;
 };
 
 struct CopyArgs {
@@ -220,7 +274,7 @@ struct CollectiveArgs {
   uint32_t generation;
   /// Orders the eager calls of different streams as the host issued them.
   uint32_t ticket;
-  /// A hash of the team and the call from bit 16, then `CAPTURED` and `BUFFERS_MASK`.
+  /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
   uint32_t signature;
 };
 

@@ -3,7 +3,13 @@
 
 #include <stdint.h>
 
+// Unoptimised code is not inlined, which keeps it quick to compile.
+#if defined(__OPTIMIZE__)
 #define ROCSHMEM_DEVICE __attribute__((device, always_inline)) inline
+#else
+#define ROCSHMEM_DEVICE __attribute__((device)) inline
+#endif
+#define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
@@ -16,10 +22,24 @@
 
 namespace rocshmem::detail {
 
-ROCSHMEM_DEVICE uint32_t thread_index() { return __builtin_amdgcn_workitem_id_x(); }
-ROCSHMEM_DEVICE uint32_t block_size() { return __builtin_amdgcn_workgroup_size_x(); }
+ROCSHMEM_DEVICE uint32_t thread_index() {
+  const uint32_t row = __builtin_amdgcn_workitem_id_y() +
+                       __builtin_amdgcn_workitem_id_z() * __builtin_amdgcn_workgroup_size_y();
+  return __builtin_amdgcn_workitem_id_x() + row * __builtin_amdgcn_workgroup_size_x();
+}
+
+ROCSHMEM_DEVICE uint32_t block_size() {
+  return uint32_t{__builtin_amdgcn_workgroup_size_x()} * __builtin_amdgcn_workgroup_size_y() *
+         __builtin_amdgcn_workgroup_size_z();
+}
+
 ROCSHMEM_DEVICE uint32_t block_index() { return __builtin_amdgcn_workgroup_id_x(); }
-ROCSHMEM_DEVICE uint32_t grid_size() { return __builtin_amdgcn_grid_size_x() / block_size(); }
+
+ROCSHMEM_DEVICE uint32_t grid_size() {
+  return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
+}
+
+ROCSHMEM_DEVICE uint32_t wave_width() { return __builtin_amdgcn_wavefrontsize(); }
 
 template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
   return (T *)(__attribute__((address_space(1))) T *)address;
@@ -66,7 +86,30 @@ ROCSHMEM_DEVICE void fence_release() {
 ROCSHMEM_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
-ROCSHMEM_DEVICE void acquire_through(const uint64_t *) { fence_acquire(); }
+ROCSHMEM_DEVICE void acquire_through(const void *) { fence_acquire(); }
+
+ROCSHMEM_DEVICE void fence_release_and_acquire() {
+  fence_release();
+  fence_acquire();
+}
+
+// A wave runs in lockstep, and any lane's fence waits for the accesses of all.
+ROCSHMEM_DEVICE void wave_barrier(uint32_t) {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
+  wave_barrier(lanes);
+  const uint32_t low = __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(value));
+  const uint32_t high = __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(value >> 32));
+  return uint64_t{high} << 32 | low;
+}
+
+ROCSHMEM_DEVICE bool wave_all(uint32_t, bool value) {
+  return __builtin_amdgcn_ballot_w64(!value) == 0;
+}
 
 ROCSHMEM_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -98,6 +141,27 @@ ROCSHMEM_DEVICE void admit_successor() {}
 // HIP may fence a launch boundary at agent scope only, which says nothing of a peer's memory.
 ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
 ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
+
+ROCSHMEM_DEVICE uint64_t clock_ticks() { return __builtin_readcyclecounter(); }
+
+[[noreturn]] ROCSHMEM_DEVICE void trap() {
+#if defined(__GFX11__)
+  // gfx11 may ignore s_trap, so the wave reports to its queue itself, and halts. The builtin does
+  // the same, but LLVM 22 crashes on some kernels that have it twice.
+  asm volatile("s_trap 2\n"
+               "s_sendmsg_rtn_b32 s0, sendmsg(MSG_RTN_GET_DOORBELL)\n"
+               "s_waitcnt lgkmcnt(0)\n"
+               "s_and_b32 s0, s0, 0x3ff\n" // The doorbell's number,
+               "s_or_b32 m0, s0, 0x400\n"  // and the code of an aborted wave.
+               "s_sendmsg sendmsg(MSG_INTERRUPT)\n"
+               "1: s_sethalt 5\n"
+               "s_branch 1b" ::
+                   : "s0", "scc");
+  __builtin_unreachable();
+#else
+  __builtin_trap();
+#endif
+}
 
 ROCSHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 

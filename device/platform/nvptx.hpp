@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define ROCSHMEM_DEVICE __attribute__((device, always_inline)) inline
+#define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
@@ -16,14 +17,30 @@ namespace rocshmem::detail {
     asm("mov.u32 %0, %%" reg ";" : "=r"(value));                                                   \
     return value;                                                                                  \
   }
-ROCSHMEM_SPECIAL_REGISTER(thread_index, "tid.x")
-ROCSHMEM_SPECIAL_REGISTER(block_size, "ntid.x")
+ROCSHMEM_SPECIAL_REGISTER(thread_x, "tid.x")
+ROCSHMEM_SPECIAL_REGISTER(thread_y, "tid.y")
+ROCSHMEM_SPECIAL_REGISTER(thread_z, "tid.z")
+ROCSHMEM_SPECIAL_REGISTER(threads_x, "ntid.x")
+ROCSHMEM_SPECIAL_REGISTER(threads_y, "ntid.y")
+ROCSHMEM_SPECIAL_REGISTER(threads_z, "ntid.z")
 ROCSHMEM_SPECIAL_REGISTER(block_index, "ctaid.x")
 ROCSHMEM_SPECIAL_REGISTER(grid_size, "nctaid.x")
 #undef ROCSHMEM_SPECIAL_REGISTER
 
+ROCSHMEM_DEVICE uint32_t thread_index() {
+  return thread_x() + (thread_y() + thread_z() * threads_y()) * threads_x();
+}
+ROCSHMEM_DEVICE uint32_t block_size() { return threads_x() * threads_y() * threads_z(); }
+ROCSHMEM_DEVICE uint32_t wave_width() { return 32; }
+
 template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
+#ifdef __NVCC__
+  T *pointer = reinterpret_cast<T *>(address);
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+#else
   return (T *)(__attribute__((address_space(1))) T *)address;
+#endif
 }
 
 // PTX has no 8-bit register, so `Register` may be wider than `T`.
@@ -80,10 +97,36 @@ ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acq_rel.sys;" ::: "me
 ROCSHMEM_DEVICE void fence_release_to_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // A fence also waits for every earlier store, and costs several times as much as this load.
-ROCSHMEM_DEVICE void acquire_through(const uint64_t *flag) {
-  uint64_t ignored;
-  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(ignored) : "l"(flag) : "memory");
-  static_cast<void>(ignored);
+ROCSHMEM_DEVICE void acquire_through(const void *flag) {
+  asm volatile("{ .reg .u16 ignored; ld.acquire.sys.global.u8 ignored, [%0]; }" ::"l"(flag)
+               : "memory");
+}
+
+ROCSHMEM_DEVICE void fence_release_and_acquire() { fence_release(); }
+
+ROCSHMEM_DEVICE uint32_t lane_mask(uint32_t lanes) { return 0xffffffffu >> (32 - lanes); }
+
+ROCSHMEM_DEVICE void wave_barrier(uint32_t lanes) {
+  asm volatile("bar.warp.sync %0;" ::"r"(lane_mask(lanes)) : "memory");
+}
+
+ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
+  wave_barrier(lanes);
+  asm volatile("{ .reg .b32 low, high; mov.b64 {low, high}, %0;"
+               "  shfl.sync.idx.b32 low, low, 0, 31, %1; shfl.sync.idx.b32 high, high, 0, 31, %1;"
+               "  mov.b64 %0, {low, high}; }"
+               : "+l"(value)
+               : "r"(lane_mask(lanes)));
+  return value;
+}
+
+ROCSHMEM_DEVICE bool wave_all(uint32_t lanes, bool value) {
+  uint32_t vote = value;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.all.pred p, p, %1; selp.u32 %0, 1, 0, p; }"
+      : "+r"(vote)
+      : "r"(lane_mask(lanes)));
+  return vote != 0;
 }
 
 // PTX's causality order is transitive across scopes, so a barrier joins the block to one
@@ -115,6 +158,17 @@ ROCSHMEM_DEVICE void admit_successor() {
 ROCSHMEM_DEVICE void await_predecessor() {}
 ROCSHMEM_DEVICE void admit_successor() {}
 #endif
+
+ROCSHMEM_DEVICE uint64_t clock_ticks() {
+  uint64_t ticks;
+  asm volatile("mov.u64 %0, %%clock64;" : "=l"(ticks));
+  return ticks;
+}
+
+[[noreturn]] ROCSHMEM_DEVICE void trap() {
+  asm volatile("trap;");
+  __builtin_unreachable();
+}
 
 ROCSHMEM_DEVICE void pause() {}
 

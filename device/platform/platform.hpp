@@ -1,14 +1,19 @@
 // The seam between the device core and a GPU. Each platform header defines the same names:
 //
 //   ROCSHMEM_DEVICE                 qualifiers of an inlined device function
+//   ROCSHMEM_DEVICE_CALLED          those of one that is not inlined
 //   ROCSHMEM_KERNEL(name, Args)     opens the definition of a kernel that takes `Args args`
 //   ROCSHMEM_BLOCK_SHARED           storage class of a variable that one block shares
 //
-//   thread_index, block_size, block_index, grid_size     positions in a one-dimensional launch
+//   thread_index, block_size                             flat, over all three dimensions
+//   block_index, grid_size                               in the first dimension
+//   wave_width
+//   wave_barrier, wave_broadcast, wave_all               among the `lanes` that the wave has
 //   at<T>(address)                                       a pointer known to be to global memory
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope
+//   fence_release_and_acquire
 //   fence_release_to_gpu                                 the same, within this GPU
 //   acquire_through   acquires what was released with a flag that the thread has just seen set
 //   block_barrier     orders a block's shared variables
@@ -19,7 +24,7 @@
 //   await_predecessor     the first thing that a kernel does, since it may have started early
 //   admit_successor       lets the stream's next kernel take its place on the GPU
 //   pause             one step of a spin
-//   half_to_float, float_to_half
+//   clock_ticks, trap, half_to_float, float_to_half
 #pragma once
 
 #if defined(ROCSHMEM_DEVICE_ON_CPU)

@@ -199,6 +199,12 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
+/// Called by the C++ headers when a module with device code loads. Programs do not call it.
+void rocshmemx_module_enrol(uint32_t layout, int (*resolve)(void **addresses));
+
+/// Called by the C++ headers when such a module unloads.
+void rocshmemx_module_withdraw(int (*resolve)(void **addresses));
+
 /// `rocshmem_[ctx_]TYPENAME_put`
 ///
 /// Copies `nelems` elements from `source` to the symmetric `dest` on `pe`. `source` may be reused

@@ -12,7 +12,7 @@ use super::{Job, State, leave, socket};
 use crate::error::{During, Result};
 use crate::log;
 use crate::platform::Gpu;
-use crate::platform::abi::{Fault, Pattern};
+use crate::platform::abi::{FAULT_IN_KERNEL, Fault, Pattern};
 
 /// A kernel cannot wake a thread, so on a GPU the watcher looks this often.
 const GPU_INTERVAL: Duration = Duration::from_millis(200);
@@ -118,7 +118,11 @@ fn tend(job: &Job, gpu: &Gpu) {
 fn describe_fault(job: &Job, word: u64) -> String {
     let (fault, pattern) = (word as u8, (word >> 8) as u8);
     let peer = ((word >> 32) as usize).min(job.size() - 1);
+    let in_kernel = word & FAULT_IN_KERNEL != 0;
     let call = match pattern {
+        _ if in_kernel && fault == Fault::PeerDied as u8 => "a wait in a kernel",
+        p if in_kernel && p == Pattern::Barrier as u8 => "a barrier or sync in a kernel",
+        _ if in_kernel => "a collective in a kernel",
         _ if fault == Fault::PeerDied as u8 => "rocshmem_signal_wait_until_on_stream",
         p if p == Pattern::Broadcast as u8 => "rocshmem_broadcastmem_on_stream",
         p if p == Pattern::Alltoall as u8 => "rocshmem_alltoallmem_on_stream",
@@ -128,11 +132,11 @@ fn describe_fault(job: &Job, word: u64) -> String {
     let problem = match fault {
         f if f == Fault::Mismatch as u8 => {
             format!(
-                "PE {peer} entered another stream collective, or this one with other arguments or buffers"
+                "PE {peer} entered another collective on the GPU, or this one with other arguments or buffers"
             )
         }
         f if f == Fault::StaleTeam as u8 => {
-            "a graph was replayed after its team was destroyed".to_owned()
+            "its team had been destroyed by the time that it ran".to_owned()
         }
         f if f == Fault::MemberGone as u8 || f == Fault::PeerDied as u8 => {
             departure(peer, job.state(peer))

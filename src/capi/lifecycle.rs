@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use parking_lot::Mutex;
 
+use super::enrolment;
 use crate::bootstrap::{Mpi, Seat};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
@@ -75,12 +76,13 @@ pub(super) fn init(seat: Seat, parting: Parting, start_mpi: bool) -> Result<()> 
     if start_mpi && holders.mpi.is_none() {
         holders.mpi = Mpi::start()?;
     }
-    let world = World::start(config, seat, parting)?;
+    let world = World::start(config, seat, parting, enrolment::survey())?;
     install_hooks();
     holders.count = 1;
     FORKED.store(false, Relaxed);
     WORLD.store(Box::into_raw(Box::new(world)), Release);
-    Ok(())
+    // After the store, so that a module that loads meanwhile is filled here or by itself.
+    current().map_or(Ok(()), enrolment::fill)
 }
 
 fn describe(config: &Config) {
@@ -103,7 +105,7 @@ pub(super) fn finalize() -> Result<()> {
         return Ok(());
     }
     // SAFETY: see the module. After a failure the world stays, so that the job can be ended.
-    unsafe { (*world).finish() }?;
+    unsafe { (*world).finish(enrolment::clear) }?;
     FINALIZED.store(true, Relaxed);
     WORLD.store(std::ptr::null_mut(), Release);
     // SAFETY: `init` boxed it, and nothing points to it any more.

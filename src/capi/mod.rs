@@ -8,6 +8,7 @@ mod atomic;
 mod boundary;
 mod collective;
 mod element;
+mod enrolment;
 mod generated;
 /// cbindgen:ignore
 mod globals;
@@ -25,7 +26,7 @@ mod team;
 pub mod types;
 mod wait;
 
-pub use {memory::*, module::*, ordering::*, query::*, setup::*, stream::*, team::*};
+pub use {enrolment::*, memory::*, module::*, ordering::*, query::*, setup::*, stream::*, team::*};
 
 use crate::platform::abi::ReduceOp;
 use globals::DEFAULT_CTX;

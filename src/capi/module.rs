@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use super::boundary::{Name, guard, run, status};
-use super::lifecycle;
 use super::types::{rocshmem_ctx_t, rocshmem_module_t, rocshmem_stream_t, rocshmem_team_t};
+use super::{enrolment, lifecycle};
 use crate::config::Config;
 use crate::error::Error;
 use crate::ops::Runtime;
@@ -42,7 +42,10 @@ pub unsafe extern "C" fn rocshmem_get_device_ctx() -> *mut c_void {
 }
 
 fn set(call: Name, variable: Variable, words: &[usize]) {
-    run(call, |runtime| runtime.gpu().map_or(Ok(()), |gpu| variables::set(gpu, variable, words)))
+    run(call, |runtime| {
+        runtime.gpu().map_or(Ok(()), |gpu| variables::set(gpu, variable, words))?;
+        enrolment::fill(runtime)
+    })
 }
 
 /// Replaces the default context that modules get from now on.

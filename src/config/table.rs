@@ -87,7 +87,7 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
             "Hand over to MPI after an init by unique id."),
     ]),
     ("Device calls", &[
-        row("ROCSHMEM_MAX_NUM_CONTEXTS", Count, Some("32"), Ignored,
+        row("ROCSHMEM_MAX_NUM_CONTEXTS", Count, Some("32"), Applied,
             "How many device contexts can exist at once, not counting the default one."),
         row("ROCSHMEM_MAX_WF_BUFFERS", Count, Some("1024"), Ignored,
             "Result slots for the wavefronts that share the default context."),

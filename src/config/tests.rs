@@ -28,6 +28,7 @@ fn an_empty_environment_gives_the_defaults() {
         backend: None,
         max_num_teams: 40,
         max_num_host_contexts: 1024,
+        max_num_contexts: 32,
         max_symm_regions: 4,
         bootstrap_timeout: Some(Duration::from_secs(300)),
         host_id: None,

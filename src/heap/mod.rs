@@ -16,6 +16,8 @@ use crate::transport::Region;
 /// A symmetric registration: the program's range, and its alias on every PE.
 pub struct Registration {
     pub original: usize,
+    /// Its place in the table that kernels read.
+    pub place: usize,
     pub region: Region,
 }
 

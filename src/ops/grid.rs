@@ -31,7 +31,7 @@ pub fn copying(gpu: &Gpu, bytes: usize) -> Launch {
 
 /// For a copy whose blocks all visit one counter at the end, which favours few and large ones.
 pub fn copying_and_counting(gpu: &Gpu, bytes: usize) -> Launch {
-    grid(gpu, bytes, BLOCK_THREADS, 2 * DEPTH, RESIDENT_THREADS / BLOCK_THREADS)
+    grid(gpu, bytes, BLOCK_THREADS, DEPTH, RESIDENT_THREADS / BLOCK_THREADS)
 }
 
 /// Spreads a small transfer thinly, and gives each thread `vectors` of a larger one.

@@ -107,11 +107,17 @@ impl Runtime {
         }
         let (gpu, own) = (self.access.gpu(), self.alias(address, length));
         let region = Region::assemble(&star, self.job.rank(), gpu, HeapKind::VmmPosix, length, own);
-        Ok(region.map_err(Refusal::Invalid).map(|region| {
-            let alias = region.own_base();
-            self.heap.register(Registration { original: address, region });
-            alias
-        }))
+        let region = match region {
+            Ok(region) => region,
+            Err(why) => return Ok(Err(Refusal::Invalid(why))),
+        };
+        let taken: Vec<usize> =
+            self.heap.symmetric.read().iter().map(|other| other.place).collect();
+        let place = (0..taken.len()).find(|place| !taken.contains(place)).unwrap_or(taken.len());
+        self.directory.iter().try_for_each(|directory| directory.list(place, Some(&region)))?;
+        let alias = region.own_base();
+        self.heap.register(Registration { original: address, place, region });
+        Ok(Ok(alias))
     }
 
     fn alias(&self, address: usize, length: usize) -> Result<(Segment, Export)> {
@@ -146,6 +152,7 @@ impl Runtime {
             let problem = "is not an address that rocshmem_buffer_register_symmetric returned";
             return Ok(Err(Refusal::Invalid(Error::address("addr", alias, problem))));
         };
+        self.directory.iter().try_for_each(|directory| directory.list(live[index].place, None))?;
         live.remove(index);
         log::trace(format_args!("unregistered {alias:#x}"));
         Ok(Ok(()))

@@ -28,6 +28,7 @@ pub use wait::{Values, WaitSet};
 use crate::bootstrap::{Job, Star};
 use crate::config::Config;
 use crate::context::Contexts;
+use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::heap::Heap;
 use crate::platform::Gpu;
@@ -44,6 +45,8 @@ pub struct Runtime {
     /// For each PE, whether its heap is in the memory of this PE's GPU.
     pub on_this_gpu: Box<[bool]>,
     pub teams: Teams,
+    /// `None` on the host platform.
+    pub directory: Option<Directory>,
     pub contexts: Contexts,
     pub stats: Stats,
 }

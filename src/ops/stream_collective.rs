@@ -7,14 +7,10 @@ use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{
     BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction,
-    Scalar, TICKET_MASK,
+    SMALL_BYTES, SMALL_BYTES_IN_ALL, Scalar, TICKET_MASK,
 };
 use crate::platform::{Entered, Gpu, Stream, kernels};
 use crate::team::{Lanes, Team};
-
-/// One block in one launch beats a grid in two up to this size, and this much sent to all members.
-const STAGED_BYTES: usize = 32 << 10;
-const STAGED_BYTES_IN_ALL: usize = 128 << 10;
 
 /// The methods take the promise of the module above.
 #[allow(clippy::missing_safety_doc)]
@@ -84,14 +80,14 @@ impl Runtime {
             }
         }
         let may_be_direct = !call.key.contains(&NOT_SYMMETRIC);
-        args.signature ^= digest(&call.words()[..3]) << 16;
+
         if may_be_direct {
-            args.signature |= (digest(&call.key) & BUFFERS_MASK).max(1);
+            args.signature |= digest(call.key);
         }
         // SAFETY: the caller's promise.
         unsafe {
             in_order(&entered, stream, team, args, |args| {
-                if call.bytes <= STAGED_BYTES && sent <= STAGED_BYTES_IN_ALL {
+                if args.bytes <= SMALL_BYTES && sent as u64 <= SMALL_BYTES_IN_ALL {
                     return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
                 }
                 entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
@@ -137,7 +133,8 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         bytes: 0,
         key: [NOT_SYMMETRIC; 2],
         pattern: Pattern::Barrier,
-        reduction: Reduction { scalar: Scalar::U8, op: ReduceOp::Sum },
+        // All zeros, as in a kernel's call, since it is part of the signature.
+        reduction: Reduction { scalar: Scalar::I8, op: ReduceOp::Sum },
         root: 0,
         rank: team.rank as u32,
         size: team.shape.size as u32,
@@ -145,13 +142,13 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         stride: team.shape.stride as u32,
         generation: seat.generation,
         ticket: NO_TICKET,
-        signature: (team.tag as u32) << 16,
+        signature: team.signature(),
     }
 }
 
-/// Sixteen bits that are never all zero, so that no other call has a barrier's signature.
-fn digest(words: &[u64]) -> u32 {
+/// Never zero, which stands for any buffers.
+fn digest(key: [u64; 2]) -> u32 {
     let mut hasher = DefaultHasher::new();
-    words.hash(&mut hasher);
-    (hasher.finish() % 0xffff) as u32 + 1
+    key.hash(&mut hasher);
+    (hasher.finish() as u32 & BUFFERS_MASK).max(1)
 }

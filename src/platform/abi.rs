@@ -19,6 +19,24 @@ pub const CAPTURED: u32 = 0x8000;
 /// In `CollectiveArgs::signature`: a hash of the buffers, or 0 if they are not symmetric.
 pub const BUFFERS_MASK: u32 = 0x7fff;
 
+/// Device code is compiled into programs, so this changes with anything that it reads or does with
+/// the library's memory.
+pub const DEVICE_LAYOUT: u32 = 1;
+
+/// The handles of the predefined teams.
+pub const WORLD_TEAM: u64 = 0x7ea3_0000_0000_0000;
+pub const SHARED_TEAM: u64 = 0x7ea3_0000_0000_0001;
+
+/// From this bit, a device context has one more than its index in the pool, or 0 for the default.
+pub const CONTEXT_SHIFT: u32 = 48;
+
+/// A collective is staged in one go up to this size, and this much sent to all members.
+pub const SMALL_BYTES: u64 = 32768;
+pub const SMALL_BYTES_IN_ALL: u64 = 131072;
+
+/// In `Health::fault`: the call was made by a kernel of the program's.
+pub const FAULT_IN_KERNEL: u64 = 0x10000;
+
 /// The machine type behind a C element type.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,14 +94,17 @@ pub enum AtomicOp {
     Xor,
 }
 
-/// Who sends what to whom in a stream collective.
+/// Who sends what to whom in a collective on the GPU.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(dead_code, reason = "some are only for calls in kernels")]
 pub enum Pattern {
     Barrier,
     Broadcast,
     Alltoall,
     Reduce,
+    Allgather,
+    ReduceScatter,
 }
 
 /// What is left to do in the second kernel of a large collective.
@@ -151,7 +172,43 @@ pub struct Lane {
     pub handover: u32,
     /// Blocks of the second kernel that have finished.
     pub arrivals: u32,
-    pub reserved: [u32; 3],
+    pub rank: u32,
+    pub size: u32,
+    /// The world rank of member 0, and the step to the next.
+    pub start: u32,
+    pub stride: u32,
+    /// The team's part of `CollectiveArgs::signature`.
+    pub signature: u32,
+    pub reserved: [u32; 2],
+}
+
+/// What a device context points to. `regions` times, a `RegionEntry` follows it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DeviceWorld {
+    pub health: u64,
+    /// The `Lane` of slot 0, the step to the next slot's, and the distance back to its inbox.
+    pub lanes: u64,
+    pub lane_stride: u64,
+    pub lane_offset: u64,
+    /// A `u32` for each context of the pool, non-zero while a block has it.
+    pub contexts_taken: u64,
+    pub contexts: u32,
+    pub slots: u32,
+    pub rank: u32,
+    pub size: u32,
+    /// The heap, and then room for each symmetric registration.
+    pub regions: u32,
+    pub reserved: u32,
+}
+
+/// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RegionEntry {
+    pub base: u64,
+    /// 0 for an unused entry.
+    pub bytes: u64,
 }
 
 #[repr(C)]
@@ -250,6 +307,6 @@ pub struct CollectiveArgs {
     pub generation: u32,
     /// Orders the eager calls of different streams as the host issued them.
     pub ticket: u32,
-    /// A hash of the team and the call from bit 16, then `CAPTURED` and `BUFFERS_MASK`.
+    /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
     pub signature: u32,
 }

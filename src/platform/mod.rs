@@ -42,32 +42,44 @@ fn load(kind: PlatformKind) -> std::result::Result<Box<dyn Vendor>, Unavailable>
     })
 }
 
-/// Opens the calling thread's device for a job of `pes` PEs. `None` is the host platform.
-pub fn open(choice: Option<PlatformKind>, pes: usize) -> Result<Option<Arc<Gpu>>> {
+/// Opens the calling thread's device for a job of `pes` PEs. `None` is the host platform, to
+/// which a program that `has_kernels` never falls back.
+pub fn open(
+    choice: Option<PlatformKind>,
+    pes: usize,
+    has_kernels: bool,
+) -> Result<Option<Arc<Gpu>>> {
     let vendor = match choice {
         Some(PlatformKind::Host) => None,
         Some(kind) => Some(
             load(kind).map_err(|why| Error::other(format!("ROCSHMEM_PLATFORM={kind}: {why}")))?,
         ),
-        None => first_with_device(),
+        None => first_with_device(has_kernels)?,
     };
     vendor.map(|vendor| Gpu::open(vendor, pes)).transpose()
 }
 
-fn first_with_device() -> Option<Box<dyn Vendor>> {
+fn first_with_device(required: bool) -> Result<Option<Box<dyn Vendor>>> {
     let mut passed_over = Vec::new();
     for kind in GPU_PLATFORMS {
         match load(kind) {
-            Ok(vendor) => return Some(vendor),
-            Err(why @ Unavailable::NotInstalled(_)) => log::info(format_args!("{kind}: {why}")),
+            Ok(vendor) => return Ok(Some(vendor)),
+            Err(why @ Unavailable::NotInstalled(_)) if !required => {
+                log::info(format_args!("{kind}: {why}"))
+            }
             Err(why) => passed_over.push(format!("{kind}: {why}")),
         }
     }
-    if !passed_over.is_empty() {
-        let reasons = passed_over.join("; ");
+    let reasons = passed_over.join("; ");
+    if required {
+        return Err(Error::other(format!(
+            "the program has device code, but there is no GPU ({reasons}); set ROCSHMEM_PLATFORM=host to run without one"
+        )));
+    }
+    if !reasons.is_empty() {
         log::notice(format_args!("using the host platform ({reasons})"));
     }
-    None
+    Ok(None)
 }
 
 /// Describes each platform's runtime and devices, or says why init would pass it over.

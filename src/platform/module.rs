@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::abi::DEVICE_LAYOUT;
 use super::driver::{Address, Handle};
 use super::runtime::call;
 use super::vendor::Vendor;
@@ -17,9 +18,37 @@ pub struct Variable {
     bytes: usize,
 }
 
+/// The part of the block that nothing is written to.
+const ZEROS_AT: usize = 128;
+
 pub const CONTEXT: Variable = Variable { name: c"ROCSHMEM_CTX_DEFAULT", offset: 0, bytes: 16 };
 pub const TEAM_WORLD: Variable = Variable { name: c"ROCSHMEM_TEAM_WORLD", offset: 16, bytes: 8 };
 pub const TEAM_SHARED: Variable = Variable { name: c"ROCSHMEM_TEAM_SHARED", offset: 24, bytes: 8 };
+
+pub const CONTEXT_ARRAY: Variable =
+    Variable { name: c"_ZN8rocshmem18rocshmem_ctx_arrayE", offset: 32, bytes: 8 };
+
+/// Says which layout a module was compiled for. It is only read.
+const LAYOUT: Variable = Variable { name: c"rocshmemx_device_layout", offset: 0, bytes: 4 };
+
+pub fn check_layout(theirs: u32) -> Result<()> {
+    if theirs == DEVICE_LAYOUT {
+        return Ok(());
+    }
+    Err(Error::other(format!(
+        "device code was compiled for layout version {theirs}, but this library has layout version {DEVICE_LAYOUT}; rebuild it with this library's headers"
+    )))
+}
+
+/// Gives a module's copy of `variable` its value if `live`, or else zeros, and waits.
+///
+/// # Safety
+/// `address` is that copy.
+pub unsafe fn write_now(gpu: &Gpu, variable: Variable, address: Address, live: bool) -> Result<()> {
+    let source = gpu.constants() + if live { variable.offset } else { ZEROS_AT };
+    // SAFETY: the caller's promise.
+    unsafe { gpu.copy_now(address, source, variable.bytes) }
+}
 
 /// Sets what modules get for `variable` from now on.
 pub fn set(gpu: &Gpu, variable: Variable, words: &[usize]) -> Result<()> {
@@ -46,11 +75,20 @@ pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
 /// `module` is null or a loaded module, and `stream` is a stream of the GPU.
 pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()> {
     let entered = gpu.enter()?;
-    // SAFETY: the caller's promise, and each variable has the size of its value.
+    let write = |variable: Variable, address| {
+        // SAFETY: the caller's promise, and the variable has the size of its value.
+        unsafe { entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes) }
+    };
+    // SAFETY: the caller's promise.
     unsafe {
-        each_variable(&*gpu.vendor, module, |variable, address| {
-            entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes)
-        })
+        if let Ok(address) = find(&*gpu.vendor, module, LAYOUT) {
+            let mut layout = 0u32;
+            gpu.copy_now(&raw mut layout as usize, address, LAYOUT.bytes)?;
+            check_layout(layout)?;
+        }
+        each_variable(&*gpu.vendor, module, write)?;
+        find(&*gpu.vendor, module, CONTEXT_ARRAY)
+            .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))
     }
 }
 
@@ -81,20 +119,25 @@ unsafe fn each_variable(
     module: Handle,
     write: impl Fn(Variable, Address) -> Result<()>,
 ) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let one = |variable| write(variable, unsafe { find(vendor, module, variable) }?);
+    [CONTEXT, TEAM_WORLD, TEAM_SHARED].into_iter().try_for_each(one)
+}
+
+/// # Safety
+/// `module` is null or a loaded module.
+unsafe fn find(vendor: &dyn Vendor, module: Handle, variable: Variable) -> Result<Address> {
     if module == 0 {
         return Err(Error::null("module"));
     }
-    for variable in [CONTEXT, TEAM_WORLD, TEAM_SHARED] {
-        let (lookup, name) = (&vendor.driver().module_global, variable.name.to_string_lossy());
-        let (mut address, mut bytes) = (0, 0);
-        // SAFETY: the caller's promise, and the outputs are live locals.
-        unsafe { call!(vendor, lookup, &mut address, &mut bytes, module, variable.name.as_ptr()) }
-            .map_err(|why| Error::address("module", module, format!("has no {name}: {why}")))?;
-        if bytes != variable.bytes {
-            let problem = format!("has a {name} of {bytes} bytes, not {}", variable.bytes);
-            return Err(Error::address("module", module, problem));
-        }
-        write(variable, address)?;
+    let (lookup, name) = (&vendor.driver().module_global, variable.name.to_string_lossy());
+    let (mut address, mut bytes) = (0, 0);
+    // SAFETY: the caller's promise, and the outputs are live locals.
+    unsafe { call!(vendor, lookup, &mut address, &mut bytes, module, variable.name.as_ptr()) }
+        .map_err(|why| Error::address("module", module, format!("has no {name}: {why}")))?;
+    if bytes != variable.bytes {
+        let problem = format!("has a {name} of {bytes} bytes, not {}", variable.bytes);
+        return Err(Error::address("module", module, problem));
     }
-    Ok(())
+    Ok(address)
 }

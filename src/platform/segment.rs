@@ -69,6 +69,13 @@ impl Segment {
         }
     }
 
+    /// Device memory that only this PE uses. It is coarse-grained, so kernels cache it.
+    pub fn private(gpu: &Arc<Gpu>, bytes: usize) -> Result<Segment> {
+        let _own = gpu.enter_own()?;
+        let address = gpu.vendor.allocate(HeapKind::Coarsegrained, bytes)?;
+        Ok(Segment::claimed(gpu, address, gpu.driver().free))
+    }
+
     /// A second mapping of the program's VMM memory, which peers import as `VmmPosix`.
     pub fn alias(gpu: &Arc<Gpu>, address: Address, bytes: usize) -> Result<(Segment, Export)> {
         let _own = gpu.enter_own()?;

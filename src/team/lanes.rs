@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{Seat, Team};
 use crate::error::Result;
 use crate::platform::Gpu;
 use crate::platform::abi::{Lane, Member, STAGE_BYTES, TICKET_MASK};
@@ -46,24 +47,36 @@ impl Lanes {
         self.inbox(slot) + lane_at(self.heaps.len())
     }
 
-    /// Readies a slot for a new team, before any peer learns of it.
-    pub fn reset(&self, slot: usize, generation: u32) -> Result<()> {
-        let flags = self.inbox(slot) + FLAGS_AT;
-        self.upload(flags, &vec![0u8; self.lane(slot) - flags])?;
-        self.upload(self.lane(slot), &[Lane { generation, ..Lane::default() }])
+    /// The step from one slot's lane to the next, and the distance from a lane back to its inbox.
+    pub fn geometry(&self) -> (usize, usize) {
+        (self.offset(1), lane_at(self.heaps.len()))
     }
 
-    /// `seats` gives each member's PE and slot.
-    pub fn introduce(
-        &self,
-        slot: usize,
-        seats: impl Iterator<Item = (usize, usize)>,
-    ) -> Result<()> {
-        let member = |(pe, slot): (usize, usize)| Member {
-            heap: self.heaps[pe] as u64,
-            inbox: (self.region.base(pe) + self.offset(slot)) as u64,
+    /// Clears a slot's flags for a new team, before any peer learns of it.
+    pub fn reset(&self, slot: usize) -> Result<()> {
+        let flags = self.inbox(slot) + FLAGS_AT;
+        self.upload(flags, &vec![0u8; self.lane(slot) + size_of::<Lane>() - flags])
+    }
+
+    /// Describes `team` to kernels. Only this PE's read what it writes.
+    pub(super) fn introduce(&self, team: &Team) -> Result<()> {
+        let (seat, shape) = (team.seat(), team.shape);
+        let lane = Lane {
+            generation: seat.generation,
+            rank: team.rank as u32,
+            size: shape.size as u32,
+            start: shape.start as u32,
+            stride: shape.stride as u32,
+            signature: team.signature(),
+            ..Lane::default()
         };
-        self.upload(self.lane(slot) + size_of::<Lane>(), &seats.map(member).collect::<Vec<_>>())
+        let member = |(pe, seat): (usize, &Seat)| Member {
+            heap: self.heaps[pe] as u64,
+            inbox: (self.region.base(pe) + self.offset(seat.slot)) as u64,
+        };
+        let members: Vec<Member> = shape.pes().zip(&team.seats).map(member).collect();
+        self.upload(self.lane(seat.slot), &[lane])?;
+        self.upload(self.lane(seat.slot) + size_of::<Lane>(), &members)
     }
 
     /// Whether `tickets` eager calls have run on the slot, and no call is running.

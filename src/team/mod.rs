@@ -26,10 +26,13 @@ pub use turn::Turn;
 
 use crate::bootstrap::Job;
 use crate::handle::{self, Kind};
+use crate::platform::abi;
 
 pub const INVALID: usize = 0;
 pub const WORLD: usize = handle::pack(Kind::Team, 0, 0);
 pub const SHARED: usize = handle::pack(Kind::Team, 0, 1);
+
+const _: () = assert!(WORLD as u64 == abi::WORLD_TEAM && SHARED as u64 == abi::SHARED_TEAM);
 
 /// One member's slot, and which of the slot's successive teams this is.
 #[derive(Clone, Copy)]
@@ -46,7 +49,7 @@ pub struct Team {
     /// By rank.
     seats: Box<[Seat]>,
     /// The same on every member, and different for every team.
-    pub tag: u64,
+    tag: u64,
     /// How often each part of the team has been split off, which tells such splits apart.
     splits: Mutex<HashMap<(Shape, split::Lifetime), u64>>,
     epoch: Mutex<u64>,
@@ -57,6 +60,11 @@ pub struct Team {
 impl Team {
     pub fn seat(&self) -> Seat {
         self.seats[self.rank]
+    }
+
+    /// The team's part of what members compare in a collective on the GPU.
+    pub fn signature(&self) -> u32 {
+        (self.tag as u32) << 16
     }
 
     pub fn handle(&self) -> usize {

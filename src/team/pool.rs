@@ -16,15 +16,15 @@ pub struct Launches {
 }
 
 pub struct Pool {
-    /// The longest vacant first, each with what its last team launched.
-    vacant: VecDeque<(usize, Launches)>,
+    /// The longest vacant first, each with what was launched on its last team, if kernels knew it.
+    vacant: VecDeque<(usize, Option<Launches>)>,
     taken: usize,
     limit: usize,
 }
 
 impl Pool {
     pub fn new(slots: Range<usize>, limit: usize) -> Pool {
-        let vacant = slots.map(|slot| (slot, Launches::default())).collect();
+        let vacant = slots.map(|slot| (slot, None)).collect();
         Pool { vacant, taken: 0, limit }
     }
 
@@ -43,11 +43,11 @@ impl Pool {
     /// graph might still use is the last resort.
     pub fn take(&mut self, lanes: Option<&Lanes>) -> Result<Option<usize>> {
         let mut order: Vec<usize> = (0..self.vacant.len()).collect();
-        order.sort_by_key(|&index| self.vacant[index].1.captured);
+        order.sort_by_key(|&index| self.vacant[index].1.is_some_and(|last| last.captured));
         for index in order {
-            let (slot, Launches { tickets, captured }) = self.vacant[index];
-            let idle = match lanes {
-                Some(lanes) if tickets != 0 || captured => lanes.is_idle(slot, tickets)?,
+            let (slot, last) = self.vacant[index];
+            let idle = match (lanes, last) {
+                (Some(lanes), Some(last)) => lanes.is_idle(slot, last.tickets)?,
                 _ => true,
             };
             if idle {
@@ -58,7 +58,7 @@ impl Pool {
         Ok(None)
     }
 
-    pub fn give_back(&mut self, slot: usize, launches: Launches) {
+    pub fn give_back(&mut self, slot: usize, launches: Option<Launches>) {
         self.vacant.push_back((slot, launches));
         self.taken -= 1;
     }
@@ -74,7 +74,7 @@ mod tests {
         let mut cycle = |captured| {
             assert!(pool.reserve());
             let slot = pool.take(None).unwrap().unwrap();
-            pool.give_back(slot, Launches { tickets: 0, captured });
+            pool.give_back(slot, Some(Launches { tickets: 0, captured }));
             slot
         };
         assert_eq!(

@@ -4,7 +4,6 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::pool::Launches;
 use super::{INVALID, Seat, Shape, Team, Teams};
 use crate::bootstrap::{Stall, State};
 use crate::error::{Error, Result};
@@ -66,7 +65,7 @@ impl Teams {
         let seats: Vec<Option<Seat>> = shape.pes().map(seat_of).collect::<Result<_>>()?;
         if let Some(lacking) = seats.iter().position(Option::is_none) {
             if let Some(seat) = own {
-                self.give_back(seat.slot, Launches::default(), lifetime);
+                self.give_back(seat.slot, None, lifetime);
             }
             return Ok(Err(Full { pe: shape.pe(lacking) }));
         }

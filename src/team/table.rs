@@ -136,13 +136,14 @@ impl Teams {
         Ok(Some(seat))
     }
 
-    pub(super) fn give_back(&self, slot: usize, launches: Launches, lifetime: Lifetime) {
+    pub(super) fn give_back(&self, slot: usize, launches: Option<Launches>, lifetime: Lifetime) {
         self.pools[lifetime as usize].lock().give_back(slot, launches);
     }
 
     pub(super) fn dissolve(&self, team: &Team, lifetime: Lifetime) -> Result<()> {
         team.await_readers()?;
-        self.give_back(team.seat().slot, *team.launches.lock(), lifetime);
+        let launches = (lifetime == Lifetime::UntilDestroyed).then(|| *team.launches.lock());
+        self.give_back(team.seat().slot, launches, lifetime);
         Ok(())
     }
 
@@ -154,9 +155,7 @@ impl Teams {
         desk.done.0.store(u64::from(seat.generation) << 32, Release);
         match &self.lanes {
             // No stream call runs on an active set.
-            Some(lanes) if lifetime == Lifetime::UntilDestroyed => {
-                lanes.reset(seat.slot, seat.generation)
-            }
+            Some(lanes) if lifetime == Lifetime::UntilDestroyed => lanes.reset(seat.slot),
             _ => Ok(()),
         }
     }
@@ -168,11 +167,7 @@ impl Teams {
         tag: u64,
         seats: Vec<Seat>,
     ) -> Result<Team> {
-        if let Some(lanes) = &self.lanes {
-            lanes
-                .introduce(seats[rank].slot, shape.pes().zip(seats.iter().map(|seat| seat.slot)))?;
-        }
-        Ok(Team {
+        let team = Team {
             shape,
             rank,
             launches: Mutex::default(),
@@ -182,7 +177,9 @@ impl Teams {
             epoch: Mutex::new(0),
             job: Arc::clone(&self.job),
             commons: Arc::clone(&self.commons),
-        })
+        };
+        self.lanes.iter().try_for_each(|lanes| lanes.introduce(&team))?;
+        Ok(team)
     }
 }
 

@@ -1,0 +1,186 @@
+// Collectives from inside a kernel. They follow the protocol of the stream calls, on the same
+// lanes, so a call in a kernel on one PE can meet a stream call on another.
+#pragma once
+
+#include "../collective.hpp"
+#include "rma.hpp"
+
+namespace rocshmem::detail {
+
+// The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
+ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
+  const uint64_t handle = reinterpret_cast<uint64_t>(team);
+  CollectiveArgs args{};
+  args.health = world.health;
+  args.lane = lane_of(call, world, handle);
+  args.inbox = args.lane - world.lane_offset;
+  const Lane &lane = *at<const Lane>(args.lane);
+  args.rank = lane.rank;
+  args.size = lane.size;
+  args.start = lane.start;
+  args.stride = lane.stride;
+  args.signature = lane.signature;
+  args.generation = static_cast<uint32_t>(handle >> 16);
+  args.ticket = NO_TICKET;
+  return args;
+}
+
+// Completes the callers' puts and meets the members, so it is also the sync.
+template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, TeamHandle team) {
+  if (team == nullptr)
+    return;
+  const CollectiveArgs args = describe(call, world_of(call, ctx), team);
+  Session<Scope> session(args);
+  forget_types();
+  if (session.begin() && session.exchange())
+    session.end();
+  forget_types();
+}
+
+// As the host's `plan`: the heap offsets of the buffers that peers must reach.
+ROCSHMEM_DEVICE void set_key(const DeviceWorld &world, CollectiveArgs &args) {
+  const RegionEntry &heap = *at<const RegionEntry>(region_at(world, 0));
+  const auto offset = [&](uint64_t address) {
+    return address - heap.base < heap.bytes ? address - heap.base : NOT_SYMMETRIC;
+  };
+  const bool pulled = reduces(args.pattern) || args.pattern == Pattern::Broadcast;
+  args.key[0] = pulled ? offset(args.source) : 0;
+  args.key[1] = args.pattern != Pattern::Broadcast ? offset(args.dest) : 0;
+  // Peers would read a block after its owner had overwritten it.
+  const uint64_t all = args.bytes * args.size;
+  const uint64_t dest_bytes = args.pattern == Pattern::Alltoall ? all : args.bytes;
+  if (scatters(args.pattern) && args.dest < args.source + all &&
+      args.source < args.dest + dest_bytes)
+    args.key[0] = args.key[1] = NOT_SYMMETRIC;
+}
+
+// One copy serves every type, and a kernel with several collectives stays small.
+template <typename Scope>
+ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, TeamHandle team,
+                                           Pattern pattern, void *dest, const void *source,
+                                           uint64_t bytes, Reduction reduction, uint32_t root) {
+  CollectiveArgs args = describe(call, *world, team);
+  if (root >= args.size)
+    stop(call, *world, "pe_root", int64_t{static_cast<int>(root)}, "is not a rank in the team");
+  args.pattern = pattern;
+  args.dest = reinterpret_cast<uint64_t>(dest);
+  args.source = reinterpret_cast<uint64_t>(source);
+  args.bytes = bytes;
+  args.reduction = reduction;
+  args.root = root;
+  Session<Scope> session(args);
+  if (!session.begin())
+    return;
+  if (bytes <= SMALL_BYTES && bytes * args.size <= SMALL_BYTES_IN_ALL) {
+    if (run_staged(session, args, [] {}))
+      session.end();
+    return;
+  }
+  set_key(*world, args);
+  bool direct = false;
+  if (!compare_buffers(session, args, direct))
+    return;
+  if (direct)
+    run_direct(Scope::group(), args);
+  if ((direct || run_staged(session, args, [] {})) && session.exchange())
+    session.end();
+}
+
+template <typename Scope> constexpr bool is_wave = false;
+template <> inline constexpr bool is_wave<Wave> = true;
+
+// `bytes` is the size of one block. Upstream's wave forms that only move data answer a null
+// argument with a status, and all the others crash.
+template <typename Scope>
+ROCSHMEM_DEVICE int collective(Call call, Context ctx, TeamHandle team, Pattern pattern, void *dest,
+                               const void *source, int64_t count, uint64_t width,
+                               Reduction reduction = {}, int root = 0) {
+  const DeviceWorld &world = world_of(call, ctx);
+  const bool empty = count == 0;
+  if (is_wave<Scope> && !reduces(pattern) && (!empty || pattern == Pattern::Broadcast) &&
+      (team == nullptr || dest == nullptr || source == nullptr))
+    return 1;
+  if (empty)
+    return 0;
+  if (count < 0)
+    stop(call, world, reduces(pattern) ? "nreduce" : "nelems", count, "is negative");
+  check_local(call, ctx, "dest", dest);
+  check_local(call, ctx, "source", source);
+  forget_types();
+  run_collective<Scope>(call, &world, team, pattern, dest, source, count * width, reduction, root);
+  forget_types();
+  return 0;
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int broadcast(Call call, Context ctx, TeamHandle team, void *dest,
+                              const void *source, int64_t count, uint64_t width, int root) {
+  return collective<Scope>(call, ctx, team, Pattern::Broadcast, dest, source, count, width, {},
+                           root);
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int alltoall(Call call, Context ctx, TeamHandle team, void *dest,
+                             const void *source, int64_t count, uint64_t width) {
+  return collective<Scope>(call, ctx, team, Pattern::Alltoall, dest, source, count, width);
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int allgather(Call call, Context ctx, TeamHandle team, void *dest,
+                              const void *source, int64_t count, uint64_t width) {
+  return collective<Scope>(call, ctx, team, Pattern::Allgather, dest, source, count, width);
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int reduce_all(Call call, Context ctx, TeamHandle team, void *dest,
+                               const void *source, int64_t count, Reduction how) {
+  return collective<Scope>(call, ctx, team, Pattern::Reduce, dest, source, count,
+                           size_of(how.scalar), how);
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int reduce_scatter(Call call, Context ctx, TeamHandle team, void *dest,
+                                   const void *source, int64_t count, Reduction how) {
+  return collective<Scope>(call, ctx, team, Pattern::ReduceScatter, dest, source, count,
+                           size_of(how.scalar), how);
+}
+
+// A work-group call. Each member tells each other where its block lies, and then all pull.
+template <typename Size>
+ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, void *dest,
+                                      const Size *dest_nelems, const Size *dest_displs,
+                                      const void *source, const Size *source_nelems,
+                                      const Size *source_displs, uint64_t width) {
+  constexpr int region_shift = 48;
+  const DeviceWorld &world = world_of(call, ctx);
+  CollectiveArgs args = describe(call, world, team);
+  args.pattern = Pattern::Alltoall;
+  Session<Block> session(args);
+  forget_types();
+  if (!session.begin())
+    return;
+  for (uint32_t rank = thread_index(); rank < args.size; rank += block_size()) {
+    const char *block = static_cast<const char *>(source) + source_displs[rank] * width;
+    const uint64_t bytes = source_nelems[rank] * width;
+    Place place{0, 0};
+    if (bytes != 0 && !locate(world, block, bytes, place))
+      stop(call, world, "source", source, "is not symmetric memory of that length");
+    store(reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank,
+          Vector{uint64_t{place.region} << region_shift | place.offset, bytes});
+  }
+  if (!session.exchange())
+    return;
+  share_among(this_block(), args.size, args.rank, [&](uint32_t rank, Group part) {
+    const Vector offer = load(reinterpret_cast<const Vector *>(session.incoming()) + rank);
+    const uint64_t base =
+        base_on(world, offer.low >> region_shift, args.start + rank * args.stride);
+    copy(part, static_cast<char *>(dest) + dest_displs[rank] * width,
+         at<const char>(base + offer.low % (uint64_t{1} << region_shift)),
+         least(offer.high, dest_nelems[rank] * width));
+  });
+  if (session.exchange())
+    session.end();
+  forget_types();
+}
+
+} // namespace rocshmem::detail

@@ -1,0 +1,120 @@
+// From a context to the job: its teams, and the addresses of its PEs.
+//
+// All state hangs off `ctx_opaque`, because some clients set nothing else in their modules.
+#pragma once
+
+#include "check.hpp"
+
+namespace rocshmem::detail {
+
+// `ctx_opaque` is the address of the `DeviceWorld`, below the context's place in the pool.
+// `team_opaque` is a team's handle, or null for the world.
+struct Context {
+  uint64_t opaque;
+  uint64_t team;
+
+  template <typename Public>
+  ROCSHMEM_DEVICE Context(const Public &ctx)
+      : opaque(reinterpret_cast<uint64_t>(ctx.ctx_opaque)),
+        team(reinterpret_cast<uint64_t>(ctx.team_opaque)) {}
+};
+
+using TeamHandle = uint64_t *;
+
+ROCSHMEM_DEVICE TeamHandle world_team() { return reinterpret_cast<TeamHandle>(WORLD_TEAM); }
+
+ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
+  if (ctx.opaque == 0)
+    stop_uninitialised(call);
+  return *at<const DeviceWorld>(ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT));
+}
+
+// The address of a live team's `Lane`.
+ROCSHMEM_DEVICE uint64_t lane_of(Call call, const DeviceWorld &world, uint64_t team) {
+  const uint64_t slot = team & 0xffff;
+  const uint64_t lane = world.lanes + slot * world.lane_stride;
+  if (team >> 48 != WORLD_TEAM >> 48 || slot >= world.slots ||
+      (checked && at<const Lane>(lane)->generation != static_cast<uint32_t>(team >> 16)))
+    stop(call, world, "team", reinterpret_cast<const void *>(team), "is not a live team");
+  return lane;
+}
+
+ROCSHMEM_DEVICE const Lane &team_of(Call call, const DeviceWorld &world, uint64_t team) {
+  return *at<const Lane>(lane_of(call, world, team));
+}
+
+// The world rank of `pe`, which on a team's context is a rank in that team.
+ROCSHMEM_DEVICE uint32_t world_rank(Call call, const DeviceWorld &world, Context ctx, int pe) {
+  const uint32_t rank = static_cast<uint32_t>(pe);
+  if (ctx.team == 0) {
+    if (checked && rank >= world.size)
+      stop(call, world, "pe", int64_t{pe}, "is not a PE of the job");
+    return rank;
+  }
+  const Lane &team = team_of(call, world, ctx.team);
+  if (checked && rank >= team.size)
+    stop(call, world, "pe", int64_t{pe}, "is not a rank in the context's team");
+  return team.start + rank * team.stride;
+}
+
+// Region 0 is the heap, and the others are the symmetric registrations.
+ROCSHMEM_DEVICE uint64_t region_at(const DeviceWorld &world, uint32_t index) {
+  return reinterpret_cast<uint64_t>(&world + 1) +
+         index * (sizeof(RegionEntry) + world.size * sizeof(uint64_t));
+}
+
+ROCSHMEM_DEVICE uint64_t base_on(const DeviceWorld &world, uint32_t region, uint32_t pe) {
+  return at<const uint64_t>(region_at(world, region) + sizeof(RegionEntry))[pe];
+}
+
+// A place in symmetric memory, which means the same on every PE.
+struct Place {
+  uint32_t region;
+  uint64_t offset;
+};
+
+// False unless `bytes` at `pointer` are symmetric. Only checked mode looks at where they end.
+ROCSHMEM_DEVICE bool locate(const DeviceWorld &world, const void *pointer, uint64_t bytes,
+                            Place &place) {
+#pragma unroll 1
+  for (place.region = 0; place.region < world.regions; ++place.region) {
+    const RegionEntry &region = *at<const RegionEntry>(region_at(world, place.region));
+    place.offset = reinterpret_cast<uint64_t>(pointer) - region.base;
+    if (place.offset < region.bytes)
+      return !checked || bytes <= region.bytes - place.offset;
+  }
+  return false;
+}
+
+// Where this PE sees the copy of `pointer` on the PE of world rank `pe`, or 0 if there is none.
+ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer, uint64_t bytes,
+                                   uint32_t pe) {
+  // The three loads for the heap are independent, so a transfer waits for them only once.
+  const RegionEntry &heap = *at<const RegionEntry>(region_at(world, 0));
+  const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - heap.base;
+  const uint64_t in_heap = base_on(world, 0, pe) + offset;
+  if (!checked && __builtin_expect(offset < heap.bytes, 1))
+    return in_heap;
+  Place place;
+  return locate(world, pointer, bytes, place) ? base_on(world, place.region, pe) + place.offset : 0;
+}
+
+// As `translate`, for the argument `name` of a call on `ctx`.
+ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const char *name, const void *pointer,
+                                uint64_t bytes, int pe) {
+  const DeviceWorld &world = world_of(call, ctx);
+  const uint64_t address = translate(world, pointer, bytes, world_rank(call, world, ctx, pe));
+  if (address == 0)
+    stop(call, world, name, pointer, "is not symmetric memory of that length");
+  return address;
+}
+
+ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int pe) {
+  const DeviceWorld &world = world_of(call, ctx);
+  const uint32_t rank = static_cast<uint32_t>(pe);
+  if (rank == world.rank)
+    return const_cast<void *>(dest);
+  return reinterpret_cast<void *>(rank < world.size ? translate(world, dest, 0, rank) : 0);
+}
+
+} // namespace rocshmem::detail

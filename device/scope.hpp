@@ -1,0 +1,76 @@
+// The threads that make one call together. Each scope has the same members:
+//
+//   group       the caller's place among them
+//   sync        a barrier
+//   release     a barrier after which one thread's release fence covers the writes of all
+//   acquire     a barrier that extends one thread's acquire to all
+//   broadcast   the first thread's value
+//   all         whether every thread passed true
+#pragma once
+
+#include "group.hpp"
+
+namespace rocshmem::detail {
+
+struct Thread {
+  static ROCSHMEM_DEVICE Group group() { return {0, 1}; }
+  static ROCSHMEM_DEVICE void sync() {}
+  static ROCSHMEM_DEVICE void release() {}
+  static ROCSHMEM_DEVICE void acquire() {}
+  static ROCSHMEM_DEVICE uint64_t broadcast(uint64_t value) { return value; }
+  static ROCSHMEM_DEVICE bool all(bool value) { return value; }
+};
+
+struct Wave {
+  // The last wave of a block may be short.
+  static ROCSHMEM_DEVICE Group group() {
+    const uint32_t lane = thread_index() % wave_width();
+    const uint32_t left = block_size() - (thread_index() - lane);
+    return {lane, left < wave_width() ? left : wave_width()};
+  }
+  static ROCSHMEM_DEVICE void sync() { wave_barrier(group().size); }
+  static ROCSHMEM_DEVICE void release() { sync(); }
+  static ROCSHMEM_DEVICE void acquire() { sync(); }
+  static ROCSHMEM_DEVICE uint64_t broadcast(uint64_t value) {
+    return wave_broadcast(group().size, value);
+  }
+  static ROCSHMEM_DEVICE bool all(bool value) { return wave_all(group().size, value); }
+};
+
+struct Block {
+  static ROCSHMEM_DEVICE Group group() { return this_block(); }
+  static ROCSHMEM_DEVICE void sync() { block_barrier(); }
+  static ROCSHMEM_DEVICE void release() { block_release(); }
+  static ROCSHMEM_DEVICE void acquire() { block_acquire(); }
+
+  static ROCSHMEM_DEVICE uint64_t broadcast(uint64_t value) {
+    if (thread_index() == 0)
+      word() = value;
+    return collect();
+  }
+
+  static ROCSHMEM_DEVICE bool all(bool value) {
+    if (thread_index() == 0)
+      word() = 1;
+    sync();
+    if (!value)
+      word() = 0;
+    return collect() != 0;
+  }
+
+private:
+  static ROCSHMEM_DEVICE uint64_t &word() {
+    ROCSHMEM_BLOCK_SHARED uint64_t shared;
+    return shared;
+  }
+
+  // The second barrier keeps the next call from writing the word while it is still being read.
+  static ROCSHMEM_DEVICE uint64_t collect() {
+    sync();
+    const uint64_t value = word();
+    sync();
+    return value;
+  }
+};
+
+} // namespace rocshmem::detail

@@ -1,0 +1,101 @@
+//! The modules that were compiled with the device API. Each enrols when it loads, and gets its
+//! variables at init, or at once if init came first.
+
+use std::ffi::{c_int, c_void};
+
+use parking_lot::Mutex;
+
+use super::boundary::{guard, status};
+use super::lifecycle;
+use crate::error::Result;
+use crate::log;
+use crate::ops::Runtime;
+use crate::platform::module::{self, CONTEXT, CONTEXT_ARRAY};
+
+/// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT` and `rocshmem_ctx_array`.
+type Resolver = unsafe extern "C" fn(*mut *mut c_void) -> c_int;
+
+#[derive(Clone, Copy)]
+struct Module {
+    layout: u32,
+    resolve: Resolver,
+}
+
+/// Never held while a resolver runs, which may want the loader's lock that an enrolling thread has.
+static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
+
+/// Called by the C++ headers when a module with device code loads. Programs do not call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_module_enrol(
+    layout: u32,
+    resolve: Option<unsafe extern "C" fn(addresses: *mut *mut c_void) -> c_int>,
+) {
+    let Some(resolve) = resolve else { return };
+    let module = Module { layout, resolve };
+    MODULES.lock().push(module);
+    // A refused module keeps its null context, so its kernels trap.
+    status("rocshmemx_module_enrol", || {
+        lifecycle::current().map_or(Ok(()), |runtime| module.write(runtime, true))
+    });
+}
+
+/// Called by the C++ headers when such a module unloads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_module_withdraw(
+    resolve: Option<unsafe extern "C" fn(addresses: *mut *mut c_void) -> c_int>,
+) {
+    guard("rocshmemx_module_withdraw", || {
+        let mut modules = MODULES.lock();
+        let same = |module: &Module| {
+            resolve.is_some_and(|given| std::ptr::fn_addr_eq(given, module.resolve))
+        };
+        if let Some(index) = modules.iter().position(same) {
+            modules.remove(index);
+        }
+        Ok(())
+    })
+}
+
+/// Whether the program has device code. Fails if some was built for another library.
+pub(super) fn survey() -> Result<bool> {
+    let modules = MODULES.lock();
+    modules.iter().try_for_each(|module| module::check_layout(module.layout))?;
+    Ok(!modules.is_empty())
+}
+
+/// Gives every module the current values.
+pub(super) fn fill(runtime: &Runtime) -> Result<()> {
+    let modules = MODULES.lock().clone();
+    modules.iter().try_for_each(|module| module.write(runtime, true))
+}
+
+/// Makes every module's kernels trap again, before the memory behind their context goes.
+pub(super) fn clear(runtime: &Runtime) {
+    let modules = MODULES.lock().clone();
+    for module in modules {
+        module.write(runtime, false).unwrap_or_else(log::warn);
+    }
+}
+
+impl Module {
+    fn write(self, runtime: &Runtime, live: bool) -> Result<()> {
+        let Some(gpu) = runtime.gpu() else { return Ok(()) };
+        module::check_layout(self.layout)?;
+        let _own = gpu.enter_own()?;
+        let mut addresses = [std::ptr::null_mut(); 2];
+        // SAFETY: the module is loaded, and the array has the two places that it fills.
+        let code = unsafe { (self.resolve)(addresses.as_mut_ptr()) };
+        if code != 0 {
+            // A file may include the header and never launch anything on this kind of GPU.
+            log::warn(format_args!(
+                "a module has no variables on this GPU (error {code}), so its kernels cannot communicate"
+            ));
+            return Ok(());
+        }
+        for (variable, address) in [CONTEXT, CONTEXT_ARRAY].into_iter().zip(addresses) {
+            // SAFETY: the resolver gave the address of that variable.
+            unsafe { module::write_now(gpu, variable, address as usize, live) }?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! What the program's kernels read to find the job: a `DeviceWorld` with its table of symmetric
+//! memory, then the pool of contexts.
+
+use std::sync::Arc;
+
+use crate::bootstrap::Job;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::platform::abi::{CONTEXT_SHIFT, DeviceWorld, RegionEntry};
+use crate::platform::{Gpu, Segment, module};
+use crate::team::{self, Lanes};
+use crate::transport::Region;
+
+/// What the bits above `CONTEXT_SHIFT` can number.
+const MAX_CONTEXTS: usize = (1 << (64 - CONTEXT_SHIFT)) - 1;
+
+/// A kernel searches the registrations one by one.
+const MAX_REGISTRATIONS: usize = 4096;
+
+/// A `rocshmem_ctx_t`.
+type Context = [usize; 2];
+
+pub struct Directory {
+    gpu: Arc<Gpu>,
+    memory: Segment,
+    pes: usize,
+    regions: usize,
+}
+
+impl Directory {
+    pub fn check(config: &Config) -> Result<()> {
+        for (name, value, most) in [
+            ("ROCSHMEM_MAX_NUM_CONTEXTS", config.max_num_contexts, MAX_CONTEXTS),
+            ("ROCSHMEM_MAX_SYMM_REGIONS", config.max_symm_regions, MAX_REGISTRATIONS),
+        ] {
+            if value > most {
+                return Err(Error::argument(name, value, format!("is above {most}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Also sets the values that modules get.
+    pub fn new(
+        gpu: &Arc<Gpu>,
+        job: &Job,
+        config: &Config,
+        heap: &Region,
+        lanes: &Lanes,
+    ) -> Result<Directory> {
+        let (pes, regions, contexts) =
+            (job.size(), 1 + config.max_symm_regions, config.max_num_contexts);
+        let array_at = entry_at(pes, regions);
+        let taken_at = array_at + contexts * size_of::<Context>();
+        let bytes = taken_at + contexts * size_of::<u32>();
+        let directory =
+            Directory { gpu: Arc::clone(gpu), memory: Segment::private(gpu, bytes)?, pes, regions };
+        let base = directory.memory.address();
+        if base >> CONTEXT_SHIFT != 0 {
+            return Err(Error::other("this GPU's addresses are too wide for device contexts"));
+        }
+        // SAFETY: that is the allocation.
+        unsafe { gpu.zero_now(base, bytes) }?;
+        let (lane_stride, lane_offset) = lanes.geometry();
+        let world = DeviceWorld {
+            health: gpu.pinned().health(),
+            lanes: lanes.lane(0) as u64,
+            lane_stride: lane_stride as u64,
+            lane_offset: lane_offset as u64,
+            contexts_taken: (base + taken_at) as u64,
+            contexts: contexts as u32,
+            slots: (lanes.region.bytes() / lane_stride) as u32,
+            rank: job.rank() as u32,
+            size: pes as u32,
+            regions: regions as u32,
+            reserved: 0,
+        };
+        directory.upload(0, &[world])?;
+        directory.write_region(0, Some(heap))?;
+        let pool: Vec<Context> =
+            (1..=contexts).map(|place| [base | place << CONTEXT_SHIFT, 0]).collect();
+        directory.upload(array_at, &pool)?;
+        module::set(gpu, module::CONTEXT, &[base, 0])?;
+        module::set(gpu, module::CONTEXT_ARRAY, &[base + array_at])?;
+        module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
+        module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
+        Ok(directory)
+    }
+
+    /// Lists a symmetric registration at its `place`, or clears that place. Places are the same on
+    /// every PE, and never move while kernels may be using them.
+    pub fn list(&self, place: usize, region: Option<&Region>) -> Result<()> {
+        self.write_region(1 + place, region)
+    }
+
+    fn write_region(&self, index: usize, region: Option<&Region>) -> Result<()> {
+        assert!(index < self.regions);
+        let at = entry_at(self.pes, index);
+        let mut entry = RegionEntry { base: 0, bytes: 0 };
+        if let Some(region) = region {
+            let bases: Vec<usize> = (0..self.pes).map(|pe| region.base(pe)).collect();
+            self.upload(at + size_of::<RegionEntry>(), &bases)?;
+            entry = RegionEntry { base: region.own_base() as u64, bytes: region.bytes() as u64 };
+        }
+        self.upload(at, &[entry])
+    }
+
+    fn upload<T>(&self, offset: usize, values: &[T]) -> Result<()> {
+        let (dest, bytes) = (self.memory.address() + offset, size_of_val(values));
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the callers stay within the layout that `new` allocated.
+        unsafe { self.gpu.copy_now(dest, values.as_ptr() as usize, bytes) }
+    }
+}
+
+fn entry_at(pes: usize, index: usize) -> usize {
+    size_of::<DeviceWorld>() + index * (size_of::<RegionEntry>() + pes * size_of::<u64>())
+}

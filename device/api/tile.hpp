@@ -1,0 +1,211 @@
+// Puts, gets and collectives on tiles of strided tensors, untyped and of any rank.
+//
+// Each returns a status. A call that refuses its arguments has touched nothing and met nobody.
+#pragma once
+
+#include "collectives.hpp"
+#include "tile_element.hpp"
+#include "tile_walk.hpp"
+
+namespace rocshmem::detail {
+
+// The status for a bad argument. Checked mode stops instead, and names it.
+template <typename Value>
+ROCSHMEM_DEVICE int refuse(Call call, const DeviceWorld &world, const char *name, Value value,
+                           const char *problem) {
+  if (checked)
+    stop(call, world, name, value, problem);
+  return 1;
+}
+
+ROCSHMEM_DEVICE int refuse_shape(Call call, const DeviceWorld &world, const Tile &tile) {
+  return refuse(call, world, "ndim", int64_t{tile.ndim},
+                "with this start_coord and boundary is not a tile");
+}
+
+ROCSHMEM_DEVICE int refuse_tensor(Call call, const DeviceWorld &world, const char *name,
+                                  const void *data) {
+  return refuse(call, world, name, data, "is not symmetric memory that holds the tile");
+}
+
+// Orders its data as `put` or `get` does.
+template <typename Scope, bool is_put>
+ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int pe) {
+  const DeviceWorld &world = world_of(call, ctx);
+  if (!tile.valid())
+    return refuse_shape(call, world, tile);
+  const uint32_t size = ctx.team == 0 ? world.size : team_of(call, world, ctx.team).size;
+  if (static_cast<uint32_t>(pe) >= size)
+    return refuse(call, world, "pe", int64_t{pe}, "is not a PE of the context");
+  const TileWalk walk(tile);
+  if (walk.empty())
+    return 0;
+  check_local(call, ctx, is_put ? "src" : "dst", is_put ? tile.source : tile.dest);
+  char *dest = static_cast<char *>(tile.dest) + walk.first.dest;
+  const char *source = static_cast<const char *>(tile.source) + walk.first.source;
+  const uint64_t peer =
+      translate(world, is_put ? dest : source, is_put ? walk.span.dest : walk.span.source,
+                world_rank(call, world, ctx, pe));
+  if (peer == 0)
+    return refuse_tensor(call, world, is_put ? "dst" : "src", is_put ? tile.dest : tile.source);
+  if (!is_put)
+    acquire_through(at<const char>(peer));
+  forget_types();
+  Scope::sync();
+  copy_tile(Scope::group(), walk, is_put ? at<char>(peer) : dest,
+            is_put ? source : at<const char>(peer));
+  forget_types();
+  if (is_put)
+    kernel_release();
+  Scope::sync();
+  return 0;
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_put(Call call, Context ctx, const Tile &tile, int pe) {
+  return tile_transfer<Scope, true>(call, ctx, tile, pe);
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_get(Call call, Context ctx, const Tile &tile, int pe) {
+  return tile_transfer<Scope, false>(call, ctx, tile, pe);
+}
+
+// Fills this member's destination from the members' sources, whose first element is at `place`.
+ROCSHMEM_DEVICE void pull_tiles(Group group, const DeviceWorld &world, const CollectiveArgs &args,
+                                const Tile &tile, const TileWalk &walk, Place place) {
+  char *dest = static_cast<char *>(tile.dest) + walk.first.dest;
+  const auto source = [&](uint32_t rank) {
+    return at<const char>(base_on(world, place.region, args.start + rank * args.stride) +
+                          place.offset);
+  };
+  const bool is_root = args.rank == args.root, gathers = args.pattern == Pattern::Allgather;
+  if (args.pattern == Pattern::Reduce) {
+    if (is_root)
+      reduce_tile(group, walk, args.reduction, dest, args.size, source);
+  } else if (gathers || !is_root) {
+    // An allgather stacks the tiles along the first dimension.
+    const uint64_t pitch = tile.extent(0) * walk.stride(0).dest;
+    share_among(group, gathers ? args.size : 1, args.rank, [&](uint32_t rank, Group part) {
+      copy_tile(part, walk, dest + rank * pitch, source(gathers ? rank : args.root));
+    });
+  }
+}
+
+// The first round says that every source is ready, and the second that all have been read.
+template <typename Scope>
+ROCSHMEM_DEVICE_CALLED int run_tile_collective(Call call, const DeviceWorld *world, TeamHandle team,
+                                               Tile tile, Pattern pattern, Reduction reduction,
+                                               int root) {
+  CollectiveArgs args = describe(call, *world, team);
+  if (static_cast<uint32_t>(root) >= args.size)
+    return refuse(call, *world, "root", int64_t{root}, "is not a rank in the team");
+  if (!tile.valid())
+    return refuse_shape(call, *world, tile);
+  const TileWalk walk(tile);
+  // Upstream moves an empty tile, but does not reduce one.
+  if (walk.empty() && pattern == Pattern::Reduce)
+    return 1;
+  Place place{0, 0};
+  if (!walk.empty() && !locate(*world, static_cast<const char *>(tile.source) + walk.first.source,
+                               walk.span.source, place))
+    return refuse_tensor(call, *world, "src", tile.source);
+  args.pattern = pattern;
+  args.reduction = reduction;
+  args.root = static_cast<uint32_t>(root);
+  // The top bit makes this a mismatch with an ordinary collective, whose rounds differ.
+  args.bytes = walk.runs * walk.run_bytes | uint64_t{1} << 63;
+  Session<Scope> session(args);
+  if (!session.begin() || !session.exchange())
+    return 1;
+  if (!walk.empty())
+    pull_tiles(Scope::group(), *world, args, tile, walk, place);
+  if (!session.exchange())
+    return 1;
+  session.end();
+  return 0;
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_collective(Call call, Context ctx, TeamHandle team, const Tile &tile,
+                                    Pattern pattern, Reduction reduction, int root) {
+  if (team == nullptr)
+    return 1;
+  forget_types();
+  const int status =
+      run_tile_collective<Scope>(call, &world_of(call, ctx), team, tile, pattern, reduction, root);
+  forget_types();
+  return status;
+}
+
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_allgather(Call call, Context ctx, TeamHandle team, const Tile &tile) {
+  return tile_collective<Scope>(call, ctx, team, tile, Pattern::Allgather, {}, 0);
+}
+
+// As upstream, the root's own destination is left alone.
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_broadcast(Call call, Context ctx, TeamHandle team, const Tile &tile,
+                                   int root) {
+  return tile_collective<Scope>(call, ctx, team, tile, Pattern::Broadcast, {}, root);
+}
+
+// False for a tag that names no type.
+ROCSHMEM_DEVICE bool scalar_of_tag(uint64_t tag, Scalar &scalar) {
+  const auto choose = [&](Scalar choice) { return scalar = choice, true; };
+  switch (tag) {
+  case ROCSHMEM_TILE_ELEMENT_INT8:
+    return choose(Scalar::I8);
+  case ROCSHMEM_TILE_ELEMENT_UINT8:
+    return choose(Scalar::U8);
+  case ROCSHMEM_TILE_ELEMENT_INT16:
+  case ROCSHMEM_TILE_ELEMENT_SHORT:
+    return choose(Scalar::I16);
+  case ROCSHMEM_TILE_ELEMENT_UINT16:
+  case ROCSHMEM_TILE_ELEMENT_USHORT:
+    return choose(Scalar::U16);
+  case ROCSHMEM_TILE_ELEMENT_INT32:
+  case ROCSHMEM_TILE_ELEMENT_INT:
+    return choose(Scalar::I32);
+  case ROCSHMEM_TILE_ELEMENT_UINT32:
+  case ROCSHMEM_TILE_ELEMENT_UINT:
+    return choose(Scalar::U32);
+  case ROCSHMEM_TILE_ELEMENT_INT64:
+  case ROCSHMEM_TILE_ELEMENT_LONG:
+  case ROCSHMEM_TILE_ELEMENT_LONGLONG:
+    return choose(Scalar::I64);
+  case ROCSHMEM_TILE_ELEMENT_UINT64:
+  case ROCSHMEM_TILE_ELEMENT_ULONG:
+  case ROCSHMEM_TILE_ELEMENT_ULONGLONG:
+    return choose(Scalar::U64);
+  case ROCSHMEM_TILE_ELEMENT_FLOAT:
+    return choose(Scalar::F32);
+  case ROCSHMEM_TILE_ELEMENT_DOUBLE:
+    return choose(Scalar::F64);
+  default:
+    return false;
+  }
+}
+
+// Only the root gets the result. The tag in `flags` decides the elements' type, and their size too.
+template <typename Scope>
+ROCSHMEM_DEVICE int tile_reduce(Call call, Context ctx, TeamHandle team, Tile tile, ReduceOp op,
+                                int root, uint64_t flags) {
+  const uint64_t tag = flags >> ROCSHMEM_TILE_ELEMENT_TYPE_SHIFT;
+  Scalar scalar{};
+  if (!scalar_of_tag(tag, scalar))
+    return refuse(call, world_of(call, ctx), "the element type", static_cast<int64_t>(tag),
+                  "cannot be reduced");
+  tile.element_size = size_of(scalar);
+  return tile_collective<Scope>(call, ctx, team, tile, Pattern::Reduce, {scalar, op}, root);
+}
+
+// Every tile collective has ended when it returns, so there is nothing to wait for.
+ROCSHMEM_DEVICE int tile_collective_wait(Call call, Context ctx, TeamHandle team) {
+  if (team == nullptr)
+    return 1;
+  lane_of(call, world_of(call, ctx), reinterpret_cast<uint64_t>(team));
+  return 0;
+}
+
+} // namespace rocshmem::detail

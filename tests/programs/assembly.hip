@@ -1,0 +1,62 @@
+// Kernels whose AMD assembly the suite reads. They never run.
+#include <rocshmem/rocshmem.hpp>
+
+using namespace rocshmem;
+
+struct Args {
+  void *dest;
+  const void *source;
+  size_t bytes;
+  uint64_t *flag;
+  uint64_t value;
+  int operation;
+  int pe;
+  int *data;
+  int *out;
+};
+
+#define KERNEL(name, ...)                                                                          \
+  extern "C" __attribute__((global)) void name(const Args a) { __VA_ARGS__; }
+
+// The program's own accesses, which a call must order. They differ by thread to be vector accesses.
+#define MINE __builtin_amdgcn_workitem_id_x()
+#define WRITE a.data[MINE] = 1
+#define READ a.out[MINE] = a.data[MINE + 1]
+
+#define AT_SCOPE(S)                                                                                \
+  KERNEL(put##S, rocshmem_putmem##S(a.dest, a.source, a.bytes, a.pe))                              \
+  KERNEL(get##S, rocshmem_getmem##S(a.dest, a.source, a.bytes, a.pe))                              \
+  KERNEL(put_signal##S,                                                                            \
+         rocshmem_putmem_signal##S(a.dest, a.source, a.bytes, a.flag, a.value, a.operation, a.pe)) \
+  KERNEL(signal_fetch##S, *a.flag = rocshmem_signal_fetch##S(a.flag + 1); READ)                    \
+  KERNEL(barrier##S, WRITE; rocshmem_barrier_all##S(); READ)
+
+AT_SCOPE()
+AT_SCOPE(_wave)
+AT_SCOPE(_wg)
+
+KERNEL(put_nbi_wave, rocshmem_schar_put_nbi_wave((signed char *)a.dest,
+                                                 (const signed char *)a.source, a.bytes, a.pe))
+
+KERNEL(fence_then_p, WRITE; rocshmem_fence(); rocshmem_uint64_p(a.flag, a.value, a.pe))
+KERNEL(quiet_then_p, WRITE; rocshmem_quiet(); rocshmem_uint64_p(a.flag, a.value, a.pe))
+KERNEL(g, *a.flag = rocshmem_uint64_g(a.flag, a.pe))
+KERNEL(wait_until, rocshmem_uint64_wait_until(a.flag, a.operation, a.value); READ)
+
+KERNEL(atomic_set, WRITE; rocshmem_uint64_atomic_set(a.flag, a.value, a.pe))
+KERNEL(atomic_add, WRITE; rocshmem_uint64_atomic_add(a.flag, a.value, a.pe))
+KERNEL(atomic_fetch, *a.flag = rocshmem_uint64_atomic_fetch(a.flag, a.pe); READ)
+
+#define FETCHING(name, ...)                                                                        \
+  KERNEL(atomic_##name, WRITE;                                                                     \
+         const uint64_t old = rocshmem_uint64_atomic_##name(a.flag, __VA_ARGS__, a.pe);            \
+         READ + old)
+
+FETCHING(fetch_add, a.value)
+FETCHING(swap, a.value)
+FETCHING(compare_swap, a.bytes, a.value)
+FETCHING(fetch_and, a.value)
+FETCHING(fetch_or, a.value)
+FETCHING(fetch_xor, a.value)
+
+KERNEL(atomic_or32, WRITE; rocshmem_uint32_atomic_or((uint32_t *)a.flag, a.operation, a.pe))

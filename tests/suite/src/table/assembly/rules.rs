@@ -1,0 +1,167 @@
+//! What the assembly of a kernel must show.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::listing::{Instruction, Kernel, Origin, Test};
+use super::target::{Pattern, Target, has_all, matches};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Start,
+    /// A copy's load of 16 bytes.
+    WideLoad,
+    /// A store of anything but a flag.
+    DataStore,
+    /// A load that the test's kernel makes itself.
+    CallerLoad,
+    /// A flag load, or an atomic.
+    FlagRead,
+    /// A flag store, or an atomic.
+    FlagWrite,
+    /// A flag store in the loop over a team's members. One inside a spin only reports a fault.
+    Arrival,
+    Return,
+}
+
+#[derive(Clone, Copy)]
+pub enum Rule {
+    /// Some loop loads 16 bytes at a time, and some loop stores them.
+    WideCopy,
+    /// Every path from a data store to this event has a release.
+    ReleaseBefore(Event),
+    /// Every wave releases its stores ahead of the barrier after which one thread writes the flag.
+    BlockReleaseBefore(Event),
+    /// Every path from a flag read to a load by the caller has an acquire.
+    AcquireAfterFlag,
+    /// Every path to a copy has an acquire, so that a get reads no stale line.
+    AcquireBeforeCopy,
+    /// The other waves wait at a barrier for the one that reads the flag.
+    BarrierAfterFlag,
+    /// The kernel has an atomic whose opcode contains this.
+    Atomic(&'static str),
+}
+
+/// Checks `rules`, and what holds of every kernel.
+pub fn check(kernel: &Kernel, target: &Target, rules: &[Rule]) -> Result<()> {
+    kernel.positions().try_for_each(|at| check_instruction(kernel, at, target))?;
+    let scratch = kernel.setting("private_segment_fixed_size");
+    ensure!(scratch == Some("0"), "it uses scratch memory: {scratch:?} bytes");
+    rules.iter().try_for_each(|&rule| check_rule(kernel, target, rule))
+}
+
+/// Checked mode cannot report without a call's name, and printing needs a buffer from the host.
+pub fn check_silent(listing: &str) -> Result<()> {
+    for trace in [".rodata.str", "printf", "hidden_hostcall_buffer"] {
+        // The line table's own sections name whatever the compiler has seen.
+        let mut lines = listing.lines().filter(|line| !line.trim_start().starts_with(".asciz"));
+        if let Some(line) = lines.find(|line| line.contains(trace)) {
+            bail!("it has code for checking or printing: {}", line.trim());
+        }
+    }
+    Ok(())
+}
+
+fn is_access(instruction: &Instruction, kind: &str) -> bool {
+    let mut parts = instruction.opcode.split('_');
+    matches!(parts.next(), Some("global" | "flat")) && parts.next() == Some(kind)
+}
+
+fn is_wide(instruction: &Instruction, kind: &str) -> bool {
+    let sizes = ["_dwordx4", "_b128"];
+    instruction.origin == Origin::Copy
+        && is_access(instruction, kind)
+        && sizes.iter().any(|size| instruction.opcode.ends_with(size))
+}
+
+impl Event {
+    fn is(self, kernel: &Kernel, at: usize) -> bool {
+        let instruction = &kernel.code[at];
+        let is = |kind| is_access(instruction, kind);
+        let flag = instruction.origin == Origin::Platform;
+        match self {
+            Event::Start => at == 0,
+            Event::WideLoad => is_wide(instruction, "load"),
+            Event::DataStore => is("store") && !flag,
+            Event::CallerLoad => is("load") && instruction.origin == Origin::Caller,
+            Event::FlagRead => is("atomic") || is("load") && flag,
+            Event::FlagWrite => is("atomic") || is("store") && flag,
+            Event::Arrival => {
+                let spins = || kernel.is_in_loop(at, &[&|it| it.opcode == "s_sleep"]);
+                is("store") && flag && kernel.is_in_loop(at, &[]) && !spins()
+            }
+            Event::Return => instruction.opcode == "s_endpgm",
+        }
+    }
+}
+
+fn check_instruction(kernel: &Kernel, at: usize, target: &Target) -> Result<()> {
+    let instruction = &kernel.code[at];
+    let opcode = &instruction.opcode;
+    let is_call = ["s_swappc", "s_setpc", "s_call"].iter().any(|call| opcode.starts_with(call));
+    ensure!(!is_call, "a call was not inlined: {instruction}");
+    ensure!(!opcode.contains(char::is_uppercase), "LLVM cannot assemble its own {instruction}");
+    ensure!(!opcode.starts_with("scratch_"), "it uses scratch memory: {instruction}");
+    let scope = if is_access(instruction, "atomic") {
+        let bitwise = opcode.split('_').any(|part| ["and", "or", "xor"].contains(&part));
+        ensure!(!bitwise, "PCIe does not carry the bitwise atomic {instruction}");
+        target.atomic_scope
+    } else if Event::FlagRead.is(kernel, at) {
+        target.load_scope
+    } else if Event::FlagWrite.is(kernel, at) {
+        target.store_scope
+    } else {
+        ""
+    };
+    ensure!(has_all(instruction, scope), "{instruction} lacks system scope, `{scope}`");
+    Ok(())
+}
+
+fn check_rule(kernel: &Kernel, target: &Target, rule: Rule) -> Result<()> {
+    use Event::{CallerLoad, DataStore, FlagRead, Start, WideLoad};
+    match rule {
+        Rule::WideCopy => ["load", "store"].iter().try_for_each(|kind| wide_loop(kernel, kind)),
+        Rule::ReleaseBefore(event) => between(kernel, DataStore, target.release, event),
+        Rule::BlockReleaseBefore(event) => {
+            between(kernel, DataStore, &[target.release, &[target.barrier]].concat(), event)
+        }
+        Rule::AcquireAfterFlag => between(kernel, FlagRead, target.acquire, CallerLoad),
+        // There is no load to wait for.
+        Rule::AcquireBeforeCopy => between(kernel, Start, &target.acquire[1..], WideLoad),
+        Rule::BarrierAfterFlag => between(kernel, FlagRead, &[target.barrier], CallerLoad),
+        Rule::Atomic(name) => {
+            let wanted = |it: &Instruction| is_access(it, "atomic") && it.opcode.contains(name);
+            ensure!(kernel.code.iter().any(wanted), "it has no atomic {name}");
+            Ok(())
+        }
+    }
+}
+
+fn wide_loop(kernel: &Kernel, kind: &str) -> Result<()> {
+    let found =
+        kernel.positions().any(|at| is_wide(&kernel.code[at], kind) && kernel.is_in_loop(at, &[]));
+    ensure!(found, "no loop has a 16-byte {kind}");
+    Ok(())
+}
+
+/// Requires a path from `first` to `last`, and `steps` in order on every such path.
+fn between(kernel: &Kernel, first: Event, steps: &[Pattern], last: Event) -> Result<()> {
+    let tests: Vec<_> = steps.iter().map(|step| |it: &Instruction| matches(it, step)).collect();
+    let tests: Vec<Test> = tests.iter().map(|test| test as Test).collect();
+    let mut found = false;
+    let ends: BTreeSet<_> = kernel.positions().filter(|&at| last.is(kernel, at)).collect();
+    for start in kernel.positions().filter(|&at| first.is(kernel, at)) {
+        for (at, taken) in kernel.walk(start, &tests) {
+            let (from, to) = (&kernel.code[start], &kernel.code[at]);
+            if ends.contains(&at) {
+                found = true;
+                if let Some(step) = steps.get(taken) {
+                    bail!("`{step}` of {steps:?} is missing on a path from {from} to {to}");
+                }
+            }
+        }
+    }
+    ensure!(found, "no {last:?} follows a {first:?}");
+    Ok(())
+}

@@ -3,8 +3,7 @@
 #pragma once
 
 #include <hip/hip_runtime.h>
-
-#include "cpu.hpp"
+#include <rocshmem/rocshmem.hpp>
 
 #include <cstdlib>
 

@@ -55,13 +55,12 @@ fn sources(name: &str) -> [PathBuf; 2] {
 }
 
 fn build(platform: Platform, name: &str) -> Result<PathBuf> {
-    let mut inputs = sources(name).to_vec();
+    let inputs = sources(name);
     let mut command = device_compiler(platform)?;
     let mut folder = platform.to_string();
     if platform.is_standin() {
         command.args(["-x", "c++", "-D__HIP_PLATFORM_AMD__", "-include", "hip_on_cpu.hpp"]);
         command.arg("-isystem").arg(&settings().hip_include);
-        inputs.push(settings().root.join("device/platform/cpu.hpp"));
         folder = "cpu".into();
     } else if platform == Platform::Cuda {
         // Plain nvcc, as in the examples' README: HIP's headers need not be installed.

@@ -116,7 +116,7 @@ template <typename T>
 ROCSHMEM_DEVICE void put_value(Call call, Context ctx, T *dest, typename Same<T>::Type value,
                                int pe) {
   forget_types();
-  store_relaxed(remote_word(call, ctx, "dest", dest, pe), to_bits(value));
+  store_relaxed(remote_word(call, ctx, "dest", dest, pe), detail::to_bits(value));
   forget_types();
 }
 
@@ -134,7 +134,7 @@ ROCSHMEM_DEVICE T fetch_atomic(Call call, Context ctx, AtomicOp op, T *dest,
   Bits<T> *word = remote_word(call, ctx, op == AtomicOp::Load ? "source" : "dest", dest, pe);
   if (op != AtomicOp::Load)
     fence_release();
-  const Bits<T> old = apply_atomic(op, word, to_bits(value), to_bits(expected));
+  const Bits<T> old = apply_atomic(op, word, detail::to_bits(value), detail::to_bits(expected));
   acquire_through(word);
   return from_bits<T>(old);
 }
@@ -144,7 +144,7 @@ ROCSHMEM_DEVICE void post_atomic(Call call, Context ctx, AtomicOp op, T *dest,
                                  typename Same<T>::Type value, int pe) {
   Bits<T> *word = remote_word(call, ctx, "dest", dest, pe);
   fence_release();
-  apply_atomic(op, word, to_bits(value), Bits<T>{0});
+  apply_atomic(op, word, detail::to_bits(value), Bits<T>{0});
   forget_types();
 }
 

@@ -48,7 +48,7 @@ ROCSHMEM_DEVICE T wait_until(Call call, Context ctx, T *ivars, int cmp,
                              typename Same<T>::Type val) {
   Bits<T> seen = 0;
   await(call, ctx, ivars, cmp,
-        [&] { return satisfies<scalar, T>(seen = observe(ivars), cmp, to_bits(val)); });
+        [&] { return satisfies<scalar, T>(seen = observe(ivars), cmp, detail::to_bits(val)); });
   acquire_through(ivars);
   return from_bits<T>(seen);
 }
@@ -56,7 +56,7 @@ ROCSHMEM_DEVICE T wait_until(Call call, Context ctx, T *ivars, int cmp,
 template <Scalar scalar, typename T>
 ROCSHMEM_DEVICE int test(Call, T *ivars, int cmp, typename Same<T>::Type val) {
   forget_types();
-  if (!is_comparison(cmp) || !satisfies<scalar, T>(observe(ivars), cmp, to_bits(val)))
+  if (!is_comparison(cmp) || !satisfies<scalar, T>(observe(ivars), cmp, detail::to_bits(val)))
     return 0;
   acquire_through(ivars);
   return 1;
@@ -69,9 +69,9 @@ template <typename T> struct One {
 };
 template <typename T> struct Each {
   const T *values;
-  ROCSHMEM_DEVICE Bits<T> operator[](uint64_t i) const { return to_bits(values[i]); }
+  ROCSHMEM_DEVICE Bits<T> operator[](uint64_t i) const { return detail::to_bits(values[i]); }
 };
-template <typename T> ROCSHMEM_DEVICE One<T> one(const T &val) { return {to_bits(val)}; }
+template <typename T> ROCSHMEM_DEVICE One<T> one(const T &val) { return {detail::to_bits(val)}; }
 template <typename T> ROCSHMEM_DEVICE Each<T> each(const T *vals) { return {vals}; }
 
 ROCSHMEM_DEVICE bool included(const int *status, uint64_t i) {

@@ -93,6 +93,7 @@ template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected,
 
 ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+ROCSHMEM_DEVICE void fence_release_and_acquire() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
 ROCSHMEM_DEVICE void acquire_through(const void *) { fence_acquire(); }

@@ -7,15 +7,19 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-use crate::provision;
+use crate::{bitcode, provision};
 
 const SONAME: &str = "librocshmem.so.3";
 const SHARED_LIBRARY: &str = "librocshmem.so.3.7.0";
 
+/// What `include` reaches of `device`, but no program includes.
+const PRIVATE: [&str; 3] = ["device/bitcode", "device/kernels.hip", "device/platform/cpu.hpp"];
+
 pub fn install(prefix: &Path) -> Result<()> {
     let prefix = std::path::absolute(prefix)?;
     let sh = crate::shell()?;
-    match provision::gpu_compiler() {
+    let clang = provision::gpu_compiler();
+    match &clang {
         Ok(clang) => sh.set_var("ROCSHMEM_CLANG", clang),
         Err(error) => {
             eprintln!("No GPU compiler, so building for the host only: {error:#}");
@@ -35,21 +39,30 @@ pub fn install(prefix: &Path) -> Result<()> {
         copy(&built.join(tool), &prefix.join("bin").join(tool))?;
     }
     copy(&root.join("include"), &prefix.join("include"))?;
-    describe_build(&sh, &prefix)?;
+    let targets = amd_targets(&sh, &prefix)?;
+    describe_build(&sh, &prefix, &targets)?;
+    if let Ok(clang) = clang {
+        for library in bitcode::build(&clang, &targets)? {
+            copy(&library, &lib.join(library.file_name().context("a library has a name")?))?;
+        }
+    }
     copy(&root.join("LICENSE"), &prefix.join("share/doc/rocshmem/LICENSE"))?;
     eprintln!("Installed into {}", prefix.display());
     Ok(())
 }
 
-/// Fills in the macros of the installed `rocshmem_config.h` that depend on this build.
-fn describe_build(sh: &Shell, prefix: &Path) -> Result<()> {
-    let commit = cmd!(sh, "git rev-parse HEAD").ignore_stderr().read().ok();
-    // The build drops targets that its compiler lacks, so only the product knows which it has.
+/// The build drops targets that its compiler lacks, so only the product knows which it has.
+fn amd_targets(sh: &Shell, prefix: &Path) -> Result<Vec<String>> {
     let report = cmd!(sh, "{prefix}/bin/rocshmem_info").quiet().read()?;
     let rows = report.lines().skip_while(|row| !row.starts_with("# Compiled Arch"));
     let words =
         rows.take_while(|row| !row.starts_with("# System Arch")).flat_map(str::split_whitespace);
-    let targets: Vec<&str> = words.filter(|word| word.starts_with("gfx")).collect();
+    Ok(words.filter(|word| word.starts_with("gfx")).map(Into::into).collect())
+}
+
+/// Fills in the macros of the installed `rocshmem_config.h` that depend on this build.
+fn describe_build(sh: &Shell, prefix: &Path, targets: &[String]) -> Result<()> {
+    let commit = cmd!(sh, "git rev-parse HEAD").ignore_stderr().read().ok();
     let values = [
         ("ROCSHMEM_OFFLOAD_TARGETS", Some(targets.join(" "))),
         ("ROCSHMEM_GIT_HASH", commit),
@@ -65,8 +78,11 @@ fn describe_build(sh: &Shell, prefix: &Path) -> Result<()> {
     replace(&path, |new| fs::write(new, text))
 }
 
-/// Copies a file, or a directory with all that it holds.
+/// Copies a file, or a directory with all that it holds, less what is private.
 fn copy(from: &Path, to: &Path) -> Result<()> {
+    if PRIVATE.iter().any(|private| from.ends_with(private)) {
+        return Ok(());
+    }
     if !from.is_dir() {
         let copied = replace(to, |new| fs::copy(from, new).map(drop));
         return copied.with_context(|| format!("copying {}", from.display()));

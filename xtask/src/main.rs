@@ -2,6 +2,7 @@
 
 mod api;
 mod bench;
+mod bitcode;
 mod demo;
 mod generate;
 mod install;

@@ -1,0 +1,85 @@
+//! The device library as LLVM bitcode, for compilers that cannot include a header.
+
+mod entries;
+
+use anyhow::{Context, Result};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
+use xshell::cmd;
+
+/// Triton-distributed looks for one file, with no target in its name, and defaults to this target.
+const TRITON_DISTRIBUTED_TARGET: &str = "gfx942";
+
+/// The IR is left unoptimised, since clients optimise what they link and inlining would multiply
+/// its size. `-O0` would mark functions `optnone`. Clients pass addresses of any type.
+const FLAGS: &str = "-xhip --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \
+    -fgpu-rdc -mcode-object-version=5 -std=c++17 -Wall -ffp-contract=off -fno-strict-aliasing \
+    -O2 -Xclang -disable-llvm-passes -Xclang -disable-lifetime-markers -emit-llvm -c";
+
+struct Library<'a> {
+    file: String,
+    target: &'a str,
+    source: &'static str,
+}
+
+/// Builds the libraries for `targets`, as far as they are out of date, and returns their paths.
+pub fn build(clang: &Path, targets: &[String]) -> Result<Vec<PathBuf>> {
+    let mut libraries = Vec::new();
+    for target in targets {
+        let file = format!("librocshmem_device_{target}.bc");
+        libraries.push(Library { file, target, source: "device/bitcode/library.hip" });
+        if target == TRITON_DISTRIBUTED_TARGET {
+            let (file, source) = ("librocshmem_device.bc", "device/bitcode/triton_distributed.hip");
+            libraries.push(Library { file: file.into(), target, source });
+        }
+    }
+
+    let sh = crate::shell()?;
+    let entries = entries::header();
+    let mut hasher = DefaultHasher::new();
+    (cmd!(sh, "{clang} --version").read()?, FLAGS, &entries).hash(&mut hasher);
+    for sources in ["device", "include"] {
+        hash_tree(&crate::root().join(sources), &mut hasher)?;
+    }
+    let cache = crate::target_dir().join("bitcode");
+    let folder = cache.join(format!("{:016x}", hasher.finish()));
+    if !folder.exists() {
+        sh.remove_path(&cache)?;
+    }
+    sh.write_file(folder.join("entries.hpp"), entries)?;
+
+    let stale: Vec<_> = libraries.iter().filter(|it| !folder.join(&it.file).exists()).collect();
+    for batch in stale.chunks(thread::available_parallelism().map_or(1, usize::from)) {
+        thread::scope(|scope| {
+            let folder = &folder;
+            let start = |library| scope.spawn(move || compile(clang, library, folder));
+            let running: Vec<_> = batch.iter().copied().map(start).collect();
+            running.into_iter().try_for_each(|job| job.join().expect("compiling does not panic"))
+        })?;
+    }
+    Ok(libraries.iter().map(|library| folder.join(&library.file)).collect())
+}
+
+/// clang creates its output only once it is whole.
+fn compile(clang: &Path, Library { file, target, source }: &Library, folder: &Path) -> Result<()> {
+    eprintln!("Compiling {file}");
+    let (sh, flags) = (crate::shell()?, FLAGS.split_whitespace());
+    cmd!(sh, "{clang} {flags...} --offload-arch={target} -Iinclude -I{folder} {source}")
+        .arg("-o")
+        .arg(folder.join(file))
+        .quiet()
+        .run()
+        .with_context(|| format!("building {file}"))
+}
+
+fn hash_tree(path: &Path, hasher: &mut impl Hasher) -> Result<()> {
+    if path.is_dir() {
+        let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+        let mut paths = entries.collect::<Result<Vec<_>>>()?;
+        paths.sort();
+        return paths.iter().try_for_each(|path| hash_tree(path, hasher));
+    }
+    (path, fs::read(path)?).hash(hasher);
+    Ok(())
+}

@@ -18,7 +18,7 @@ fn entry(Function { name, result, params, .. }: &Function) -> Option<String> {
     };
     let pass = |params: &[Param]| params.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
     let call = |arguments: String| format!("rocshmem::{name}({arguments})");
-    let without_ctx = name.replace("_ctx_", "_");
+    let without_ctx = name.replace("rocshmem_ctx_", "rocshmem_");
 
     let (c_name, declarations, body) = if name == "rocshmem_fence" && !params.is_empty() {
         ("rocshmem_fence_pe", declare(params), call(pass(params)))

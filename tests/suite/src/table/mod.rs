@@ -1,6 +1,7 @@
 //! Every test: its name, its job, and what must come of it.
 
 mod assembly;
+mod bitcode;
 mod device;
 mod examples;
 mod failure;
@@ -34,7 +35,7 @@ impl Table {
         let mut table = Table::default();
         for &platform in platforms {
             interface::add(&mut table, platform);
-            device::add(&mut table, platform);
+            device::add(&mut table, platform)?;
             examples::add(&mut table, platform);
             startup::add(&mut table, platform);
             failure::add(&mut table, platform)?;
@@ -42,8 +43,17 @@ impl Table {
         if platforms.contains(&Platform::Host) {
             packaging::add(&mut table);
             assembly::add(&mut table);
+            bitcode::add(&mut table);
             tools::add(&mut table);
-            table.test("suite::no_group_is_left_out", no_group_is_left_out);
+            table.test("suite::no_group_is_left_out", || {
+                no_group_is_left_out(Program::Cases, Platform::Host)
+            });
+        }
+        if platforms.contains(&Platform::Hip7) {
+            table.test("suite::no_device_group_is_left_out", || {
+                no_group_is_left_out(Program::Device, Platform::Hip7)?;
+                no_group_is_left_out(Program::CheckedDevice, Platform::Hip7)
+            });
         }
         Ok(table)
     }
@@ -77,9 +87,11 @@ pub fn trials(platforms: &[Platform]) -> Result<Vec<Trial>> {
     Ok(Table::of(platforms)?.trials)
 }
 
-fn no_group_is_left_out() -> Result<()> {
+fn no_group_is_left_out(program: Program, platform: Platform) -> Result<()> {
     let used = Table::of(&Platform::ALL)?.arguments;
-    let listing = output_of(&mut Command::new(Program::Cases.build(Platform::Host)?))?;
+    let mut command = Command::new(program.build(platform)?);
+    command.envs(platform.hip_runtime().map(|folder| ("LD_LIBRARY_PATH", folder)));
+    let listing = output_of(&mut command)?;
     let groups: BTreeSet<_> = listing.lines().filter_map(|line| line.split(' ').next()).collect();
     ensure!(!groups.is_empty(), "the program lists no cases");
     let unused: Vec<_> = groups.into_iter().filter(|&group| !used.contains(group)).collect();

@@ -23,6 +23,9 @@ struct ompi_communicator_t;
 #include "rocshmem_RMA.hpp"
 #include "rocshmem_RMA_X.hpp"
 #include "rocshmem_SIG_OP.hpp"
+#include "rocshmem_TILE.hpp"
+
+#include "kernels.hpp"
 
 #ifdef ROCSHMEM_DETAIL_DEVICE_API
 #include "generated/device/completion.hpp"

@@ -7,6 +7,9 @@
 
 namespace rocshmem::detail {
 
+template <typename A, typename B> constexpr bool is_same = false;
+template <typename A> constexpr bool is_same<A, A> = true;
+
 // The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
 ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
   const uint64_t handle = reinterpret_cast<uint64_t>(team);
@@ -30,10 +33,16 @@ template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, T
   if (team == nullptr)
     return;
   const CollectiveArgs args = describe(call, world_of(call, ctx), team);
-  Session<Scope> session(args);
+  const auto meet = [&] {
+    Session<Scope> session(args);
+    if (session.begin() && session.exchange())
+      session.end();
+  };
   forget_types();
-  if (session.begin() && session.exchange())
-    session.end();
+  if constexpr (is_same<Scope, Thread>)
+    one_lane_at_a_time(meet);
+  else
+    meet();
   forget_types();
 }
 
@@ -86,9 +95,6 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
     session.end();
 }
 
-template <typename Scope> constexpr bool is_wave = false;
-template <> inline constexpr bool is_wave<Wave> = true;
-
 // `bytes` is the size of one block. Upstream's wave forms that only move data answer a null
 // argument with a status, and all the others crash.
 template <typename Scope>
@@ -97,7 +103,7 @@ ROCSHMEM_DEVICE int collective(Call call, Context ctx, TeamHandle team, Pattern 
                                Reduction reduction = {}, int root = 0) {
   const DeviceWorld &world = world_of(call, ctx);
   const bool empty = count == 0;
-  if (is_wave<Scope> && !reduces(pattern) && (!empty || pattern == Pattern::Broadcast) &&
+  if (is_same<Scope, Wave> && !reduces(pattern) && (!empty || pattern == Pattern::Broadcast) &&
       (team == nullptr || dest == nullptr || source == nullptr))
     return 1;
   if (empty)
@@ -112,16 +118,25 @@ ROCSHMEM_DEVICE int collective(Call call, Context ctx, TeamHandle team, Pattern 
   return 0;
 }
 
-template <typename Scope>
-ROCSHMEM_DEVICE int broadcast(Call call, Context ctx, TeamHandle team, void *dest,
-                              const void *source, int64_t count, uint64_t width, int root) {
-  return collective<Scope>(call, ctx, team, Pattern::Broadcast, dest, source, count, width, {},
-                           root);
+// With a count of 0, upstream still synchronises in the wave and untyped forms.
+template <typename Scope, typename T>
+ROCSHMEM_DEVICE int broadcast(Call call, Context ctx, TeamHandle team, T *dest, const void *source,
+                              int64_t count, uint64_t width, int root) {
+  const int status =
+      collective<Scope>(call, ctx, team, Pattern::Broadcast, dest, source, count, width, {}, root);
+  if constexpr (is_same<Scope, Wave> || is_same<T, void>)
+    if (count == 0 && status == 0)
+      barrier<Scope>(call, ctx, team);
+  return status;
 }
 
-template <typename Scope>
-ROCSHMEM_DEVICE int alltoall(Call call, Context ctx, TeamHandle team, void *dest,
-                             const void *source, int64_t count, uint64_t width) {
+// With a count of 0, upstream still synchronises in the untyped work-group form.
+template <typename Scope, typename T>
+ROCSHMEM_DEVICE int alltoall(Call call, Context ctx, TeamHandle team, T *dest, const void *source,
+                             int64_t count, uint64_t width) {
+  if constexpr (is_same<Scope, Block> && is_same<T, void>)
+    if (count == 0)
+      barrier<Scope>(call, ctx, team);
   return collective<Scope>(call, ctx, team, Pattern::Alltoall, dest, source, count, width);
 }
 

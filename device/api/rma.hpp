@@ -49,7 +49,7 @@ template <typename T> ROCSHMEM_DEVICE T from_bits(Bits<T> bits) {
 ROCSHMEM_DEVICE void forget_types() { asm volatile("" ::: "memory"); }
 
 // Fence and quiet. Stores are issued as they are called, so ordering them is completing them.
-ROCSHMEM_DEVICE void quiet() { fence_release(); }
+ROCSHMEM_DEVICE void quiet() { fence_complete(); }
 
 ROCSHMEM_DEVICE void full_fence() { fence_release_and_acquire(); }
 
@@ -125,15 +125,14 @@ template <typename T> ROCSHMEM_DEVICE T get_value(Call call, Context ctx, const 
   return from_bits<T>(load_relaxed(remote_word(call, ctx, "source", source, pe)));
 }
 
-// Every atomic that writes is a release, and every one that returns a value is an acquire, as
-// upstream's are. Programs use them as flags after a put, with no fence between.
+// Atomics are sequentially consistent, as upstream's are. Programs use them as flags after a put,
+// with no fence between.
 template <typename T>
 ROCSHMEM_DEVICE T fetch_atomic(Call call, Context ctx, AtomicOp op, T *dest,
                                typename Same<T>::Type value, int pe,
                                typename Same<T>::Type expected = T()) {
   Bits<T> *word = remote_word(call, ctx, op == AtomicOp::Load ? "source" : "dest", dest, pe);
-  if (op != AtomicOp::Load)
-    fence_release();
+  fence_complete();
   const Bits<T> old = apply_atomic(op, word, detail::to_bits(value), detail::to_bits(expected));
   acquire_through(word);
   return from_bits<T>(old);
@@ -143,8 +142,10 @@ template <typename T>
 ROCSHMEM_DEVICE void post_atomic(Call call, Context ctx, AtomicOp op, T *dest,
                                  typename Same<T>::Type value, int pe) {
   Bits<T> *word = remote_word(call, ctx, "dest", dest, pe);
-  fence_release();
+  fence_complete();
   apply_atomic(op, word, detail::to_bits(value), Bits<T>{0});
+  // On AMD, programs count on a later store not overtaking it.
+  kernel_release();
   forget_types();
 }
 

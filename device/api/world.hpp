@@ -34,7 +34,7 @@ ROCSHMEM_DEVICE uint64_t lane_of(Call call, const DeviceWorld &world, uint64_t t
   const uint64_t slot = team & 0xffff;
   const uint64_t lane = world.lanes + slot * world.lane_stride;
   if (team >> 48 != WORLD_TEAM >> 48 || slot >= world.slots ||
-      (checked && at<const Lane>(lane)->generation != static_cast<uint32_t>(team >> 16)))
+      at<const Lane>(lane)->generation != static_cast<uint32_t>(team >> 16))
     stop(call, world, "team", reinterpret_cast<const void *>(team), "is not a live team");
   return lane;
 }

@@ -88,6 +88,9 @@ ROCSHMEM_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }
 ROCSHMEM_DEVICE void acquire_through(const void *) { fence_acquire(); }
 
+// The release waits until every earlier access has been acknowledged.
+ROCSHMEM_DEVICE void fence_complete() { fence_release(); }
+
 ROCSHMEM_DEVICE void fence_release_and_acquire() {
   fence_release();
   fence_acquire();
@@ -109,6 +112,16 @@ ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
 
 ROCSHMEM_DEVICE bool wave_all(uint32_t, bool value) {
   return __builtin_amdgcn_ballot_w64(!value) == 0;
+}
+
+// In lockstep, a lane that has won a lock cannot go on while its neighbours still spin for it.
+template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) {
+  const uint32_t lane = thread_index() % wave_width();
+  for (uint64_t left = __builtin_amdgcn_ballot_w64(true); left != 0; left &= left - 1) {
+    if (lane == static_cast<uint32_t>(__builtin_ctzll(left)))
+      work();
+    __builtin_amdgcn_wave_barrier();
+  }
 }
 
 ROCSHMEM_DEVICE void block_barrier() {

@@ -93,6 +93,9 @@ template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected,
 
 ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) { work(); }
+
+ROCSHMEM_DEVICE void fence_complete() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 ROCSHMEM_DEVICE void fence_release_and_acquire() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 ROCSHMEM_DEVICE void fence_release_to_gpu() { fence_release(); }

@@ -97,12 +97,27 @@ ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acq_rel.sys;" ::: "me
 ROCSHMEM_DEVICE void fence_release_to_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // A fence also waits for every earlier store, and costs several times as much as this load.
-ROCSHMEM_DEVICE void acquire_through(const void *flag) {
-  asm volatile("{ .reg .u16 ignored; ld.acquire.sys.global.u8 ignored, [%0]; }" ::"l"(flag)
-               : "memory");
+// It synchronises only with a store of its own width.
+template <typename T> ROCSHMEM_DEVICE void acquire_through(const T *flag) {
+#define ROCSHMEM_ACQUIRE(reg, bits)                                                                \
+  asm volatile("{ .reg .u" reg " t; ld.acquire.sys.global.u" bits " t, [%0]; }" ::"l"(flag)        \
+               : "memory")
+  if constexpr (sizeof(T) == 1)
+    ROCSHMEM_ACQUIRE("16", "8");
+  else if constexpr (sizeof(T) == 2)
+    ROCSHMEM_ACQUIRE("16", "16");
+  else if constexpr (sizeof(T) == 4)
+    ROCSHMEM_ACQUIRE("32", "32");
+  else
+    ROCSHMEM_ACQUIRE("64", "64");
+#undef ROCSHMEM_ACQUIRE
 }
 
-ROCSHMEM_DEVICE void fence_release_and_acquire() { fence_release(); }
+ROCSHMEM_DEVICE void fence_complete() { asm volatile("fence.sc.sys;" ::: "memory"); }
+ROCSHMEM_DEVICE void fence_release_and_acquire() { fence_complete(); }
+
+// Lanes make progress independently.
+template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) { work(); }
 
 ROCSHMEM_DEVICE uint32_t lane_mask(uint32_t lanes) { return 0xffffffffu >> (32 - lanes); }
 

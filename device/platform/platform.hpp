@@ -13,7 +13,9 @@
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope
-//   fence_release_and_acquire
+//   fence_complete                                       a release that later loads follow too
+//   fence_release_and_acquire                            that, and an acquire
+//   one_lane_at_a_time                                   for work that takes a lock
 //   fence_release_to_gpu                                 the same, within this GPU
 //   acquire_through   acquires what was released with a flag that the thread has just seen set
 //   block_barrier     orders a block's shared variables

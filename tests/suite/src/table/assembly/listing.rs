@@ -110,9 +110,9 @@ impl Kernel {
         seen
     }
 
-    /// Whether some path leads from `at` back to it, by way of `steps`.
-    pub fn is_in_loop(&self, at: usize, steps: &[Test]) -> bool {
-        self.walk(at, steps).contains(&(at, steps.len()))
+    /// Whether some path leads from `at` back to it, and avoids `obstacle`.
+    pub fn repeats_without(&self, at: usize, obstacle: Test) -> bool {
+        self.walk(at, &[obstacle]).contains(&(at, 0))
     }
 }
 

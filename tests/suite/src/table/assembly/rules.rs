@@ -20,7 +20,8 @@ pub enum Event {
     FlagRead,
     /// A flag store, or an atomic.
     FlagWrite,
-    /// A flag store in the loop over a team's members. One inside a spin only reports a fault.
+    /// A flag store in a loop that reads no flag: the one over a team's members. The others in a
+    /// barrier report a fault or unlock the team.
     Arrival,
     Return,
 }
@@ -48,7 +49,13 @@ pub fn check(kernel: &Kernel, target: &Target, rules: &[Rule]) -> Result<()> {
     kernel.positions().try_for_each(|at| check_instruction(kernel, at, target))?;
     let scratch = kernel.setting("private_segment_fixed_size");
     ensure!(scratch == Some("0"), "it uses scratch memory: {scratch:?} bytes");
-    rules.iter().try_for_each(|&rule| check_rule(kernel, target, rule))
+    rules.iter().try_for_each(|&rule| check_rule(kernel, target, rule))?;
+    // LLVM drops this wait on gfx9 when it sees nothing pending.
+    if let [write_back, wait] = *target.release {
+        let starts = kernel.positions().filter(|&at| matches(&kernel.code[at], write_back));
+        follow(kernel, starts, &[wait], Event::FlagWrite)?;
+    }
+    Ok(())
 }
 
 /// Checked mode cannot report without a call's name, and printing needs a buffer from the host.
@@ -75,6 +82,11 @@ fn is_wide(instruction: &Instruction, kind: &str) -> bool {
         && sizes.iter().any(|size| instruction.opcode.ends_with(size))
 }
 
+fn reads_flag(instruction: &Instruction) -> bool {
+    is_access(instruction, "atomic")
+        || is_access(instruction, "load") && instruction.origin == Origin::Platform
+}
+
 impl Event {
     fn is(self, kernel: &Kernel, at: usize) -> bool {
         let instruction = &kernel.code[at];
@@ -85,12 +97,9 @@ impl Event {
             Event::WideLoad => is_wide(instruction, "load"),
             Event::DataStore => is("store") && !flag,
             Event::CallerLoad => is("load") && instruction.origin == Origin::Caller,
-            Event::FlagRead => is("atomic") || is("load") && flag,
+            Event::FlagRead => reads_flag(instruction),
             Event::FlagWrite => is("atomic") || is("store") && flag,
-            Event::Arrival => {
-                let spins = || kernel.is_in_loop(at, &[&|it| it.opcode == "s_sleep"]);
-                is("store") && flag && kernel.is_in_loop(at, &[]) && !spins()
-            }
+            Event::Arrival => is("store") && flag && kernel.repeats_without(at, &reads_flag),
             Event::Return => instruction.opcode == "s_endpgm",
         }
     }
@@ -139,19 +148,32 @@ fn check_rule(kernel: &Kernel, target: &Target, rule: Rule) -> Result<()> {
 }
 
 fn wide_loop(kernel: &Kernel, kind: &str) -> Result<()> {
-    let found =
-        kernel.positions().any(|at| is_wide(&kernel.code[at], kind) && kernel.is_in_loop(at, &[]));
+    let found = kernel
+        .positions()
+        .any(|at| is_wide(&kernel.code[at], kind) && kernel.repeats_without(at, &|_| false));
     ensure!(found, "no loop has a 16-byte {kind}");
     Ok(())
 }
 
 /// Requires a path from `first` to `last`, and `steps` in order on every such path.
 fn between(kernel: &Kernel, first: Event, steps: &[Pattern], last: Event) -> Result<()> {
+    let starts = kernel.positions().filter(|&at| first.is(kernel, at));
+    ensure!(follow(kernel, starts, steps, last)?, "no {last:?} follows a {first:?}");
+    Ok(())
+}
+
+/// Requires `steps` in order on every path from `starts` to `last`. False if there is no path.
+fn follow(
+    kernel: &Kernel,
+    starts: impl Iterator<Item = usize>,
+    steps: &[Pattern],
+    last: Event,
+) -> Result<bool> {
     let tests: Vec<_> = steps.iter().map(|step| |it: &Instruction| matches(it, step)).collect();
     let tests: Vec<Test> = tests.iter().map(|test| test as Test).collect();
     let mut found = false;
     let ends: BTreeSet<_> = kernel.positions().filter(|&at| last.is(kernel, at)).collect();
-    for start in kernel.positions().filter(|&at| first.is(kernel, at)) {
+    for start in starts {
         for (at, taken) in kernel.walk(start, &tests) {
             let (from, to) = (&kernel.code[start], &kernel.code[at]);
             if ends.contains(&at) {
@@ -162,6 +184,5 @@ fn between(kernel: &Kernel, first: Event, steps: &[Pattern], last: Event) -> Res
             }
         }
     }
-    ensure!(found, "no {last:?} follows a {first:?}");
-    Ok(())
+    Ok(found)
 }

@@ -85,6 +85,7 @@ fn a_release_is_missing_narrow_late_or_skipped() {
 fn the_write_back_is_not_awaited() {
     let (wait, complaint) = ("s_waitcnt vmcnt(0) ; for the write-back", "`s_waitcnt vmcnt(0)` of");
     fails(&[(wait, "s_waitcnt lgkmcnt(0)")], complaint);
+    fails(&[(".Lflag:", "buffer_wbl2 sc0 sc1\n.Lflag:")], complaint);
     fails(&[(wait, ""), (WRITE_BACK, "s_waitcnt vmcnt(0)\nbuffer_wbl2 sc0 sc1")], complaint);
 }
 
@@ -152,6 +153,6 @@ fn a_rule_with_nothing_to_order_fails() {
 
 #[test]
 fn a_store_inside_a_spin_is_no_arrival() {
-    let spin = ("s_cbranch_vccnz .Lpoll", "s_sleep 1\ns_cbranch_vccnz .Lflag");
-    fails(&[spin], "no Arrival follows");
+    let spin = ("s_cbranch_vccnz .Lpoll", "s_cbranch_vccnz .Lflag");
+    fails(&[spin, ("s_cbranch_scc1 .Lflag", "")], "no Arrival follows");
 }

@@ -12,7 +12,6 @@
 #include <cstdio>
 
 #ifdef ROCSHMEM_DEVICE_ON_CPU
-#include "cpu.hpp"
 #define KERNEL static
 #define DEVICE inline
 #define HOST_DEVICE inline

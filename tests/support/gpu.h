@@ -51,6 +51,8 @@ void *gpu_vmm_alloc(size_t size);
 
 void *gpu_module_load(const char *path);
 void *gpu_module_global(void *module, const char *name);
+/* Launches one thread. */
+void gpu_module_launch(void *module, const char *kernel, void **arguments, gpu_stream_t stream);
 gpu_stream_t gpu_per_thread_stream(void);
 
 #ifdef __cplusplus

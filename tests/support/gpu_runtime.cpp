@@ -158,4 +158,11 @@ void *gpu_module_global(void *module, const char *name) {
   return reinterpret_cast<void *>(address);
 }
 
+void gpu_module_launch(void *module, const char *kernel, void **arguments, gpu_stream_t stream) {
+  EITHER(hipFunction_t, CUfunction) function = nullptr;
+  MUST(DRIVER(ModuleGetFunction)(&function, static_cast<Module>(module), kernel));
+  MUST(EITHER(hipModuleLaunchKernel, cuLaunchKernel)(function, 1, 1, 1, 1, 1, 1, 0, stream,
+                                                     arguments, nullptr));
+}
+
 gpu_stream_t gpu_per_thread_stream() { return RUNTIME(StreamPerThread); }

@@ -1,9 +1,138 @@
-// What a kernel can ask about its job.
-#include "device.hpp"
+// What a kernel can ask about its job, its teams and its peers' memory.
+#include "route.hpp"
 
-KERNEL void ask_rank(int me, int npes) {
+namespace {
+
+KERNEL void ask_about_the_job(int me, int npes, rocshmem_team_t world, rocshmem_team_t shared,
+                              void *ctx) {
   DEVICE_CHECK_EQ(rocshmem_my_pe(), me);
   DEVICE_CHECK_EQ(rocshmem_n_pes(), npes);
+  DEVICE_CHECK_EQ(rocshmem_ctx_my_pe(ROCSHMEM_CTX_DEFAULT), me);
+  DEVICE_CHECK_EQ(rocshmem_ctx_n_pes(ROCSHMEM_CTX_DEFAULT), npes);
+  DEVICE_CHECK_EQ(ROCSHMEM_CTX_DEFAULT.ctx_opaque, ctx);
+  DEVICE_CHECK_EQ(ROCSHMEM_TEAM_WORLD, world);
+  DEVICE_CHECK_EQ(ROCSHMEM_TEAM_SHARED, shared);
+  DEVICE_CHECK_EQ(rocshmem_team_my_pe(shared), me);
+  DEVICE_CHECK_EQ(rocshmem_team_n_pes(shared), npes);
+  int provided = -1;
+  rocshmem_query_thread(&provided);
+  DEVICE_CHECK_EQ(provided, ROCSHMEM_THREAD_WG_FUNNELED);
 }
 
-CASE(query, rank_and_size) { run(ask_rank, 2, {5, 3, 2}, me, npes); }
+// Thread `i` asks about PE `i - 1`, so the first and the last are out of range.
+KERNEL void ask_about_a_team(Route route, const int *rank_of, const int *pe_of) {
+  const bool member = route.rank >= 0;
+  const int i = thread_id();
+  DEVICE_CHECK_EQ(rocshmem_team_my_pe(route.team), route.rank);
+  DEVICE_CHECK_EQ(rocshmem_team_n_pes(route.team), member ? route.members.size : -1);
+  DEVICE_CHECK_EQ(rocshmem_team_translate_pe(ROCSHMEM_TEAM_WORLD, i - 1, route.team),
+                  member ? rank_of[i] : -1);
+  DEVICE_CHECK_EQ(rocshmem_team_translate_pe(route.team, i - 1, ROCSHMEM_TEAM_WORLD),
+                  member ? pe_of[i] : -1);
+  if (!member)
+    return;
+  const Path path(route);
+  DEVICE_CHECK_EQ(rocshmem_ctx_my_pe(path.ctx), route.rank);
+  DEVICE_CHECK_EQ(rocshmem_ctx_n_pes(path.ctx), route.members.size);
+}
+
+void check_team(const Route &route) {
+  std::vector<int> rank_of, pe_of;
+  for (int i = -1; i <= npes; i++) {
+    rank_of.push_back(route.members.rank_of(i));
+    pe_of.push_back(i >= 0 && i < route.members.size ? route.members.pe(i) : -1);
+  }
+  run(ask_about_a_team, 1, {unsigned(npes + 2)}, route, OnDevice(rank_of), OnDevice(pe_of));
+}
+
+// Thread `pe` stores to that PE through its pointer.
+KERNEL void store_through_pointers(uint64_t *slots, void *const *on_the_host, void *plain) {
+  const int pe = thread_id(), me = rocshmem_my_pe();
+  void *pointer = rocshmem_ptr(slots, pe);
+  DEVICE_CHECK_EQ(pointer, on_the_host[pe]);
+  *static_cast<uint64_t *>(rocshmem_ptr(slots + me, pe)) = token(me, 0, pe);
+  rocshmem_threadfence_system();
+  DEVICE_CHECK_EQ(rocshmem_ptr(slots, me), slots);
+  DEVICE_CHECK_EQ(rocshmem_ptr(slots, rocshmem_n_pes()), 0);
+  DEVICE_CHECK_EQ(rocshmem_ptr(slots, -1), 0);
+  DEVICE_CHECK(pe == me || rocshmem_ptr(plain, pe) == nullptr);
+  DEVICE_CHECK_EQ(rocshmem_ptr(nullptr, pe), 0);
+}
+
+void check_pointers(uint64_t *slots, void *not_symmetric) {
+  std::vector<void *> pointers;
+  for (int pe = 0; pe < npes; pe++)
+    pointers.push_back(rocshmem_ptr(slots, pe));
+  run(store_through_pointers, 1, {unsigned(npes)}, slots, OnDevice(pointers), not_symmetric);
+  rocshmem_barrier_all();
+  for (int pe = 0; pe < npes; pe++)
+    CHECK_EQ(load(slots + pe), token(pe, 0, me));
+}
+
+KERNEL void use_alias(Route route, uint64_t *words) {
+  const uint64_t value = token(route.rank, 1, 0);
+  rocshmem_putmem_signal(words + 1, &value, sizeof value, words, 3, ROCSHMEM_SIGNAL_ADD,
+                         route.next());
+  DEVICE_CHECK_EQ(rocshmem_signal_wait_until(words, ROCSHMEM_CMP_NE, 0), 3);
+  DEVICE_CHECK_EQ(words[1], token(route.previous(), 1, 0));
+  DEVICE_CHECK_EQ(rocshmem_uint64_g(words + 1, route.next()), value);
+}
+
+KERNEL void expect_no_pointer(void *address, int pe) {
+  DEVICE_CHECK_EQ(rocshmem_ptr(address, pe), 0);
+}
+
+} // namespace
+
+CASE(query, the_job) {
+  run(ask_about_the_job, 2, {5, 3, 2}, me, npes, ROCSHMEM_TEAM_WORLD, ROCSHMEM_TEAM_SHARED,
+      rocshmem_get_device_ctx());
+}
+
+// Later teams take the places of earlier ones, whose sizes must not linger.
+CASE(query, teams) {
+  for (Members members : team_shapes()) {
+    const Team team(members);
+    check_team(Route(team));
+  }
+}
+
+CASE(query, a_team_split_from_a_team) {
+  const Team parent(odd_team());
+  if (!parent.has_me())
+    return;
+  const int top = parent.members.size - 1;
+  Route route(parent);
+  CHECK_EQ(rocshmem_team_split_strided(parent, top, 1, 1, nullptr, 0, &route.team), 0);
+  route.members = {parent.members.pe(top), 1, 1};
+  route.rank = route.members.rank_of(me);
+  check_team(route);
+  rocshmem_team_destroy(route.team);
+}
+
+CASE(query, pointers_into_the_heap) {
+  const Buffer slots(npes * sizeof(uint64_t)), plain(8, Buffer::Device);
+  check_pointers(slots.at<uint64_t>(), plain.at());
+}
+
+// Needs ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_posix.
+CASE(alias, kernels_reach_registered_memory) {
+  const size_t size = gpu_vmm_granularity();
+  void *originals[2];
+  uint64_t *aliases[2];
+  for (int i = 0; i < 2; i++) {
+    originals[i] = gpu_vmm_alloc(size);
+    gpu_fill(originals[i], 0, size);
+    aliases[i] = static_cast<uint64_t *>(rocshmem_buffer_register_symmetric(originals[i], size));
+    CHECK(aliases[i] != nullptr);
+  }
+  // The second goes on working when the first has gone.
+  for (int i = 0; i < 2; i++) {
+    check_pointers(aliases[i] + size / sizeof(uint64_t) - npes, originals[i]);
+    run(use_alias, 1, {1}, Route(), aliases[i]);
+    rocshmem_barrier_all();
+    CHECK_EQ(rocshmem_buffer_unregister_symmetric(aliases[i]), 0);
+    if (npes > 1)
+      run(expect_no_pointer, 1, {1}, aliases[i], right());
+  }
+}

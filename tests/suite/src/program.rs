@@ -12,6 +12,8 @@ use crate::settings::settings;
 
 pub const STRICT_C: [&str; 5] = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"];
 
+pub const CHECKED_SOURCE: &str = "programs/device/checked/misuse.cpp";
+
 #[derive(Clone, PartialEq, Eq)]
 pub enum Program {
     /// `programs/cases/`, with the harness.
@@ -20,6 +22,8 @@ pub enum Program {
     CasesWithoutRuntime,
     /// `programs/device/`, with the harness. On a stand-in its kernels are compiled for the CPU.
     Device,
+    /// The same for `CHECKED_SOURCE`.
+    CheckedDevice,
     CNames,
     VendorTypes,
     WithMpi,
@@ -31,7 +35,14 @@ impl Program {
         match self {
             Program::Cases => link("cases", platform, case_objects(platform)?),
             Program::CasesWithoutRuntime => Program::Cases.build(Platform::Host),
-            Program::Device => link("device", platform, device_objects(platform)?),
+            Program::Device => {
+                let sources = files_in(&settings().source("programs/device"), &["cpp"])?;
+                link("device", platform, device_objects(platform, &sources)?)
+            }
+            Program::CheckedDevice => {
+                let sources = [settings().source(CHECKED_SOURCE)];
+                link("checked_device", platform, device_objects(platform, &sources)?)
+            }
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
             Program::VendorTypes => link("vendor_types", platform, vec![vendor_types(platform)?]),
             Program::WithMpi => with_mpi(),
@@ -112,9 +123,8 @@ fn compile_all<T: Sync>(
     })
 }
 
-fn device_objects(platform: Platform) -> Result<Vec<PathBuf>> {
-    let sources = files_in(&settings().source("programs/device"), &["cpp"])?;
-    let mut objects = compile_all(&sources, |source| device_object(platform, source))?;
+fn device_objects(platform: Platform, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut objects = compile_all(sources, |source| device_object(platform, source))?;
     for (source, suffix, flag) in harness_units() {
         objects.push(cxx_object(platform, &source, suffix, &[flag])?);
     }
@@ -149,7 +159,7 @@ pub fn device_compiler(platform: Platform) -> Result<Command> {
             .arg("-isystem")
             .arg(&settings().hip_include),
         _ => command
-            .args(["-DROCSHMEM_DEVICE_ON_CPU", "-Wall", "-Wextra", "-I"])
+            .args(["-DROCSHMEM_DEVICE_ON_CPU", "-Wall", "-Wextra", "-Wno-unknown-pragmas", "-I"])
             .arg(settings().root.join("device/platform")),
     };
     command.arg("-std=c++17");
@@ -171,12 +181,19 @@ fn vendor_types(platform: Platform) -> Result<PathBuf> {
         command.args(["-x", "cu"]);
     } else {
         command = compiler(&settings().clang, platform)?;
-        command.args(["-x", "hip", "--cuda-host-only", "-nogpulib", "-nogpuinc", "-fPIC"]);
+        command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fPIC"]);
+        // The header gives the file device variables, so it needs code for the device it runs on.
+        let arch = match platform {
+            Platform::Hip => &settings().arch,
+            Platform::Hip6 => "gfx942",
+            _ => "gfx1201",
+        };
+        command.arg(format!("--offload-arch={arch}"));
         command.args(["-include", "__clang_hip_runtime_wrapper.h", "-D__HIP_PLATFORM_AMD__"]);
         command.arg("-isystem").arg(&settings().hip_include);
     }
     command.args(["-std=c++17", "-c"]).arg(&source);
-    make(&format!("{}/vendor_types.o", vendor(platform)), &[source], &mut command)
+    make(&format!("{platform}/vendor_types.o"), &[source], &mut command)
 }
 
 pub fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {
@@ -230,4 +247,21 @@ pub fn module(platform: Platform, variant: &str) -> Result<PathBuf> {
     }
     command.arg(format!("-D{variant}")).arg(&source);
     make(&format!("{platform}/{variant}"), &[source], &mut command)
+}
+
+/// A module that uses the device API, in a form that the platform can load.
+pub fn device_module(platform: Platform) -> Result<PathBuf> {
+    let source = settings().source("programs/device/module/kernel.hip");
+    let mut command;
+    if platform == Platform::Cuda {
+        command = device_compiler(platform)?;
+        command.arg("-fatbin");
+    } else {
+        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { &settings().arch };
+        command = compiler(&settings().clang, platform)?;
+        command.args(["-x", "hip", "--offload-device-only", "-nogpuinc", "-nogpulib", "-O2"]);
+        command.args(["-std=c++17", "-mcode-object-version=5", &format!("--offload-arch={arch}")]);
+    }
+    command.arg(&source);
+    make(&format!("{platform}/device_module"), &[source], &mut command)
 }

@@ -18,6 +18,7 @@ pub struct Settings {
     pub arch: String,
     pub platforms: Vec<Platform>,
     pub pes: Vec<usize>,
+    pub stress_rounds: u32,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -42,6 +43,9 @@ pub fn load() -> Result<&'static Settings> {
         arch: variable("ARCH").unwrap_or_else(|| "native".into()),
         platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
         pes: list("PES", "1,2,3,8", |text| text.parse().ok().filter(|&pes| pes > 0))?,
+        stress_rounds: variable("STRESS_ROUNDS")
+            .map_or(Ok(200), |text| text.parse())
+            .context("bad ROCSHMEM_TEST_STRESS_ROUNDS")?,
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))

@@ -1,20 +1,138 @@
 //! The calls that kernels make.
 
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
 use super::Table;
 use crate::job::Job;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Status};
 use crate::platform::Platform;
-use crate::program::Program;
+use crate::program::{self, Program};
 use crate::settings::settings;
 
-pub fn add(table: &mut Table, platform: Platform) {
+const GROUPS: [&str; 7] = ["query", "rma", "atomic", "wait", "barrier", "collective", "reduce"];
+const STRESS_GROUPS: [&str; 4] = ["stress_thread", "stress_wave", "stress_wg", "stress_blocks"];
+
+/// The version that the tests give to a module, to have it refused.
+const OTHER_LAYOUT: &str = "version 9876";
+
+pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     if platform == Platform::Host {
-        return;
+        return Ok(());
     }
-    for &pes in &settings().pes {
-        for group in ["query"] {
-            let job = Job::new(platform, Program::Device, &[group], pes);
-            table.job(format!("device::{group}"), job, Outcome::passed_quietly);
+    let few = settings().few_pes();
+    for pes in sizes(platform) {
+        for group in GROUPS {
+            add_quiet(table, group, job(platform, group, pes));
+        }
+        // On the CPU, each of a stress test's blocks is a spinning thread.
+        for group in STRESS_GROUPS.into_iter().filter(|_| platform.is_real_gpu() || pes <= 3) {
+            let rounds = settings().stress_rounds;
+            add_quiet(table, group, job(platform, group, pes).set("SUITE_ROUNDS", rounds));
         }
     }
+
+    let pool = job(platform, "context", few);
+    add_quiet(table, "context", pool.clone().set("SUITE_CONTEXTS", 32));
+    for size in [1, 144] {
+        let pool = pool.clone().set("SUITE_CONTEXTS", size).set("ROCSHMEM_MAX_NUM_CONTEXTS", size);
+        add_quiet(table, &format!("context::pool_of_{size}"), pool);
+    }
+    let alias = job(platform, "alias", few).set("ROCSHMEM_HEAP_ALLOCATOR_TYPE", "vmm_posix");
+    add_quiet(table, "alias", alias);
+    add_modules(table, platform);
+    add_checked(table, platform)
+}
+
+/// Five PEs divide nothing evenly. The stand-ins share the sizes out, to save time.
+fn sizes(platform: Platform) -> BTreeSet<usize> {
+    let mut sizes: BTreeSet<_> = settings().pes.iter().copied().collect();
+    if platform.is_standin() && sizes.contains(&8) {
+        sizes.insert(5);
+        sizes.retain(|pes| {
+            !(if platform == Platform::Hip6 { [1, 3] } else { [2, 8] }).contains(pes)
+        });
+    }
+    sizes
+}
+
+fn job(platform: Platform, group: &str, pes: usize) -> Job {
+    // CUDA may wait for running kernels when it loads another, and MPS gives a client two queues.
+    Job::new(platform, Program::Device, &[group], pes)
+        .set("CUDA_MODULE_LOADING", "EAGER")
+        .set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
+}
+
+fn add_quiet(table: &mut Table, name: &str, job: Job) {
+    table.job(format!("device::{name}"), job, Outcome::passed_quietly);
+}
+
+fn add_modules(table: &mut Table, platform: Platform) {
+    let with_module = |job: Job| -> Result<Job> {
+        let path = program::device_module(job.platform)?;
+        Ok(job
+            .set("SUITE_MODULE", path.display())
+            .set("STANDIN_ARCH", program::STANDIN_MODULE_ARCH))
+    };
+    table.with_job("device::module", job(platform, "module", 2), move |job| {
+        with_module(job)?.check(|outcome| {
+            outcome.passed()?;
+            outcome.said(&[OTHER_LAYOUT, "this library has layout version"])
+        })
+    });
+    let name = "kernels_after_a_second_init";
+    add_quiet(table, name, job(platform, name, 2));
+
+    for name in ["kernel_before_init", "kernel_after_finalize"] {
+        let job = job(platform, name, 1);
+        table.job(format!("device::ends_job::{name}"), job, move |o| trapped(platform, o));
+    }
+    if platform.is_real_gpu() {
+        let name = "loaded_module_not_initialised";
+        table.with_job(format!("device::ends_job::{name}"), job(platform, name, 1), move |job| {
+            with_module(job)?.check(|outcome| trapped(platform, outcome))
+        });
+    }
+    let name = "linked_module_of_another_layout";
+    table.job(format!("device::ends_job::{name}"), job(platform, name, 1), |outcome| {
+        outcome.died_saying(&[OTHER_LAYOUT, "this library has layout version"])
+    });
+}
+
+fn add_checked(table: &mut Table, platform: Platform) -> Result<()> {
+    let job = |name: &str, pes| Job::new(platform, Program::CheckedDevice, &[name], pes);
+    add_quiet(table, "checked", job("checked", settings().few_pes()));
+    // Read from the source, so that listing the tests needs no compiler.
+    let source = fs::read_to_string(settings().source(program::CHECKED_SOURCE))?;
+    let names = source.lines().filter_map(|line| line.strip_prefix("MISUSE(")?.split(',').next());
+    for (name, pes) in names.map(|name| (name, 2)).chain([("checked_before_init", 1)]) {
+        let job = job(name, pes);
+        table.job(format!("device::ends_job::{name}"), job, move |o| trapped(platform, o));
+    }
+    Ok(())
+}
+
+/// The last PE prints `expect`, then any pieces of its kernel's message between bars, and traps.
+fn trapped(platform: Platform, outcome: &Outcome) -> Result<()> {
+    let failed = |status| !matches!(status, Status::Exit(0) | Status::Hung);
+    ensure!(outcome.processes.iter().all(|pe| failed(pe.status)), "every PE should fail");
+    let culprit = outcome.processes.last().context("a job has a PE")?;
+    let mut lines = culprit.stdout.lines();
+    let expected = lines.find_map(|line| line.strip_prefix("expect"));
+    let expected = expected.context("the PE did not reach the faulty call")?.trim_start();
+    let after: Vec<_> = lines.collect();
+    ensure!(!after.contains(&"survived"), "the kernel ran to its end");
+    if !expected.is_empty() {
+        let holds_all = |line: &&&str| expected.split('|').all(|piece| line.contains(piece));
+        ensure!(after.iter().filter(holds_all).count() == 1, "one line should hold {expected:?}");
+    }
+    // A bad access also ends a kernel, but only by luck.
+    match platform {
+        Platform::Cuda => ensure!(!outcome.says(&["gave error 700"]), "the kernel faulted"),
+        Platform::Hip => ensure!(!outcome.says(&["Memory access fault"]), "the kernel faulted"),
+        _ => outcome.said(&["a kernel trapped"])?,
+    }
+    Ok(())
 }

@@ -1,0 +1,201 @@
+// The collectives that only move data.
+#include "script.hpp"
+
+namespace {
+
+constexpr Collective MOVES[] = {Collective::Broadcast, Collective::Alltoall, Collective::Fcollect};
+constexpr Scope GROUPS[] = {Scope::Wave, Scope::Block};
+constexpr Type BYTE = {"bytes", 1, Kind::Unsigned};
+
+struct Untyped {
+  static DEVICE void call(const Step &step, Operands x) {
+    const bool plain = !x.with_ctx && step.scope == Scope::Block;
+    if (step.kind == Collective::Fcollect)
+      MOVE_AT(step, ctx_fcollectmem, x.ctx, x.team, x.dest, x.source, step.count);
+    else if (step.kind == Collective::Alltoall && plain)
+      rocshmem_alltoallmem_wg(x.team, x.dest, x.source, step.count);
+    else if (step.kind == Collective::Alltoall)
+      MOVE_AT(step, ctx_alltoallmem, x.ctx, x.team, x.dest, x.source, step.count);
+    else if (plain)
+      rocshmem_broadcastmem_wg(x.team, x.dest, x.source, step.count, step.root);
+    else
+      MOVE_AT(step, ctx_broadcastmem, x.ctx, x.team, x.dest, x.source, step.count, step.root);
+  }
+};
+
+#define DEFINE(N, T)                                                                               \
+  struct Calls_##N {                                                                               \
+    static DEVICE void call(const Step &step, Operands x) {                                        \
+      T *dest = static_cast<T *>(x.dest), *source = static_cast<T *>(x.source);                    \
+      if (step.kind == Collective::Fcollect)                                                       \
+        MOVE_AT(step, ctx_##N##_fcollect, x.ctx, x.team, dest, source, step.count);                \
+      else if (step.kind == Collective::Alltoall && x.with_ctx)                                    \
+        MOVE_AT(step, ctx_##N##_alltoall, x.ctx, x.team, dest, source, step.count);                \
+      else if (step.kind == Collective::Alltoall)                                                  \
+        MOVE_AT(step, N##_alltoall, x.team, dest, source, step.count);                             \
+      else if (x.with_ctx)                                                                         \
+        MOVE_AT(step, ctx_##N##_broadcast, x.ctx, x.team, dest, source, step.count, step.root);    \
+      else                                                                                         \
+        MOVE_AT(step, N##_broadcast, x.team, dest, source, step.count, step.root);                 \
+    }                                                                                              \
+  };
+SAMPLED_TYPES(DEFINE)
+
+void check_type(Type type, Script::Kernel kernel, const Route &route) {
+  Script script(route, type);
+  for (Collective kind : MOVES)
+    for (Scope scope : GROUPS)
+      script.add(kind, scope, 37);
+  script.check(kernel, {70});
+}
+
+// Only one PE makes these calls, so any that waited for the others would hang.
+KERNEL void return_at_once(int *buffer) {
+  const rocshmem_ctx_t ctx = ROCSHMEM_CTX_DEFAULT;
+  const rocshmem_team_t world = ROCSHMEM_TEAM_WORLD, none = ROCSHMEM_TEAM_INVALID;
+  rocshmem_ctx_int_broadcast_wg(ctx, world, buffer, buffer + 1, 0, 0);
+  rocshmem_ctx_int_alltoall_wg(ctx, world, buffer, buffer + 1, 0);
+  rocshmem_ctx_int_fcollect_wg(ctx, world, buffer, buffer + 1, 0);
+
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_alltoall_wave(ctx, world, nullptr, nullptr, 0), 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_fcollect_wave(ctx, world, nullptr, nullptr, 0), 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_sum_reduce_wg(ctx, world, buffer, buffer + 1, 0), 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_sum_reduce_scatter_wave(ctx, world, buffer, buffer + 1, 0), 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_broadcast_wave(ctx, none, buffer, buffer + 1, 1, 0), 1);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_alltoall_wave(ctx, world, nullptr, buffer, 1), 1);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_fcollect_wave(ctx, world, buffer, nullptr, 1), 1);
+}
+
+// `table` holds the counts and the displacements of the dest, and then those of the source.
+KERNEL void exchange_unevenly(Route route, int *dest, int *source, const size_t *table, int *result,
+                              size_t room) {
+  const int n = route.members.size;
+  rocshmem_int_alltoallv_wg(route.team, dest, table, table + n, source, table + 2 * n,
+                            table + 3 * n);
+  for (size_t i = Callers(Scope::Block).mirror(); i < room; i += thread_count()) {
+    result[i] = dest[i];
+    source[i] = 0;
+  }
+}
+
+void check_alltoallv(const Route &route, Shape shape, size_t longest) {
+  note("alltoallv of up to %zu in a block of %u", longest, shape.threads());
+  const int round = next_round(), n = route.members.size, rank = route.rank;
+  const size_t slot = longest + 3, room = n * slot, size = room * sizeof(int);
+  // A quarter of the pairs exchange nothing. Sources lie in falling order, and dests in rising.
+  const auto count = [&](int from, int to) {
+    const uint64_t bits = noise(from, round, to);
+    return bits % 4 == 0 ? 0 : longest - bits / 4 % (longest / 2);
+  };
+  const auto source_at = [&](int from, int to) { return (n - 1 - to) * slot + from % 3; };
+
+  const Buffer dest(size), source(size), result(size, Buffer::Device);
+  if (!route.has_me())
+    return;
+  std::vector<size_t> table(4 * n);
+  Bytes expected = blank(size);
+  for (int peer = 0; peer < n; peer++) {
+    table[peer] = count(peer, rank), table[n + peer] = peer * slot + rank % 2;
+    table[2 * n + peer] = count(rank, peer), table[3 * n + peer] = source_at(rank, peer);
+    paste(expected, table[n + peer] * sizeof(int),
+          slice(pattern(size, route.members.pe(peer), round), source_at(peer, rank) * sizeof(int),
+                table[peer] * sizeof(int)));
+  }
+  upload(source.at(), pattern(size, me, round));
+  run(exchange_unevenly, 1, shape, route, dest.at<int>(), source.at<int>(), OnDevice(table),
+      result.at<int>(), room);
+  CHECK_MEMORY(result.at(), expected);
+}
+
+} // namespace
+
+CASE(collective, in_every_block) {
+  int turn = 0;
+  for (Shape shape : SHAPES) {
+    Script script(Route(), BYTE);
+    for (Collective kind : MOVES)
+      for (Scope scope : GROUPS) {
+        script.add(kind, scope, 1 + turn++ % 19);
+        script.add(kind, scope, 1031, turn % 3 == 0);
+        script.add(kind, scope, script.count_for(kind, LARGE_BYTES));
+      }
+    script.check(perform<Untyped>, shape);
+  }
+}
+
+CASE(collective, on_teams_and_in_place) {
+  for (Members members : team_shapes()) {
+    const Team team(members);
+    Script script(Route(team), BYTE);
+    for (Collective kind : MOVES)
+      for (Scope scope : GROUPS)
+        for (bool in_place : {false, true})
+          for (size_t bytes : {size_t{500}, LARGE_BYTES})
+            script.add(kind, scope, script.count_for(kind, bytes), in_place);
+    script.check(perform<Untyped>, {96});
+  }
+}
+
+CASE(collective, typed_names) {
+  for_each_route([](const Route &route) {
+#define CHECK_TYPE(N, T) check_type(TYPE(N, T), perform<Calls_##N>, route);
+    SAMPLED_TYPES(CHECK_TYPE)
+  });
+}
+
+CASE(collective, alltoallv) {
+  for_each_route([](const Route &route) {
+    for (Shape shape : SHAPES)
+      check_alltoallv(route, shape, 50);
+    check_alltoallv(route, {256}, LARGE_BYTES / 2);
+  });
+}
+
+CASE(collective, empty_and_refused_calls_return_at_once) {
+  const Buffer buffer(2 * sizeof(int));
+  store(buffer.at<int>() + 1, 5);
+  if (last())
+    run(return_at_once, 1, {70}, buffer.at<int>());
+  CHECK_MEMORY(buffer.at(), blank(sizeof(int)));
+}
+
+// Each of these four stands in for one barrier of the other PEs', or the job hangs.
+KERNEL void empty_but_synchronising(int *buffer, bool with_barriers) {
+  const rocshmem_ctx_t ctx = ROCSHMEM_CTX_DEFAULT;
+  const rocshmem_team_t world = ROCSHMEM_TEAM_WORLD;
+  if (with_barriers) {
+    for (int i = 0; i < 4; i++)
+      rocshmem_barrier_all_wg();
+    return;
+  }
+  rocshmem_ctx_broadcastmem_wg(ctx, world, buffer, buffer, 0, 0);
+  rocshmem_ctx_alltoallmem_wg(ctx, world, buffer, buffer, 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_broadcastmem_wave(ctx, world, buffer, buffer, 0, 0), 0);
+  DEVICE_CHECK_EQ(rocshmem_ctx_int_broadcast_wave(ctx, world, buffer, buffer, 0, 0), 0);
+}
+
+CASE(collective, some_empty_calls_synchronise_as_upstream) {
+  const Buffer buffer(sizeof(int));
+  run(empty_but_synchronising, 1, {20}, buffer.at<int>(), !last());
+  CHECK_MEMORY(buffer.at(), blank(sizeof(int)));
+}
+
+// Neighbours start their kernels in opposite orders, so one team waiting for another would hang.
+CASE(collective, on_different_teams_at_once) {
+  const Team all(everyone()), odd(odd_team());
+  Script scripts[] = {{Route(), BYTE}, {Route(all), BYTE}, {Route(odd), BYTE}};
+  const Stream streams[3];
+  for (Script &script : scripts) {
+    for (Collective kind : MOVES)
+      for (Scope scope : GROUPS)
+        for (size_t bytes : {size_t{500}, LARGE_BYTES})
+          script.add(kind, scope, script.count_for(kind, bytes));
+    script.load();
+  }
+  for (int i = 0; i < 3; i++)
+    scripts[me % 2 ? i : 2 - i].start(perform<Untyped>, {96}, streams[i]);
+  for (const Stream &stream : streams)
+    stream.sync();
+  for (const Script &script : scripts)
+    script.verify();
+}

@@ -5,6 +5,7 @@ mod entries;
 use anyhow::{Context, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, thread};
 use xshell::cmd;
 
@@ -44,10 +45,11 @@ pub fn build(clang: &Path, targets: &[String]) -> Result<Vec<PathBuf>> {
     }
     let cache = crate::target_dir().join("bitcode");
     let folder = cache.join(format!("{:016x}", hasher.finish()));
-    if !folder.exists() {
-        sh.remove_path(&cache)?;
+    let header = folder.join("entries.hpp");
+    if sh.read_file(&header).ok().as_ref() != Some(&entries) {
+        sh.write_file(&header, entries)?;
+        prune(&cache)?;
     }
-    sh.write_file(folder.join("entries.hpp"), entries)?;
 
     let stale: Vec<_> = libraries.iter().filter(|it| !folder.join(&it.file).exists()).collect();
     for batch in stale.chunks(thread::available_parallelism().map_or(1, usize::from)) {
@@ -71,6 +73,18 @@ fn compile(clang: &Path, Library { file, target, source }: &Library, folder: &Pa
         .quiet()
         .run()
         .with_context(|| format!("building {file}"))
+}
+
+/// Removes the results for other inputs, once no install can still be using them.
+fn prune(cache: &Path) -> Result<()> {
+    const KEPT_FOR: Duration = Duration::from_secs(600);
+    for entry in fs::read_dir(cache)? {
+        let entry = entry?;
+        if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn hash_tree(path: &Path, hasher: &mut impl Hasher) -> Result<()> {

@@ -37,7 +37,7 @@ ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int 
   const uint32_t size = ctx.team == 0 ? world.size : team_of(call, world, ctx.team).size;
   if (static_cast<uint32_t>(pe) >= size)
     return refuse(call, world, "pe", int64_t{pe}, "is not a PE of the context");
-  const TileWalk walk(tile);
+  const TileWalk<true> walk(tile);
   if (walk.empty())
     return 0;
   check_local(call, ctx, is_put ? "src" : "dst", is_put ? tile.source : tile.dest);
@@ -73,7 +73,7 @@ ROCSHMEM_DEVICE int tile_get(Call call, Context ctx, const Tile &tile, int pe) {
 
 // Fills this member's destination from the members' sources, whose first element is at `place`.
 ROCSHMEM_DEVICE void pull_tiles(Group group, const DeviceWorld &world, const CollectiveArgs &args,
-                                const Tile &tile, const TileWalk &walk, Place place) {
+                                const Tile &tile, const TileWalk<false> &walk, Place place) {
   char *dest = static_cast<char *>(tile.dest) + walk.first.dest;
   const auto source = [&](uint32_t rank) {
     return at<const char>(base_on(world, place.region, args.start + rank * args.stride) +
@@ -102,7 +102,7 @@ ROCSHMEM_DEVICE_CALLED int run_tile_collective(Call call, const DeviceWorld *wor
     return refuse(call, *world, "root", int64_t{root}, "is not a rank in the team");
   if (!tile.valid())
     return refuse_shape(call, *world, tile);
-  const TileWalk walk(tile);
+  const TileWalk<false> walk(tile);
   // Upstream moves an empty tile, but does not reduce one.
   if (walk.empty() && pattern == Pattern::Reduce)
     return 1;

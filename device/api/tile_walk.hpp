@@ -42,33 +42,36 @@ struct TileOffsets {
   uint64_t source;
 };
 
-// A valid tile, seen as equal runs of bytes that are contiguous in both tensors.
-class TileWalk {
+// A valid tile, seen as equal runs of bytes that are contiguous in both tensors. `inlined` says
+// that the compiler may know the rank.
+template <bool inlined> class TileWalk {
 public:
   ROCSHMEM_DEVICE explicit TileWalk(const Tile &tile) : run_bytes(tile.element_size), tile(tile) {
     // Any order of dimensions may be the contiguous one, so each pass finds at least one more.
-    for (int pass = 0; pass < tile.ndim; ++pass)
-      for (int dim = 0; dim < tile.ndim; ++dim)
+    each_dim([&](int) {
+      each_dim([&](int dim) {
         if (dim < 64 && !in_run(dim) && (tile.extent(dim) == 1 || continues_run(dim))) {
           run_dims |= uint64_t{1} << dim;
           run_bytes *= tile.extent(dim);
         }
-    for (int dim = 0; dim < tile.ndim; ++dim) {
+      });
+    });
+    each_dim([&](int dim) {
       const TileOffsets step = stride(dim);
       first.dest += tile.start[dim] * step.dest;
       first.source += tile.start[dim] * step.source;
       if (in_run(dim))
-        continue;
+        return;
       runs *= tile.extent(dim);
       stride_bits |= step.dest | step.source;
       span.dest += (tile.extent(dim) - 1) * step.dest;
       span.source += (tile.extent(dim) - 1) * step.source;
-      if (inner < 0 || step.dest <= inner_stride.dest) {
+      if (inner < 0 || step.dest < inner_stride.dest) {
         inner = dim;
         inner_extent = tile.extent(dim);
         inner_stride = step;
       }
-    }
+    });
     span = {span.dest + run_bytes, span.source + run_bytes};
   }
 
@@ -93,12 +96,13 @@ public:
     TileOffsets offsets{row * inner_stride.dest, row * inner_stride.source};
     if (index == 0)
       return offsets;
-    for (int dim = tile.ndim - 1; dim >= 0; --dim)
+    each_dim([&](int dim) {
       if (dim != inner && !in_run(dim)) {
         const uint64_t position = take(index, tile.extent(dim));
         offsets.dest += position * stride(dim).dest;
         offsets.source += position * stride(dim).source;
       }
+    });
     return offsets;
   }
 
@@ -121,6 +125,19 @@ public:
   uint64_t stride_bits = 0; // the distances between runs, or-ed together
 
 private:
+  // From the last to the first. Left to itself, nvcc unrolls over an unknown rank too, which
+  // triples the time to compile a collective.
+  template <typename Visit> ROCSHMEM_DEVICE void each_dim(Visit visit) const {
+    if constexpr (inlined) {
+      for (int dim = tile.ndim - 1; dim >= 0; --dim)
+        visit(dim);
+    } else {
+#pragma unroll 1
+      for (int dim = tile.ndim - 1; dim >= 0; --dim)
+        visit(dim);
+    }
+  }
+
   // Splits off the lowest digit of `index` in `base`. GPUs divide in software, 64 bits slowest.
   static ROCSHMEM_DEVICE uint64_t take(uint64_t &index, uint64_t base) {
     const uint64_t whole = index;
@@ -161,7 +178,8 @@ ROCSHMEM_DEVICE void copy_four(char *dest, const char *source, const TileOffsets
 }
 
 // Copies a tile that is not empty. `dest` and `source` point to its first element.
-ROCSHMEM_DEVICE void copy_tile(Group group, const TileWalk &walk, char *dest, const char *source) {
+template <typename Walk>
+ROCSHMEM_DEVICE void copy_tile(Group group, const Walk &walk, char *dest, const char *source) {
   if (walk.has_long_runs(group)) {
 #pragma unroll 1
     for (uint64_t i = 0; i < walk.runs; ++i) {
@@ -176,12 +194,17 @@ ROCSHMEM_DEVICE void copy_tile(Group group, const TileWalk &walk, char *dest, co
   const uint64_t units = walk.runs * per_run, step = group.size;
 #pragma unroll 1
   for (uint64_t i = group.index; i < units; i += 4 * step) {
-    TileOffsets places[4];
+    TileOffsets places[4] = {};
     uint32_t count = 0;
-#pragma unroll
+    // Shifting the places along keeps them in registers with only one copy of the divisions.
+#pragma unroll 1
     for (uint32_t k = 0; k < 4; ++k) {
       const bool inside = i + k * step < units;
-      places[k] = walk.unit(inside ? i + k * step : i, per_run, width);
+      places[0] = places[1];
+      places[1] = places[2];
+      places[2] = places[3];
+      if (inside)
+        places[3] = walk.unit(i + k * step, per_run, width);
       count += inside;
     }
     if (width == 16)
@@ -198,8 +221,8 @@ ROCSHMEM_DEVICE void copy_tile(Group group, const TileWalk &walk, char *dest, co
 }
 
 // Combines the tile at `source(0)` to `source(sources - 1)`, in that order, into `dest`.
-template <typename Source>
-ROCSHMEM_DEVICE void reduce_tile(Group group, const TileWalk &walk, Reduction reduction, char *dest,
+template <typename Walk, typename Source>
+ROCSHMEM_DEVICE void reduce_tile(Group group, const Walk &walk, Reduction reduction, char *dest,
                                  uint32_t sources, Source source) {
   uint64_t address_bits = reinterpret_cast<uint64_t>(dest);
 #pragma unroll 1

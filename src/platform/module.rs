@@ -28,6 +28,9 @@ pub const TEAM_SHARED: Variable = Variable { name: c"ROCSHMEM_TEAM_SHARED", offs
 pub const CONTEXT_ARRAY: Variable =
     Variable { name: c"_ZN8rocshmem18rocshmem_ctx_arrayE", offset: 32, bytes: 8 };
 
+/// nvcc can give that variable only its plain name.
+const NVCC_CONTEXT_ARRAY: Variable = Variable { name: c"rocshmem_ctx_array", ..CONTEXT_ARRAY };
+
 /// Says which layout a module was compiled for. It is only read.
 const LAYOUT: Variable = Variable { name: c"rocshmemx_device_layout", offset: 0, bytes: 4 };
 
@@ -88,6 +91,7 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
         }
         each_variable(&*gpu.vendor, module, write)?;
         find(&*gpu.vendor, module, CONTEXT_ARRAY)
+            .or_else(|_| find(&*gpu.vendor, module, NVCC_CONTEXT_ARRAY))
             .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))
     }
 }

@@ -113,10 +113,35 @@ static int resolve(void **addresses) {
 static void on_unload() { withdraw(resolve); }
 
 // `atexit` also covers `dlclose`, and runs ahead of the GPU runtime's own handler for the module.
-static void on_load() {
+static void enrol_file() {
   enrol(DEVICE_LAYOUT, resolve);
   atexit(on_unload);
 }
+
+#ifdef __CUDACC_RDC__
+// With relocatable code, CUDA learns of a linked object's variables only as its last file starts.
+// So the files make a list first, and that one enrols them all.
+struct File {
+  void (*enrol)();
+  const File *next;
+};
+inline __attribute__((visibility("hidden"))) const File *files;
+inline __attribute__((visibility("hidden"))) int files_to_start;
+
+__attribute__((constructor(101))) static void list_file() {
+  static const File file{enrol_file, files};
+  files = &file;
+  ++files_to_start;
+}
+
+static void on_load() {
+  if (--files_to_start == 0)
+    for (const File *file = files; file != nullptr; file = file->next)
+      file->enrol();
+}
+#else
+static void on_load() { enrol_file(); }
+#endif
 
 // A static constructor would run before the compiler's own, which registers the variables with the
 // GPU runtime. A later subsection puts `on_load` after it.

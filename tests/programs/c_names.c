@@ -15,6 +15,14 @@ static uint64_t load(const uint64_t *word) {
   return value;
 }
 
+static int resolve_nothing(void **addresses) { return addresses != NULL; }
+
+/* Init would refuse this module, for its layout, if it had not withdrawn. */
+static void withdrawn_module(void) {
+  rocshmemx_module_enrol(UINT32_MAX, resolve_nothing);
+  rocshmemx_module_withdraw(resolve_nothing);
+}
+
 static void before_init(void) {
   int major, minor, patch, level;
   char name[ROCSHMEM_MAX_NAME_LEN];
@@ -162,6 +170,7 @@ int main(int argc, char **argv) {
   if (argc > 1)
     end_job(argv[1]);
   before_init();
+  withdrawn_module();
   rocshmem_init();
   me = rocshmem_my_pe();
   npes = rocshmem_n_pes();

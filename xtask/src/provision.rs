@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use hip::hip_include;
+pub use hip::{hip_include, offload_bundler};
 pub use llvm::{clang_format, gpu_compiler};
 pub use python::python_linters;
 

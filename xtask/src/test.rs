@@ -19,6 +19,7 @@ pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
     provision::c_tools()?;
     provision::mpi()?;
     let clang = provision::gpu_compiler()?;
+    provision::offload_bundler(&clang)?;
     let hip_include = provision::hip_include()?;
 
     let sh = crate::shell()?;

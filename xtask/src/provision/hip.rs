@@ -1,4 +1,5 @@
-//! HIP's headers, which the stand-in and the test programs compile against.
+//! HIP's headers, which the stand-in and the test programs compile against, and the tool that
+//! clang needs to link a HIP program.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -48,6 +49,19 @@ pub fn hip_include() -> Result<PathBuf> {
         symlink(system.join("hip"), alias.join("hip"))?;
     }
     Ok(alias)
+}
+
+/// Provides the program with which `clang` packs device code into an object. Debian ships it apart.
+pub fn offload_bundler(clang: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    let bundler = cmd!(sh, "{clang} -print-prog-name=clang-offload-bundler").read()?;
+    if Path::new(&bundler).is_file() {
+        eprintln!("using {bundler}");
+        return Ok(());
+    }
+    let version = cmd!(sh, "{clang} -dumpversion").read()?;
+    let release = version.split('.').next().unwrap_or_default();
+    apt::install(&[&format!("clang-tools-{release}")])
 }
 
 /// The version of the headers under `include`, if they are recent enough.

@@ -6,6 +6,7 @@ mod device;
 mod examples;
 mod failure;
 mod interface;
+mod linking;
 mod packaging;
 mod startup;
 mod tools;
@@ -37,6 +38,7 @@ impl Table {
             interface::add(&mut table, platform);
             device::add(&mut table, platform)?;
             examples::add(&mut table, platform);
+            linking::add(&mut table, platform);
             startup::add(&mut table, platform);
             failure::add(&mut table, platform)?;
         }

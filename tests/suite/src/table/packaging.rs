@@ -77,8 +77,9 @@ fn exports_match_the_headers() -> Result<()> {
             None => plain.extend([symbol]),
         }
     }
-    let mut cxx_headers = files_under(&headers())?;
-    cxx_headers.retain(|path| path.extension() == Some("hpp".as_ref()));
+    // The other C++ headers hold the device API, which the library does not export.
+    let mut cxx_headers = files_in(&headers().join("generated"), &["hpp"])?;
+    cxx_headers.push(headers().join("rocshmem_common.hpp"));
     let c_headers = files_in(&headers(), &["h"])?;
     for (exported, declared) in [(plain, declared(&c_headers)?), (mangled, declared(&cxx_headers)?)]
     {

@@ -5,7 +5,12 @@
 #include <stdint.h>
 
 #define ROCSHMEM_DEVICE __attribute__((device, always_inline)) inline
+#ifdef __CUDACC_RDC__
+// ptxas holds a function to its kernel's launch bounds only if no other file can call it.
+#define ROCSHMEM_DEVICE_CALLED static __attribute__((device, noinline)) inline
+#else
 #define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
+#endif
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 

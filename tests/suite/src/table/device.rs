@@ -12,7 +12,8 @@ use crate::platform::Platform;
 use crate::program::{self, Program};
 use crate::settings::settings;
 
-const GROUPS: [&str; 7] = ["query", "rma", "atomic", "wait", "barrier", "collective", "reduce"];
+const GROUPS: [&str; 9] =
+    ["query", "rma", "atomic", "wait", "barrier", "collective", "reduce", "tile", "kernels"];
 const STRESS_GROUPS: [&str; 4] = ["stress_thread", "stress_wave", "stress_wg", "stress_blocks"];
 
 /// The version that the tests give to a module, to have it refused.

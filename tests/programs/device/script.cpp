@@ -37,7 +37,8 @@ void Script::add(Collective kind, Scope scope, int count, bool in_place, Op op) 
   const bool whole = kind == Collective::Broadcast || kind == Collective::Reduce;
   const auto skew = [&](int side) { return noise(side, round, 0) % 3 * type_.size; };
 
-  Step step{kind, scope, op, count, round % size, in_place, inputs_.size(), 0, skew(0), skew(1)};
+  Step step{kind,     scope,          name_, op,      count,  round % size,
+            in_place, inputs_.size(), 0,     skew(0), skew(1)};
   step.room = ((whole ? block : block * size) + 47) / 16 * 16;
   if (in_place)
     step.source_skew = step.dest_skew + (kind == Collective::Fcollect ? route_.rank * block : 0);

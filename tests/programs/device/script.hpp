@@ -13,6 +13,7 @@ constexpr size_t LARGE_BYTES = 140000;
 struct Step {
   Collective kind;
   Scope scope;
+  int name; // which type's functions to call, for a kernel that has several
   Op op;
   int count, root;
   bool in_place;
@@ -61,7 +62,7 @@ public:
   using Kernel = void (*)(Route, const Step *, unsigned, const uint8_t *, uint8_t *, uint8_t *,
                           uint8_t *);
 
-  Script(const Route &route, Type type) : route_(route), type_(type) {}
+  Script(const Route &route, Type type, int name = 0) : route_(route), type_(type), name_(name) {}
 
   // The count at which a call's larger buffer holds about `bytes`.
   int count_for(Collective kind, size_t bytes) const {
@@ -87,6 +88,7 @@ private:
 
   const Route route_;
   const Type type_;
+  const int name_;
   std::vector<Step> steps_;
   Bytes inputs_, expected_;
   mutable Shape shape_{0};

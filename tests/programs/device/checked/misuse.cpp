@@ -18,7 +18,9 @@ void commit(void (*kernel)(Arguments), const char *call, const char *complaint) 
   const Buffer heap(64), plain(64, Buffer::Device);
   // A kernel can tell that a team has gone only once another has taken its place.
   const rocshmem_team_t stale = Team(everyone());
-  const Team successor(everyone()), alone({npes - 1, 1, 1});
+  for (int successors = 0; successors < 200; successors++)
+    Team{everyone()};
+  const Team alone({npes - 1, 1, 1});
   if (last()) {
     std::printf("expect %s on PE %d: |%s\n", call, me, complaint);
     run(kernel, 2, {70}, Arguments{heap.at<int>(), plain.at<int>(), stale, Route(alone)});

@@ -1,4 +1,9 @@
 // Calls every device function. It is compiled and linked, and never run.
+#ifdef __CUDACC__
+// Even unoptimised, nvcc would inline some thousands of calls, which takes many minutes.
+#define always_inline
+#endif
+
 #include <rocshmem/rocshmem.hpp>
 #include <rocshmem/rocshmem_device.hpp>
 

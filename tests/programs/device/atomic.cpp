@@ -41,7 +41,7 @@ EXTENDED_ATOMIC_TYPES(EXTENDED)
     ATOMIC(N, inc);                                                                                \
     now = wrapping_sum(now, (T)2);                                                                 \
     /* Only the top bit keeps the first from matching. */                                          \
-    DEVICE_CHECK_EQ(ATOMIC(N, compare_swap, now ^ (T)(1ull << (8 * sizeof(T) - 1)), a), now);        \
+    DEVICE_CHECK_EQ(ATOMIC(N, compare_swap, now ^ (T)(1ull << (8 * sizeof(T) - 1)), a), now);      \
     DEVICE_CHECK_EQ(ATOMIC(N, compare_swap, now, end), now);                                       \
   }
 STANDARD_ATOMIC_TYPES(STANDARD)

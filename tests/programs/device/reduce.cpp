@@ -30,8 +30,8 @@ constexpr bool EVERY_FORM = false;
 #define REDUCED_INTEGERS(X)                                                                        \
   X(int8, int8_t)                                                                                  \
   X(uchar, unsigned char)                                                                          \
-  X(short, short) X(uint16, uint16_t) X(int, int) X(uint32, uint32_t) X(long, long)                \
-      X(uint64, uint64_t)
+  X(short, short)                                                                                  \
+  X(uint16, uint16_t) X(int, int) X(uint32, uint32_t) X(long, long) X(uint64, uint64_t)
 #endif
 
 REDUCED_INTEGERS(DEFINE_INTEGER)

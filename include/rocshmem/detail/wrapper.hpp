@@ -16,8 +16,12 @@
   using namespace ::rocshmem::detail;                                                              \
   return static_cast<result>(__VA_ARGS__)
 
-#if !defined(ROCSHMEM_DETAIL_DEVICE_PASS) && !defined(ROCSHMEM_DEVICE_ON_CPU)
-// The host pass would only throw the bodies away.
+// A host pass would only throw the bodies away.
+#if defined(__CUDACC__) && !defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+// From a definition, nvcc makes the stub that a reference to the function points to on the host.
+#define ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, ...)                                     \
+  ROCSHMEM_DETAIL_WRAPPER result name params { __builtin_unreachable(); }
+#elif defined(__HIP__) && !defined(ROCSHMEM_DETAIL_DEVICE_PASS)
 #define ROCSHMEM_DETAIL_DEVICE_ONLY(result, name, params, ...)                                     \
   __attribute__((device)) result name params;
 #else

@@ -86,7 +86,8 @@ impl Build {
         let list = settings().source("programs/generated/every_call.hpp");
         // Many types give the same code, and emitting it once takes less than half the time.
         let merge = ["-Xclang", "-disable-O0-optnone", "-Xclang", "-fmerge-functions"];
-        let flags = if self.platform == Cuda { &[][..] } else { &merge };
+        // Under nvcc nothing is inlined, so each function must fit the kernels' launch bounds.
+        let flags = if self.platform == Cuda { &["-maxrregcount=64"][..] } else { &merge };
         let mut object = self.compile("every_call", &[source("every_call.hip"), list], flags)?;
         if self.rdc && self.platform != Cuda {
             // The device link takes long, so both libraries share one.

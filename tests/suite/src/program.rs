@@ -181,7 +181,8 @@ fn vendor_types(platform: Platform) -> Result<PathBuf> {
         command.args(["-x", "cu"]);
     } else {
         command = compiler(&settings().clang, platform)?;
-        command.args(["-x", "hip", "-nogpulib", "-nogpuinc", "-fPIC"]);
+        // At -O0, HIP's unused `__assert_fail` would stay, and need ROCm's device libraries.
+        command.args(["-x", "hip", "-O1", "-nogpulib", "-nogpuinc", "-fPIC"]);
         // The header gives the file device variables, so it needs code for the device it runs on.
         let arch = match platform {
             Platform::Hip => &settings().arch,

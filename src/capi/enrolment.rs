@@ -87,7 +87,7 @@ impl Module {
         let code = unsafe { (self.resolve)(addresses.as_mut_ptr()) };
         if code != 0 {
             // A file may include the header and never launch anything on this kind of GPU.
-            log::warn(format_args!(
+            log::notice(format_args!(
                 "a module has no variables on this GPU (error {code}), so its kernels cannot communicate"
             ));
             return Ok(());

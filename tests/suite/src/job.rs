@@ -84,7 +84,12 @@ impl Job {
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
     pub fn check(&self, check: impl FnOnce(&Outcome) -> Result<()>) -> Result<()> {
         let program = self.program.build(self.platform)?;
-        let demand = if self.alone { usize::MAX } else { self.pes };
+        let demand = match self.platform {
+            _ if self.alone => usize::MAX,
+            // MPS runs out of hardware queues before it has 16 clients with 8 each.
+            Platform::Cuda => self.pes * 3 / 2,
+            _ => self.pes,
+        };
         let outcome = RUNNING_PES.with(demand, || self.run(&program))?;
         check(&outcome).map_err(|error| {
             let variables = self.variables.iter();

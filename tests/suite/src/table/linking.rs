@@ -180,7 +180,12 @@ impl Build {
         let mut command = self.driver();
         // The program exports `announce`, and needs its shared objects though it calls none.
         command.args(["-Xlinker", "--export-dynamic-symbol=announce"]);
-        command.args(["-Xlinker", "--no-as-needed"]).args(flags).args(objects);
+        command.args(["-Xlinker", "--no-as-needed"]).args(flags);
+        for object in objects {
+            // nvcc puts its own inputs ahead of the linker's options.
+            let shared = object.extension() == Some("so".as_ref());
+            command.args((shared && self.platform == Cuda).then_some("-Xlinker")).arg(object);
+        }
         let mut inputs = objects.to_vec();
         match library {
             Library::Shared => link_library(&mut command, &settings().prefix)?,

@@ -60,6 +60,11 @@ pub fn warn(text: impl Display) {
     }
 }
 
+/// Whether anyone would see a line from `info`.
+pub fn wants_info() -> bool {
+    filter().info || tracing::enabled!(tracing::Level::INFO)
+}
+
 pub fn info(text: impl Display) {
     tracing::info!("{text}");
     if filter().info {

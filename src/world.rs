@@ -166,8 +166,9 @@ fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) 
 /// GPUs are told apart by bus address, since every PE may see its own as device 0.
 fn find_neighbours(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<Box<[bool]>> {
     let holder = gpu.filter(|_| config.heap_kind != Some(HeapKind::Host));
-    let place = star.agree(holder.map(Gpu::bus_id).transpose())?.unwrap_or_default().into_bytes();
-    let places = star.share(Ok(Export { bytes: place.clone(), file: None }))?;
+    let place = holder.map(Gpu::bus_id).transpose().map(|id| id.unwrap_or_default().into_bytes());
+    let (place, places) =
+        star.share_with(place.map(|bytes| (bytes.clone(), Export { bytes, file: None })))?;
     Ok(places.iter().map(|other| !place.is_empty() && other.bytes == place).collect())
 }
 

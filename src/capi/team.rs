@@ -63,13 +63,15 @@ fn split(
     let full = |pe| Refusal::Exhausted(table.full(pe));
     let picked =
         parent.map(|parent| parent.shape.pick(["start", "stride", "size"], start, stride, size));
-    Ok(match (parent, picked) {
-        // A member takes part even at its limit, so that the others learn of it.
-        (Some(parent), Some(Ok(shape))) if shape.rank_of(me).is_some() => {
-            table.split(parent, shape)?.map_err(|lacking| full(lacking.pe))
-        }
+    // A member takes part even at its limit, so that the others learn of it.
+    if let (Some(parent), Some(Ok(shape))) = (parent, &picked)
+        && let Some(rank) = shape.rank_of(me)
+    {
+        return Ok(table.split(parent, *shape, rank)?.map_err(|lacking| full(lacking.pe)));
+    }
+    Ok(match picked {
         _ if table.is_full() => Err(full(me)),
-        (_, Some(Err(error))) => Err(Refusal::Invalid(error)),
+        Some(Err(error)) => Err(Refusal::Invalid(error)),
         _ => Ok(teams::INVALID),
     })
 }

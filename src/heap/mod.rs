@@ -11,6 +11,7 @@ pub use allocator::{Allocator, GRANULE};
 pub use registry::Registry;
 
 use crate::error::{Error, Result};
+use crate::platform::abi::NOT_SYMMETRIC;
 use crate::transport::Region;
 
 /// A symmetric registration: the program's range, and its alias on every PE.
@@ -101,6 +102,11 @@ impl Heap {
         };
         fits(region, offset, name, bytes)?;
         Ok(Some(then(region, offset)))
+    }
+
+    /// What members compare to see that they mean the same place in the heap.
+    pub fn key(&self, address: usize) -> u64 {
+        self.region.offset_of(address).map_or(NOT_SYMMETRIC, |offset| offset as u64)
     }
 
     pub fn register(&self, registration: Registration) {

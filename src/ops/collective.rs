@@ -67,9 +67,7 @@ impl Runtime {
                 check_aligned(name, address, width)?;
             }
         }
-        let offset = |address| {
-            self.heap.region.offset_of(address).map_or(NOT_SYMMETRIC, |offset| offset as u64)
-        };
+        let offset = |address| self.heap.key(address);
         let overlap =
             dest < source.saturating_add(source_bytes) && source < dest.saturating_add(dest_bytes);
         let key = match exchange {

@@ -38,8 +38,7 @@ impl Runtime {
         }
         self.access.finish_started()?;
         let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
-        let offset = answer.as_ref().ok().and_then(|&address| self.heap.region.offset_of(address));
-        let key = [offset.map_or(NOT_SYMMETRIC, |offset| offset as u64); 2];
+        let key = [answer.as_ref().map_or(NOT_SYMMETRIC, |&address| self.heap.key(address)); 2];
         turn.meet(&Call { bytes, detail, key, ..Call::sized(Purpose::Allocate, size) })?;
         Ok(answer)
     }

@@ -44,33 +44,42 @@ pub struct Atomic {
 }
 
 impl Runtime {
-    /// `None` when nothing moves, whatever the other arguments are.
     #[inline]
     pub(super) fn route_put(&self, put: &Transfer) -> Result<Option<Route>> {
         self.stats.count(Event::Puts);
-        let Some(bytes) = put.bytes()? else {
-            return Ok(None);
-        };
-        let pe = self.pe(put.pe)?;
-        let dest = self.heap.remote("dest", put.dest, bytes, pe)?;
-        let symmetric = self.heap.check_local("source", put.source, bytes)?;
-        let (foreign, within_gpu) =
-            ((!symmetric).then_some(put.source), symmetric && self.on_this_gpu[pe]);
-        Ok(Some(Route { dest, source: put.source, bytes, foreign, within_gpu }))
+        self.route(put, ("dest", put.dest), ("source", put.source))
     }
 
     #[inline]
     pub(super) fn route_get(&self, get: &Transfer) -> Result<Option<Route>> {
         self.stats.count(Event::Gets);
-        let Some(bytes) = get.bytes()? else {
+        let outward = self.route(get, ("source", get.source), ("dest", get.dest))?;
+        Ok(outward.map(|route| Route { dest: route.source, source: route.dest, ..route }))
+    }
+
+    /// The route from the `local` argument to the `remote` one, each a name and an address. `None`
+    /// when nothing moves, whatever the other arguments are.
+    #[inline]
+    fn route(
+        &self,
+        transfer: &Transfer,
+        (remote_name, remote): (&'static str, usize),
+        (local_name, local): (&'static str, usize),
+    ) -> Result<Option<Route>> {
+        let bytes = byte_count("nelems", transfer.nelems, transfer.width)?;
+        if bytes == 0 {
             return Ok(None);
-        };
-        let pe = self.pe(get.pe)?;
-        let source = self.heap.remote("source", get.source, bytes, pe)?;
-        let symmetric = self.heap.check_local("dest", get.dest, bytes)?;
-        let (foreign, within_gpu) =
-            ((!symmetric).then_some(get.dest), symmetric && self.on_this_gpu[pe]);
-        Ok(Some(Route { dest: get.dest, source, bytes, foreign, within_gpu }))
+        }
+        let pe = self.pe(transfer.pe)?;
+        let dest = self.heap.remote(remote_name, remote, bytes, pe)?;
+        let symmetric = self.heap.check_local(local_name, local, bytes)?;
+        Ok(Some(Route {
+            dest,
+            source: local,
+            bytes,
+            foreign: (!symmetric).then_some(local),
+            within_gpu: symmetric && self.on_this_gpu[pe],
+        }))
     }
 
     /// # Safety
@@ -167,12 +176,5 @@ impl Runtime {
     pub fn quiet(&self) -> Result<()> {
         self.stats.count(Event::Quiets);
         self.access.quiet()
-    }
-}
-
-impl Transfer {
-    #[inline]
-    fn bytes(&self) -> Result<Option<usize>> {
-        Ok(Some(byte_count("nelems", self.nelems, self.width)?).filter(|&bytes| bytes != 0))
     }
 }

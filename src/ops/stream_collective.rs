@@ -79,9 +79,7 @@ impl Runtime {
                 return Err(unreachable_memory(name, address));
             }
         }
-        let may_be_direct = !call.key.contains(&NOT_SYMMETRIC);
-
-        if may_be_direct {
+        if !call.key.contains(&NOT_SYMMETRIC) {
             args.signature |= digest(call.key);
         }
         // SAFETY: the caller's promise.
@@ -91,7 +89,6 @@ impl Runtime {
                     return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
                 }
                 entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
-
                 entered.launch(stream, kernels::DIRECT_WORK, direct, args)
             })
         }

@@ -73,7 +73,10 @@ impl Gpu {
         gpu.pinned = Some(unsafe { Pinned::new(gpu.owned.pinned, Pinned::bytes_for(pes)) });
         // SAFETY: the workspace is ours, and this is its size.
         unsafe { gpu.zero_now(gpu.owned.workspace, COUNTER_BYTES + CONSTANT_BYTES) }?;
-        log::info(format_args!("device {} of {}", device.ordinal, gpu.vendor.describe()?));
+        // The description asks the driver about every device of the machine.
+        if log::wants_info() {
+            log::info(format_args!("device {} of {}", device.ordinal, gpu.vendor.describe()?));
+        }
         Ok(Arc::new(gpu))
     }
 

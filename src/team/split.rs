@@ -4,7 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{INVALID, Seat, Shape, Team, Teams};
+use super::{Seat, Shape, Team, Teams};
 use crate::bootstrap::{Stall, State};
 use crate::error::{Error, Result};
 
@@ -23,11 +23,13 @@ pub struct Full {
 }
 
 impl Teams {
-    /// Returns the new team's handle, which is `INVALID` on a PE outside `shape`.
-    pub fn split(&self, parent: &Team, shape: Shape) -> Result<std::result::Result<usize, Full>> {
-        let Some(rank) = shape.rank_of(self.job.rank()) else {
-            return Ok(Ok(INVALID));
-        };
+    /// Forms the team of `shape`, in which this PE has `rank`, and returns its handle.
+    pub fn split(
+        &self,
+        parent: &Team,
+        shape: Shape,
+        rank: usize,
+    ) -> Result<std::result::Result<usize, Full>> {
         let formed = self.form(parent, shape, rank, Lifetime::UntilDestroyed)?;
         Ok(formed.map(|team| self.publish(team)))
     }

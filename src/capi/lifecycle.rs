@@ -5,7 +5,7 @@
 
 use std::sync::Once;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -18,6 +18,9 @@ use crate::world::{Parting, World};
 use crate::{info, log};
 
 static WORLD: AtomicPtr<World> = AtomicPtr::new(std::ptr::null_mut());
+
+/// How many worlds the process has had.
+static WORLDS: AtomicU64 = AtomicU64::new(0);
 
 /// Says why there is no world.
 static FINALIZED: AtomicBool = AtomicBool::new(false);
@@ -35,6 +38,12 @@ static HOLDERS: Mutex<Holders> = Mutex::new(Holders { count: 0, mpi: None });
 pub(super) fn current() -> Option<&'static Runtime> {
     // SAFETY: see the module.
     unsafe { WORLD.load(Acquire).as_ref() }.map(|world| &world.runtime)
+}
+
+/// 0 when there is no world, and otherwise different for every world that the process has had.
+#[allow(dead_code)]
+pub(super) fn generation() -> u64 {
+    current().map_or(0, |_| WORLDS.load(Relaxed))
 }
 
 #[cold]
@@ -80,6 +89,7 @@ pub(super) fn init(seat: Seat, parting: Parting, start_mpi: bool) -> Result<()> 
     install_hooks();
     holders.count = 1;
     FORKED.store(false, Relaxed);
+    WORLDS.fetch_add(1, Relaxed);
     WORLD.store(Box::into_raw(Box::new(world)), Release);
     // After the store, so that a module that loads meanwhile is filled here or by itself.
     current().map_or(Ok(()), enrolment::fill)

@@ -35,6 +35,7 @@ pub fn install(prefix: &Path) -> Result<()> {
     replace(&lib.join("librocshmem.so"), |new| symlink(SONAME, new))?;
     copy(&built.join("librocshmem.a"), &lib.join("librocshmem.a"))?;
     copy(&root.join("pkgconfig"), &lib.join("pkgconfig"))?;
+    copy(&root.join("cmake"), &lib.join("cmake/rocshmem"))?;
     for tool in ["rocshmem_info", "rocshmem-run"] {
         copy(&built.join(tool), &prefix.join("bin").join(tool))?;
     }

@@ -6,15 +6,19 @@ mod apt;
 mod hip;
 mod llvm;
 mod python;
+mod rocm;
+mod source;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
 pub use hip::{hip_include, offload_bundler};
 pub use llvm::{clang_format, gpu_compiler};
 pub use python::python_linters;
+pub use rocm::rocm;
 
 /// Provides C and C++ compilers, pkg-config and binutils.
 pub fn c_tools() -> Result<()> {
@@ -30,6 +34,24 @@ pub fn c_tools() -> Result<()> {
 /// Provides an MPI: the installed one, else Open MPI.
 pub fn mpi() -> Result<()> {
     provide(&[("mpicc", "libopenmpi-dev"), ("mpirun", "openmpi-bin")])
+}
+
+/// Provides what the builds of rocSHMEM's clients use besides ROCm: CMake, make and the verbs libraries.
+pub fn client_tools() -> Result<()> {
+    provide(&[("cmake", "cmake"), ("make", "make")])?;
+    provide_file(Path::new("cc"), &["-print-file-name=libmlx5.so"], "libibverbs-dev")
+}
+
+/// Installs `package` unless `compiler` answers `query` with a file that exists.
+fn provide_file(compiler: &Path, query: &[&str], package: &str) -> Result<()> {
+    let answer = Command::new(compiler).args(query).output()?.stdout;
+    let answer = String::from_utf8_lossy(&answer);
+    let file = Path::new(answer.trim());
+    if !(file.is_absolute() && file.is_file()) {
+        return apt::install(&[package]);
+    }
+    eprintln!("using {}", file.display());
+    Ok(())
 }
 
 /// Installs the package of each `(program, package)` whose program is not on `PATH`.

@@ -18,6 +18,7 @@ pub struct Args {
 pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
     provision::c_tools()?;
     provision::mpi()?;
+    provision::client_tools()?;
     let clang = provision::gpu_compiler()?;
     provision::offload_bundler(&clang)?;
     let hip_include = provision::hip_include()?;
@@ -30,12 +31,14 @@ pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
     install::install(&stage)?;
     let standin = standin::build(&clang, &hip_include)?;
     standin::self_test(&standin)?;
+    let rocm = provision::rocm(&clang, &standin)?;
 
     sh.set_var("ROCSHMEM_TEST_PREFIX", stage);
     sh.set_var("ROCSHMEM_TEST_WORK", crate::target_dir().join("suite"));
     sh.set_var("ROCSHMEM_TEST_ROOT", crate::root());
     sh.set_var("ROCSHMEM_TEST_STANDIN", standin);
     sh.set_var("ROCSHMEM_TEST_HIP_INCLUDE", hip_include);
+    sh.set_var("ROCSHMEM_TEST_ROCM", rocm);
     sh.set_var("ROCSHMEM_TEST_CLANG", clang);
     if let Some(platform) = gpu {
         sh.set_var("ROCSHMEM_TEST_PLATFORMS", platform);

@@ -14,6 +14,8 @@ pub struct Settings {
     pub work: PathBuf,
     pub standin: PathBuf,
     pub hip_include: PathBuf,
+    /// A ROCm tree that compiles and links. It has no runtime unless it is a real one.
+    pub rocm: PathBuf,
     pub clang: String,
     pub arch: String,
     pub platforms: Vec<Platform>,
@@ -39,6 +41,7 @@ pub fn load() -> Result<&'static Settings> {
         work: folder("WORK", root.join("target/suite"))?,
         standin: folder("STANDIN", root.join("target/standin"))?,
         hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
+        rocm: folder("ROCM", "/opt/rocm".into())?,
         clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
         arch: variable("ARCH").unwrap_or_else(|| "native".into()),
         platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
@@ -55,6 +58,11 @@ impl Settings {
     /// The size of the jobs that run at one size only: odd, unless every size asked for is smaller.
     pub fn few_pes(&self) -> usize {
         if self.pes.iter().any(|&pes| pes >= 3) { 3 } else { 2 }
+    }
+
+    #[allow(dead_code)]
+    pub fn hipcc(&self) -> PathBuf {
+        self.rocm.join("bin/hipcc")
     }
 
     pub fn source(&self, name: &str) -> PathBuf {

@@ -37,9 +37,14 @@ pub fn update() -> Result<()> {
 
 /// Every `N` for which the package lists have `<stem>-N`.
 pub fn versions(stem: &str) -> Result<Vec<u32>> {
+    versions_with(&[], stem)
+}
+
+/// The same in the lists that apt reads under these options.
+pub fn versions_with(options: &[String], stem: &str) -> Result<Vec<u32>> {
     let sh = Shell::new()?;
     let prefix = format!("{stem}-");
-    let names = cmd!(sh, "apt-cache pkgnames {prefix}").read()?;
+    let names = cmd!(sh, "apt-cache {options...} pkgnames {prefix}").read()?;
     Ok(names.lines().filter_map(|name| name.strip_prefix(&prefix)?.parse().ok()).collect())
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
 
 use super::{apt, on_path, path_dirs, rocm_roots};
 
@@ -54,6 +55,14 @@ pub fn clang_format() -> Result<PathBuf> {
     };
     eprintln!("using {}", path.display());
     Ok(path)
+}
+
+/// The major version of `clang`.
+pub(super) fn release(clang: &Path) -> Result<u32> {
+    let sh = Shell::new()?;
+    let version = cmd!(sh, "{clang} -dumpversion").read()?;
+    let major = version.split('.').next().and_then(|major| major.parse().ok());
+    major.with_context(|| format!("{} gives {version:?} as its version", clang.display()))
 }
 
 struct Compiler {

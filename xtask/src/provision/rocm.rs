@@ -1,0 +1,114 @@
+//! A ROCm tree that compiles and links, for building as rocSHMEM's clients do.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+use super::source::Source;
+use super::{hip, llvm, provide_file, rocm_roots};
+
+/// HIP's CMake package looks for theirs.
+const PACKAGES: [&str; 2] = ["libhsa-runtime-dev", "libamd-comgr-dev"];
+const DEVICE_LIBRARIES: &str = "rocm-device-libs";
+
+const SCRIPTS: [(&str, &str); 2] =
+    [("bin/hipcc", include_str!("hipcc.sh")), ("lib/llvm/bin/clang++", include_str!("clang.sh"))];
+
+/// Where Debian keeps libraries and their CMake packages.
+const MULTIARCH: &str = "lib/x86_64-linux-gnu";
+
+/// Returns the root of an installed ROCm, else of one made from `clang` and unpacked packages.
+///
+/// The packaged runtimes need a later glibc, so in the second the HIP 6 stand-in under `standin`
+/// is `libamdhip64`, and the other libraries are empty.
+pub fn rocm(clang: &Path, standin: &Path) -> Result<PathBuf> {
+    let is_whole = |root: &PathBuf| {
+        root.join("bin/hipcc").is_file() && hip::usable_version(&root.join("include")).is_some()
+    };
+    if let Some(root) = rocm_roots().chain(["/usr".into()]).find(is_whole) {
+        eprintln!("using the ROCm in {}", root.display());
+        return Ok(root);
+    }
+
+    let release = llvm::release(clang)?;
+    let builtins = ["--rtlib=compiler-rt", "-print-libgcc-file-name"];
+    provide_file(clang, &builtins, &format!("libclang-rt-{release}-dev"))?;
+    hip::unpack()?;
+
+    let (sh, root) = (Shell::new()?, hip::unpacked_root());
+    sh.change_dir(&root);
+    let stamp = format!("{} {release} {} {SCRIPTS:?}", clang.display(), standin.display());
+    if !sh.read_file("assembled").is_ok_and(|earlier| earlier == stamp) {
+        assemble(&sh, clang, release, standin)
+            .context("cannot assemble a ROCm tree: install ROCm 6 or later, and set ROCM_PATH")?;
+        sh.write_file("assembled", stamp)?;
+    }
+    eprintln!("using the ROCm tree assembled in {}", root.display());
+    Ok(root)
+}
+
+fn assemble(sh: &Shell, clang: &Path, release: u32, standin: &Path) -> Result<()> {
+    let packages = Source::later_suite()?.unpack(&PACKAGES)?;
+    let usr = packages.usr();
+    cmd!(sh, "cp -a --remove-destination {usr}/. .").quiet().run()?;
+    add_device_libraries(sh, release)?;
+    add_libraries(sh, &standin.join("hip6/libamdhip64.so"))?;
+
+    for (name, text) in SCRIPTS {
+        sh.write_file(name, text)?;
+        fs::set_permissions(sh.current_dir().join(name), fs::Permissions::from_mode(0o755))?;
+    }
+    link(sh, "lib/llvm/bin/compiler", clang)?;
+    link(sh, "llvm", Path::new("lib/llvm"))?;
+    // CMake's HIP language looks only here.
+    let config = "cmake/hip-lang/hip-lang-config.cmake";
+    let forward =
+        format!("include(\"${{CMAKE_CURRENT_LIST_DIR}}/../../../{MULTIARCH}/{config}\")\n");
+    Ok(sh.write_file(format!("lib/{config}"), forward)?)
+}
+
+/// They are bitcode, so they must come from an LLVM no later than `release`.
+fn add_device_libraries(sh: &Shell, release: u32) -> Result<()> {
+    for source in [Source::later_suite, Source::system] {
+        let source = source()?;
+        let readable = source.versions(DEVICE_LIBRARIES)?.into_iter().filter(|&n| n <= release);
+        let Some(version) = readable.max() else { continue };
+        let package = source.unpack(&[&format!("{DEVICE_LIBRARIES}-{version}")])?;
+        let usr = package.usr();
+        let found = cmd!(sh, "find {usr} -type d -name amdgcn -print -quit").read()?;
+        sh.remove_path("amdgcn")?;
+        return Ok(fs::rename(found, sh.current_dir().join("amdgcn"))?);
+    }
+    bail!("apt offers no {DEVICE_LIBRARIES} that clang {release} can read")
+}
+
+/// Makes each library file that the CMake packages name, and its name for `-l`.
+fn add_libraries(sh: &Shell, hip_runtime: &Path) -> Result<()> {
+    let pattern = r#"(?<=linux-gnu/)lib\w[\w-]*\.so[\d.]+(?=")"#;
+    let names = cmd!(sh, "grep -rhoP {pattern} {MULTIARCH}/cmake").read()?;
+    for name in names.lines() {
+        let (stem, version) = name.split_once(".so.").context("a library has a version")?;
+        let soname = format!("{stem}.so.{}", version.split('.').next().unwrap_or(version));
+        let file = format!("{MULTIARCH}/{name}");
+        if stem == "libamdhip64" {
+            link(sh, &file, hip_runtime)?;
+        } else {
+            sh.remove_path(&file)?;
+            cmd!(sh, "cc -shared -Wl,-soname,{soname} -xc /dev/null -o {file}").quiet().run()?;
+        }
+        for alias in [format!("{stem}.so"), soname].iter().filter(|&alias| alias != name) {
+            link(sh, &format!("{MULTIARCH}/{alias}"), Path::new(name))?;
+            link(sh, &format!("lib/{alias}"), &Path::new("..").join(&file))?;
+        }
+    }
+    Ok(())
+}
+
+fn link(sh: &Shell, name: &str, target: &Path) -> Result<()> {
+    let path = sh.current_dir().join(name);
+    let _ = fs::remove_file(&path);
+    symlink(target, &path).with_context(|| format!("cannot make {}", path.display()))
+}

@@ -1,7 +1,6 @@
 //! What this build is, for `rocshmem_info` and the version calls.
 
-use std::ffi::CStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::platform::system_architecture;
 pub use crate::platform::{kernel_targets, probe};
@@ -78,11 +77,5 @@ fn installation() -> Option<(String, String)> {
 }
 
 fn own_file() -> Option<PathBuf> {
-    // SAFETY: the output is a live local, and the loader fills its name with a C string.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let known =
-            libc::dladdr(own_file as *const _, &mut found) != 0 && !found.dli_fname.is_null();
-        known.then(|| Path::new(&*CStr::from_ptr(found.dli_fname).to_string_lossy()).to_owned())
-    }
+    crate::platform::object_of(own_file as *const () as usize).map(PathBuf::from)
 }

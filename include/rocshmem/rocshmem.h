@@ -3198,25 +3198,30 @@ uint32_t rocshmem_qp_introspect_provider(void);
 /// False, with `out` untouched: there are no queue pairs to describe.
 bool rocshmem_query_qp_info(int peer, int ctx_id, void *out);
 
-/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone.
+/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone. Under
+/// another launcher, the job is `MPI_COMM_WORLD` if the program has MPI.
 ///
 /// The PE uses the GPU that is current on the calling thread. If the program links MPI and has not
 /// started it, this does. Each init needs a `rocshmem_finalize` of its own.
 void rocshmem_init(void);
 
-/// Init from an Open MPI communicator, which this library cannot do. Ends the job with an error.
+/// Makes a job of the ranks of an Open MPI communicator, and numbers the PEs as it does.
+///
+/// `MPI_COMM_NULL` means `MPI_COMM_WORLD`. If MPI has not been started, this starts it, and the
+/// last `rocshmem_finalize` ends it. The communicator may be freed afterwards.
 void rocshmemx_init_openmpi(void *comm);
 
-/// Init from an MPICH communicator, which this library cannot do. Ends the job with an error.
+/// As `rocshmemx_init_openmpi`, for MPICH and the MPIs that share its handles.
 void rocshmemx_init_mpich(int comm);
 
-/// Init from an Open MPI communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+/// As `rocshmemx_init_openmpi`, or as `rocshmem_init` if `comm` is NULL, but a failure returns
+/// `ROCSHMEM_ERROR`. Whatever is requested, `provided` becomes `ROCSHMEM_THREAD_MULTIPLE`.
 int rocshmem_init_thread(int requested, int *provided, void *comm);
 
-/// Init from an MPICH communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+/// As `rocshmem_init_thread`, for MPICH and the MPIs that share its handles.
 int rocshmemx_init_thread_mpich(int requested, int *provided, int comm);
 
-/// Joins the job that `attr` names. `flags` must be `ROCSHMEM_INIT_WITH_UNIQUEID`.
+/// Joins the job that `attr` names, by a unique id or by a communicator of either kind of MPI.
 ///
 /// A failure on any PE prints a line and returns `ROCSHMEM_ERROR` on all that have come.
 int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr);

@@ -79,11 +79,35 @@ const LAUNCHERS: &[Launcher] = &[
 const UNKNOWN_LAUNCHERS: &[&str] = &["PMIX_RANK", "PALS_RANKID", "PMI_ID"];
 
 /// How this process was started.
-pub struct Launch {
-    pub seat: Seat,
-    pub launcher: &'static str,
-    /// Whether an MPI started now would see the same job.
-    pub suits_mpi: bool,
+pub enum Launch {
+    Known { seat: Seat, launcher: &'static str, starts_mpi: bool },
+    Unknown(Hint),
+}
+
+/// The variable of `UNKNOWN_LAUNCHERS` that is set, if any, and its value.
+pub struct Hint(Option<(&'static str, String)>);
+
+impl Hint {
+    fn refuse_if(&self, is_wrong: impl Fn(&str) -> bool, whom: &str) -> Result<()> {
+        let Some((name, value)) = self.0.as_ref().filter(|(_, value)| is_wrong(value)) else {
+            return Ok(());
+        };
+        let problem = format!(
+            "comes from a launcher that {whom} cannot read; use rocshmem_init_attr with a unique id"
+        );
+        Err(Error::argument(name, value, problem))
+    }
+
+    /// A job of one PE, unless there are signs of a larger one.
+    pub fn alone(&self) -> Result<Seat> {
+        self.refuse_if(|_| true, "this library")?;
+        Seat::unnamed(0, 1)
+    }
+
+    /// An MPI that does not know the launcher either runs each process alone.
+    pub fn check(&self, mpi_size: usize) -> Result<()> {
+        self.refuse_if(|rank| mpi_size == 1 && rank != "0", "this library and the program's MPI")
+    }
 }
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -93,29 +117,22 @@ impl Launch {
         Launch::read(&|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
     }
 
+    /// Whether an MPI started now would see the same job.
+    pub fn suits_mpi(&self) -> bool {
+        !matches!(self, Launch::Known { starts_mpi: false, .. })
+    }
+
     fn read(variable: Lookup) -> Result<Launch> {
         let present = |launcher: &&Launcher| {
             let mut needed = launcher.marks.iter().chain([&launcher.rank, &launcher.size]);
             needed.all(|name| variable(name).is_some())
         };
-        let launcher = LAUNCHERS.iter().find(present);
-        let unknown = UNKNOWN_LAUNCHERS.iter().find_map(|&name| Some((name, variable(name)?)));
-        if let (None, Some((name, value))) = (launcher, unknown) {
-            let problem = "comes from a launcher that this library cannot read; use rocshmem_init_attr with a unique id";
-            return Err(Error::argument(name, value, problem));
-        }
-        match launcher {
-            Some(launcher) => Ok(Launch {
-                seat: launcher.seat(variable)?,
-                launcher: launcher.name,
-                suits_mpi: launcher.starts_mpi,
-            }),
-            None => Ok(Launch {
-                seat: Seat { id: JobId::random()?, rank: 0, size: 1 },
-                launcher: "no launcher",
-                suits_mpi: true,
-            }),
-        }
+        let Some(launcher) = LAUNCHERS.iter().find(present) else {
+            let hint = UNKNOWN_LAUNCHERS.iter().find_map(|&name| Some((name, variable(name)?)));
+            return Ok(Launch::Unknown(Hint(hint)));
+        };
+        let seat = launcher.seat(variable)?;
+        Ok(Launch::Known { seat, launcher: launcher.name, starts_mpi: launcher.starts_mpi })
     }
 }
 
@@ -165,25 +182,28 @@ fn launcher_process(variable: Lookup) -> i32 {
 mod tests {
     use super::*;
 
-    fn launch(text: &str) -> Result<Launch> {
-        Launch::read(&|name| {
+    fn launch(text: &str) -> Result<Seat> {
+        let launch = Launch::read(&|name| {
             let mut pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
-        })
+        });
+        match launch? {
+            Launch::Known { seat, .. } => Ok(seat),
+            Launch::Unknown(hint) => hint.alone(),
+        }
     }
 
     #[test]
     fn the_inner_launcher_wins() {
         let outer = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1";
-        let seat =
-            launch(&format!("{outer} TORCHELASTIC_RUN_ID=x RANK=2 WORLD_SIZE=3")).unwrap().seat;
+        let seat = launch(&format!("{outer} TORCHELASTIC_RUN_ID=x RANK=2 WORLD_SIZE=3")).unwrap();
         assert_eq!((seat.rank, seat.size), (2, 3));
     }
 
     #[test]
     fn a_batch_script_or_a_stray_rank_runs_alone() {
         for text in ["SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4", "RANK=1 WORLD_SIZE=2"] {
-            assert_eq!(launch(text).unwrap().seat.size, 1);
+            assert_eq!(launch(text).unwrap().size, 1);
         }
     }
 
@@ -192,7 +212,7 @@ mod tests {
         let name = |rank, port| {
             let text =
                 format!("TORCHELASTIC_RUN_ID=none WORLD_SIZE=2 RANK={rank} MASTER_PORT={port}");
-            launch(&text).unwrap().seat.id.name
+            launch(&text).unwrap().id.name
         };
         assert_eq!(name(0, 1), name(1, 1));
         assert_ne!(name(0, 1), name(0, 2));

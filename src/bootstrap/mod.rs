@@ -1,20 +1,24 @@
 //! How PEs find each other, learn that one has gone, and end the job together.
 
+mod communicator;
 mod exit;
 mod id;
 mod job;
 mod launcher;
 mod mpi;
+mod mpi_abi;
 mod socket;
 mod star;
 mod wait;
 mod watcher;
 
+pub use communicator::Communicator;
 pub use exit::leave;
 pub use id::{JobId, UniqueId};
 pub use job::{Job, State};
 pub use launcher::Launch;
-pub use mpi::Mpi;
+pub use mpi::{Mpi, StartedMpi};
+pub use mpi_abi::{Abi, Comm};
 pub use star::Star;
 pub use wait::Stall;
 pub use watcher::Watcher;
@@ -25,6 +29,13 @@ pub struct Seat {
     pub id: JobId,
     pub rank: usize,
     pub size: usize,
+}
+
+impl Seat {
+    /// A place in a job that no other process can find.
+    pub fn unnamed(rank: usize, size: usize) -> crate::error::Result<Seat> {
+        Ok(Seat { id: JobId::random()?, rank, size })
+    }
 }
 
 /// More PEs than one machine can serve; it bounds what a wrong count can allocate.

@@ -1,57 +1,122 @@
-//! Starts MPI for a program that links it, since such programs count on upstream doing so.
+//! The MPI that the process has loaded, whichever it is. The library links none.
 //!
-//! These four calls take no handles, so they are the same in Open MPI and MPICH.
+//! The calls made here take no handles, so they are the same in every MPI.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::null_mut;
+
+use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::error::{Error, Result};
+use crate::platform::loaded_objects;
 
 type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
 type Init = unsafe extern "C" fn(*mut c_int, *mut *mut *mut c_char, c_int, *mut c_int) -> c_int;
 type Finalize = unsafe extern "C" fn() -> c_int;
+type Version = unsafe extern "C" fn(*mut c_char, *mut c_int) -> c_int;
+
+/// It is never closed, since an MPI leaves threads and exit handlers behind.
+pub struct Mpi(ManuallyDrop<Library>);
 
 /// An MPI that the library started, and so must end.
-pub struct Mpi(());
+pub struct StartedMpi(Mpi);
 
-/// # Safety
-/// `F` is the function pointer type of `name`.
-unsafe fn linked<F: Copy>(name: &CStr) -> Option<F> {
-    let program = libloading::os::unix::Library::this();
-    // SAFETY: the caller's promise; what the program links stays loaded.
-    unsafe { program.get::<F>(name.to_bytes_with_nul()).ok().map(|symbol| *symbol) }
-}
-
-fn ask(question: &CStr) -> Option<bool> {
-    let mut answer = 0;
-    // SAFETY: MPI allows both questions at any time.
-    unsafe { linked::<Query>(question)?(&mut answer) };
-    Some(answer != 0)
+pub(super) fn checked(call: &str, code: c_int) -> Result<()> {
+    match code {
+        0 => Ok(()),
+        _ => Err(Error::other(format!("{call} failed with error {code}"))),
+    }
 }
 
 impl Mpi {
-    /// `None` when the program has no MPI, or has started it itself.
-    pub fn start() -> Result<Option<Mpi>> {
-        const THREAD_MULTIPLE: c_int = 3;
-        // SAFETY: `Init` is the standard's signature.
-        let init = unsafe { linked::<Init>(c"MPI_Init_thread") };
-        let (Some(init), Some(false)) = (init, ask(c"MPI_Initialized")) else {
-            return Ok(None);
-        };
-        let mut provided = 0;
-        // SAFETY: the standard allows null for the arguments of `main`.
-        match unsafe {
-            init(std::ptr::null_mut(), std::ptr::null_mut(), THREAD_MULTIPLE, &mut provided)
-        } {
-            0 => Ok(Some(Mpi(()))),
-            code => Err(Error::other(format!("MPI_Init_thread failed with error {code}"))),
+    fn within(library: Library) -> Option<Mpi> {
+        // SAFETY: the symbol is only looked up.
+        let is_mpi = unsafe { library.get::<Query>(b"MPI_Initialized").is_ok() };
+        is_mpi.then(|| Mpi(ManuallyDrop::new(library)))
+    }
+
+    fn open(file: &str, flags: c_int) -> Option<Mpi> {
+        // SAFETY: the file is loaded already, or is an MPI, which is made to be loaded.
+        Mpi::within(unsafe { Library::open(Some(file), RTLD_LAZY | flags) }.ok()?)
+    }
+
+    /// The MPI that the program links.
+    pub fn linked() -> Option<Mpi> {
+        Mpi::within(Library::this())
+    }
+
+    /// As `linked`, or else one that came with a plugin, such as a Python module.
+    pub fn loaded() -> Option<Mpi> {
+        Mpi::linked().or_else(|| {
+            let files = loaded_objects();
+            let found = files.iter().filter_map(|file| Mpi::open(file, libc::RTLD_NOLOAD));
+            found.min_by_key(|mpi| !mpi.is_running())
+        })
+    }
+
+    /// # Safety
+    /// `F` is the pointer type of `name`.
+    pub(super) unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F> {
+        // SAFETY: the caller's promise; the library stays loaded.
+        let found = unsafe { self.0.get::<F>(name.as_bytes()) };
+        found.map(|symbol| *symbol).map_err(|_| Error::other(format!("this MPI lacks {name}")))
+    }
+
+    pub(super) fn address(&self, name: &str) -> Result<usize> {
+        // SAFETY: any symbol has an address.
+        unsafe { self.symbol::<*mut c_void>(name) }.map(|address| address as usize)
+    }
+
+    fn ask(&self, question: &str) -> bool {
+        let mut answer = 0;
+        // SAFETY: MPI allows both questions at any time.
+        unsafe {
+            self.symbol::<Query>(question).is_ok_and(|ask| ask(&mut answer) == 0) && answer != 0
         }
     }
 
-    pub fn finalize(self) {
-        // SAFETY: `Finalize` is the standard's signature, and MPI is running.
+    pub fn is_running(&self) -> bool {
+        self.ask("MPI_Initialized") && !self.ask("MPI_Finalized")
+    }
+
+    /// The first line of what the MPI says of itself.
+    pub fn version(&self) -> String {
+        // MPICH's limit, which is the larger, is 8192.
+        let (mut text, mut length) = (vec![0; 1 << 14], 0);
+        // SAFETY: the standard's signature. It allows the call at any time.
+        let text = unsafe {
+            if let Ok(version) = self.symbol::<Version>("MPI_Get_library_version") {
+                version(text.as_mut_ptr(), &mut length);
+            }
+            CStr::from_ptr(text.as_ptr()).to_string_lossy()
+        };
+        let name = text.split(['\n', ',']).next().filter(|name| !name.is_empty());
+        name.unwrap_or("an unnamed MPI").split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// `None` when it has been started before.
+    pub fn start(&self) -> Result<Option<StartedMpi>> {
+        const THREAD_MULTIPLE: c_int = 3;
+        if self.ask("MPI_Initialized") {
+            return Ok(None);
+        }
+        // SAFETY: the standard's signature, which allows null for the arguments of `main`. The
+        // handle is never closed, so it can have two owners.
         unsafe {
-            if let (Some(finalize), Some(false)) =
-                (linked::<Finalize>(c"MPI_Finalize"), ask(c"MPI_Finalized"))
+            let init = self.symbol::<Init>("MPI_Init_thread")?;
+            checked("MPI_Init_thread", init(null_mut(), null_mut(), THREAD_MULTIPLE, &mut 0))?;
+            Ok(Some(StartedMpi(std::ptr::read(self))))
+        }
+    }
+}
+
+impl StartedMpi {
+    pub fn finalize(self) {
+        // SAFETY: the standard's signature.
+        unsafe {
+            if let (Ok(finalize), true) =
+                (self.0.symbol::<Finalize>("MPI_Finalize"), self.0.is_running())
             {
                 finalize();
             }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use parking_lot::Mutex;
 
 use super::enrolment;
-use crate::bootstrap::{Mpi, Seat};
+use crate::bootstrap::{Mpi, Seat, StartedMpi};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::ops::Runtime;
@@ -29,7 +29,7 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 struct Holders {
     /// Inits that no finalize has matched yet.
     count: usize,
-    mpi: Option<Mpi>,
+    mpi: Option<StartedMpi>,
 }
 
 static HOLDERS: Mutex<Holders> = Mutex::new(Holders { count: 0, mpi: None });
@@ -63,17 +63,29 @@ pub(super) fn configure() -> Config {
     config
 }
 
-/// A second init joins the first if it asks for the same place.
-pub(super) fn init(seat: Seat, parting: Parting, start_mpi: bool) -> Result<()> {
+/// Starts `mpi` if nobody has. The last finalize then ends it.
+pub(super) fn start_mpi(mpi: &Mpi) -> Result<()> {
     let mut holders = HOLDERS.lock();
-    if let Some(Runtime { job, .. }) = current() {
-        let (rank, size) = (job.rank(), job.size());
-        if (rank, size) != (seat.rank, seat.size) {
-            let asked = format!("PE {} of {}", seat.rank, seat.size);
-            return Err(Error::other(format!(
-                "asks to be {asked}, but is PE {rank} of {size} already"
-            )));
-        }
+    if let Some(started) = mpi.start()? {
+        holders.mpi = Some(started);
+    }
+    Ok(())
+}
+
+/// Whether the process is this PE already. It is an error if it is another.
+pub(super) fn holds_place(rank: usize, size: usize) -> Result<bool> {
+    match current().map(|Runtime { job, .. }| (job.rank(), job.size())) {
+        Some((pe, pes)) if (pe, pes) != (rank, size) => Err(Error::other(format!(
+            "asks to be PE {rank} of {size}, but is PE {pe} of {pes} already"
+        ))),
+        place => Ok(place.is_some()),
+    }
+}
+
+/// A second init joins the first if it asks for the same place.
+pub(super) fn init(seat: Seat, parting: Parting) -> Result<()> {
+    let mut holders = HOLDERS.lock();
+    if holds_place(seat.rank, seat.size)? {
         holders.count += 1;
         return Ok(());
     }
@@ -81,9 +93,6 @@ pub(super) fn init(seat: Seat, parting: Parting, start_mpi: bool) -> Result<()> 
     let config = configure();
     if seat.rank == 0 {
         describe(&config);
-    }
-    if start_mpi && holders.mpi.is_none() {
-        holders.mpi = Mpi::start()?;
     }
     let world = World::start(config, seat, parting, enrolment::survey())?;
     install_hooks();

@@ -12,6 +12,7 @@ mod enrolment;
 mod generated;
 /// cbindgen:ignore
 mod globals;
+mod joining;
 mod lifecycle;
 mod memory;
 mod module;

@@ -3,72 +3,77 @@
 use std::ffi::{c_int, c_uint, c_void};
 
 use super::boundary::{end_job, guard, run, status, store};
-use super::lifecycle;
 use super::types::*;
-use crate::bootstrap::{Launch, MAX_PES, Seat, UniqueId};
+use super::{joining, lifecycle};
+use crate::bootstrap::{Comm, MAX_PES, Mpi, Seat, UniqueId};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::log;
 use crate::world::Parting;
 
-fn needs_mpi() -> Result<()> {
-    Err(Error::other(
-        "this library cannot start from an MPI communicator; call rocshmem_init, or \
-         rocshmem_init_attr with a unique id",
-    ))
-}
-
-/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone.
+/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone. Under
+/// another launcher, the job is `MPI_COMM_WORLD` if the program has MPI.
 ///
 /// The PE uses the GPU that is current on the calling thread. If the program links MPI and has not
 /// started it, this does. Each init needs a `rocshmem_finalize` of its own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_init() {
-    guard("rocshmem_init", || {
-        let Launch { seat, launcher, suits_mpi } = Launch::detect()?;
-        lifecycle::init(seat, Parting::Together, suits_mpi)?;
-        log::info(format_args!("PE {} of {}, by {launcher}", seat.rank, seat.size));
-        Ok(())
+    guard("rocshmem_init", joining::by_launcher)
+}
+
+/// Makes a job of the ranks of an Open MPI communicator, and numbers the PEs as it does.
+///
+/// `MPI_COMM_NULL` means `MPI_COMM_WORLD`. If MPI has not been started, this starts it, and the
+/// last `rocshmem_finalize` ends it. The communicator may be freed afterwards.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_init_openmpi(comm: *mut c_void) {
+    guard("rocshmem_init", || joining::by_communicator(Comm::open_mpi(comm), Mpi::loaded(), Ok(())))
+}
+
+/// As `rocshmemx_init_openmpi`, for MPICH and the MPIs that share its handles.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_init_mpich(comm: c_int) {
+    guard("rocshmem_init", || joining::by_communicator(Comm::mpich(comm), Mpi::loaded(), Ok(())))
+}
+
+/// # Safety
+/// `provided` is null or valid for writes.
+unsafe fn init_thread(provided: *mut c_int, comm: Comm) -> c_int {
+    status("rocshmem_init_thread", || {
+        // SAFETY: the caller's promise.
+        let stored = unsafe { store("provided", provided, ROCSHMEM_THREAD_MULTIPLE) };
+        match comm.is_zero() {
+            true => stored.and_then(|()| joining::by_launcher()),
+            false => joining::by_communicator(comm, Mpi::loaded(), stored),
+        }
     })
 }
 
-/// Init from an Open MPI communicator, which this library cannot do. Ends the job with an error.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn rocshmemx_init_openmpi(comm: *mut c_void) {
-    let _ = comm;
-    guard("rocshmem_init", needs_mpi)
-}
-
-/// Init from an MPICH communicator, which this library cannot do. Ends the job with an error.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn rocshmemx_init_mpich(comm: c_int) {
-    let _ = comm;
-    guard("rocshmem_init", needs_mpi)
-}
-
-/// Init from an Open MPI communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+/// As `rocshmemx_init_openmpi`, or as `rocshmem_init` if `comm` is NULL, but a failure returns
+/// `ROCSHMEM_ERROR`. Whatever is requested, `provided` becomes `ROCSHMEM_THREAD_MULTIPLE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_init_thread(
     requested: c_int,
     provided: *mut c_int,
     comm: *mut c_void,
 ) -> c_int {
-    let _ = (requested, provided, comm);
-    status("rocshmem_init_thread", needs_mpi)
+    let _ = requested;
+    // SAFETY: the caller's promise.
+    unsafe { init_thread(provided, Comm::open_mpi(comm)) }
 }
 
-/// Init from an MPICH communicator, which this library cannot do. Returns `ROCSHMEM_ERROR`.
+/// As `rocshmem_init_thread`, for MPICH and the MPIs that share its handles.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_init_thread_mpich(
     requested: c_int,
     provided: *mut c_int,
     comm: c_int,
 ) -> c_int {
-    let _ = (requested, provided, comm);
-    status("rocshmem_init_thread", needs_mpi)
+    let _ = requested;
+    // SAFETY: the caller's promise.
+    unsafe { init_thread(provided, Comm::mpich(comm)) }
 }
 
-/// Joins the job that `attr` names. `flags` must be `ROCSHMEM_INIT_WITH_UNIQUEID`.
+/// Joins the job that `attr` names, by a unique id or by a communicator of either kind of MPI.
 ///
 /// A failure on any PE prints a line and returns `ROCSHMEM_ERROR` on all that have come.
 #[unsafe(no_mangle)]
@@ -80,8 +85,12 @@ pub unsafe extern "C" fn rocshmem_init_attr(
         // SAFETY: the caller's promise.
         let attr = unsafe { attr.as_ref() }.ok_or_else(|| Error::null("attr"))?;
         match flags {
-            ROCSHMEM_INIT_WITH_UNIQUEID => lifecycle::init(seat(attr)?, Parting::Apart, false),
-            ROCSHMEM_INIT_WITH_MPI_COMM => needs_mpi(),
+            ROCSHMEM_INIT_WITH_UNIQUEID => lifecycle::init(seat(attr)?, Parting::Apart),
+            ROCSHMEM_INIT_WITH_MPI_COMM => {
+                let mpi = Mpi::loaded();
+                let comm = Comm::at(attr.mpi_comm as usize, mpi.as_ref())?;
+                joining::by_communicator(comm, mpi, Ok(()))
+            }
             _ => Err(Error::argument("flags", flags, "is not one of ROCSHMEM_INIT_WITH_*")),
         }
     })

@@ -25,6 +25,7 @@ pub use entered::Entered;
 pub use gpu::{Gpu, Stream};
 pub use images::{has_kernels_for, kernel_targets};
 pub use kernel::{Launch, kernels};
+pub use runtime::{loaded_objects, object_of};
 pub use segment::{Export, Segment};
 pub use shm::Mapping;
 

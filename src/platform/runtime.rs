@@ -59,6 +59,23 @@ impl Runtime {
 
 /// The path of a loaded library whose file name starts with `stem`.
 fn mapped_library(stem: &str) -> Option<String> {
+    let is_runtime = |path: &String| path.rsplit('/').next().is_some_and(|f| f.starts_with(stem));
+    loaded_objects().into_iter().find(is_runtime)
+}
+
+/// The path of the loaded object that holds `address`.
+pub fn object_of(address: usize) -> Option<String> {
+    // SAFETY: the output is a live local, and the loader fills its name with a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let known =
+            libc::dladdr(address as *const _, &mut found) != 0 && !found.dli_fname.is_null();
+        known.then(|| text(found.dli_fname))
+    }
+}
+
+/// The paths of all the shared objects in the process.
+pub fn loaded_objects() -> Vec<String> {
     unsafe extern "C" fn note(
         info: *mut libc::dl_phdr_info,
         _: usize,
@@ -76,8 +93,7 @@ fn mapped_library(stem: &str) -> Option<String> {
     let mut paths: Vec<String> = Vec::new();
     // SAFETY: `note` only appends to `paths`, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
-    let is_runtime = |path: &String| path.rsplit('/').next().is_some_and(|f| f.starts_with(stem));
-    paths.into_iter().find(is_runtime)
+    paths
 }
 
 /// Declares a struct of driver functions that return a status, and its loader. A row has HIP's

@@ -39,8 +39,8 @@ static void before_init(void) {
   rocshmem_query_thread(&level);
   CHECK(level == ROCSHMEM_THREAD_MULTIPLE);
   CHECK(RocshmemGetFunctionTable()->size == sizeof(rocshmemApiFuncTable));
-  CHECK(rocshmem_init_thread(level, &level, NULL) == ROCSHMEM_ERROR);
-  CHECK(rocshmemx_init_thread_mpich(level, &level, 0) == ROCSHMEM_ERROR);
+  CHECK(rocshmem_init_thread(level, &level, &level) == ROCSHMEM_ERROR);
+  CHECK(rocshmemx_init_thread_mpich(level, &level, 1) == ROCSHMEM_ERROR);
 
   CHECK(sizeof attr == 144 && rocshmem_get_uniqueid(&id) == ROCSHMEM_SUCCESS);
   CHECK(rocshmem_set_attr_uniqueid_args(0, 1, &id, &attr) == ROCSHMEM_SUCCESS);

@@ -12,8 +12,9 @@ void rocshmem_init(ompi_communicator_t *comm);
 /// Deprecated. Makes a job of the ranks of an MPICH communicator.
 void rocshmem_init(int comm);
 
-/// Deprecated. As `rocshmem_init(comm)` for Open MPI, also giving the thread level.
-int rocshmem_init_thread(int requested, int *provided, ompi_communicator_t *comm);
+/// Deprecated. As `rocshmem_init(comm)` for Open MPI, or `rocshmem_init()` without one, also giving
+/// the thread level.
+int rocshmem_init_thread(int requested, int *provided, ompi_communicator_t *comm = nullptr);
 
 /// Deprecated. As `rocshmem_init(comm)` for MPICH, also giving the thread level.
 int rocshmem_init_thread(int requested, int *provided, int comm);

@@ -202,6 +202,6 @@ FATAL_OUTSIDE(late_atomic, "", live_once(), rocshmem_int_atomic_inc, heap, 0)
 FATAL_OUTSIDE(late_finalize, "", live_once(), rocshmem_finalize, )
 FATAL_OUTSIDE(team_of_an_earlier_life, "team = ", (live_once(), rocshmem_init()), rocshmem_barrier,
               team)
-FATAL_OUTSIDE(mpich_communicator, "MPI", , rocshmem_init, 0x44000000)
+FATAL_OUTSIDE(mpich_communicator, "MPI", , rocshmem_init, 0x44000001)
 FATAL_OUTSIDE(open_mpi_communicator, "MPI", , rocshmem_init,
               static_cast<ompi_communicator_t *>(nullptr))

@@ -142,6 +142,18 @@ SCENARIO(return_without_finalize) {
   CHECK_EQ(load(word), left() + 1);
 }
 
+// MPICH's MPI_COMM_WORLD is a number, so a program may name it and yet link no MPI.
+SCENARIO(world_without_mpi) {
+  int provided = -1;
+  CHECK_EQ(rocshmem_init_thread(ROCSHMEM_THREAD_SINGLE, &provided), 0);
+  CHECK_EQ(provided, ROCSHMEM_THREAD_MULTIPLE);
+  CHECK_EQ(rocshmem_n_pes(), atoi(getenv("SUITE_PES")));
+  rocshmem_finalize();
+  rocshmem_init(0x44000000);
+  CHECK_EQ(rocshmem_n_pes(), atoi(getenv("SUITE_PES")));
+  rocshmem_finalize();
+}
+
 SCENARIO(bad_init_arguments) {
   rocshmem_uniqueid_t id = {};
   rocshmem_init_attr_t attr;
@@ -167,10 +179,12 @@ SCENARIO(bad_init_arguments) {
   CHECK_EQ(rocshmem_init_attr(ROCSHMEM_INIT_WITH_MPI_COMM, &attr), 1);
   attr.mpi_comm = &communicator;
   CHECK_EQ(rocshmem_init_attr(ROCSHMEM_INIT_WITH_MPI_COMM, &attr), 1);
-  CHECK_EQ(rocshmem_init_thread(ROCSHMEM_THREAD_MULTIPLE, &provided, communicator), 1);
+  // This program has no MPI that could know these.
+  CHECK_EQ(rocshmem_init_thread(ROCSHMEM_THREAD_MULTIPLE, &provided, int(0x84000001)), 1);
   CHECK_EQ(rocshmem_init_thread(ROCSHMEM_THREAD_MULTIPLE, &provided,
-                                static_cast<ompi_communicator_t *>(nullptr)),
+                                reinterpret_cast<ompi_communicator_t *>(&attr)),
            1);
+  CHECK_EQ(rocshmem_init_thread(ROCSHMEM_THREAD_MULTIPLE, nullptr), 1);
 
   note("after the failures");
   CHECK_EQ(rocshmem_n_pes(), -1);

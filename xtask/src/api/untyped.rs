@@ -21,8 +21,8 @@ pub const SETUP: Section = Section {
         )
         .in_c("rocshmemx_init_mpich"),
         row(
-            "int rocshmem_init_thread(int requested, int* provided, ompi_communicator_t* comm)",
-            "Deprecated. As `rocshmem_init(comm)` for Open MPI, also giving the thread level.",
+            "int rocshmem_init_thread(int requested, int* provided, ompi_communicator_t* comm = nullptr)",
+            "Deprecated. As `rocshmem_init(comm)` for Open MPI, or `rocshmem_init()` without one, also giving the thread level.",
         ),
         row(
             "int rocshmem_init_thread(int requested, int* provided, int comm)",

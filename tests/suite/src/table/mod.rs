@@ -7,6 +7,7 @@ mod examples;
 mod failure;
 mod interface;
 mod linking;
+mod mpi;
 mod packaging;
 mod startup;
 mod tools;
@@ -46,6 +47,7 @@ impl Table {
             packaging::add(&mut table);
             assembly::add(&mut table);
             bitcode::add(&mut table);
+            mpi::add(&mut table);
             tools::add(&mut table);
             table.test("suite::no_group_is_left_out", || {
                 no_group_is_left_out(Program::Cases, Platform::Host)

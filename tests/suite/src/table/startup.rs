@@ -83,6 +83,8 @@ fn add_launchers(table: &mut Table, pes: usize) {
         let job = Job::new(Platform::Host, Program::WithMpi, &[starter], pes);
         table.job(format!("launcher::{starter}"), job.under(Launcher::Mpirun), Outcome::passed);
     }
+    let world = Job::cases(Platform::Host, &["world_without_mpi"], pes);
+    table.job("init::world_without_mpi", world, Outcome::passed_quietly);
     let doomed = Job::cases(Platform::Host, &["jobs_that_cannot_form"], 3).under(Launcher::None);
     let doomed = doomed.set("ROCSHMEM_BOOTSTRAP_TIMEOUT", 2);
     table.job("init::jobs_that_cannot_form", doomed, |outcome| {

@@ -21,6 +21,11 @@ pub enum Cause {
     /// Another PE has ended the job, and has said why.
     #[error("the job has ended")]
     JobEnded,
+    /// The call waits for `pe`, which has left.
+    #[error("{text}")]
+    Departure { pe: usize, text: String },
+    #[error("interrupted while waiting for another PE")]
+    Interrupted,
     #[error("{0}")]
     Other(String),
 }

@@ -23,6 +23,7 @@ mod bootstrap;
 mod platform;
 
 mod handle;
+mod interrupt;
 mod log;
 
 pub mod config;

@@ -12,11 +12,11 @@ use crate::context::Contexts;
 use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Heap};
-use crate::log;
 use crate::ops::{Runtime, Stats};
 use crate::platform::{self, Export, Gpu, Segment};
 use crate::team::{Commons, Lanes, Teams};
 use crate::transport::{Access, Region};
+use crate::{interrupt, log};
 
 /// How finalize treats PEs that have not reached it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +94,10 @@ impl World {
         };
         let start = Instant::now();
         let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
-        job.wait(|| Ok((all_done() || start.elapsed() >= patience).then_some(())), || Ok(()))?;
+        job.wait(
+            || Ok((all_done() || start.elapsed() >= patience).then_some(())),
+            interrupt::check,
+        )?;
         job.check_running()
     }
 }

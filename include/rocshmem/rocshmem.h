@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include "gpu_handles.h"
 #include "rocshmem_config.h"
+#include "rocshmemx.h"
 
 /* The C interface of rocSHMEM. Beside a function, TYPENAME stands for each element type that
  * follows, OP for each reduction, and [ctx_] for the forms with and without a context. */

@@ -164,7 +164,9 @@ impl Job {
     pub fn check_before(&self, limit: State, pes: impl Iterator<Item = usize>) -> Result<()> {
         // A death explains the other departures, so it is the one to name.
         match pes.map(|pe| (self.state(pe), pe)).max() {
-            Some((state, pe)) if state >= limit => Err(Error::other(departure(pe, state))),
+            Some((state, pe)) if state >= limit => {
+                Err(Cause::Departure { pe, text: departure(pe, state) }.into())
+            }
             _ => Ok(()),
         }
     }

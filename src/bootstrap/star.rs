@@ -11,6 +11,7 @@ use rustix::net::{SocketFlags, accept_with};
 use super::id::PROTOCOL;
 use super::{Seat, socket};
 use crate::error::{During, Error, Result};
+use crate::interrupt;
 use crate::platform::Export;
 
 /// The first byte of every message after the greeting.
@@ -115,6 +116,19 @@ impl Star {
     }
 }
 
+/// Waits until one of `files` is ready. False once `deadline` has passed.
+fn await_arrivals(files: &mut [PollFd], deadline: Option<Instant>) -> Result<bool> {
+    loop {
+        let pause = Instant::now() + interrupt::INTERVAL;
+        let until = deadline.map_or(pause, |deadline| deadline.min(pause));
+        let ready = socket::poll_until(files, Some(until)).during("wait for PEs")?;
+        if ready || until < pause {
+            return Ok(ready);
+        }
+        interrupt::check()?;
+    }
+}
+
 fn join(seat: &Seat, deadline: Option<Instant>) -> Result<OwnedFd> {
     let mut pause = Duration::from_micros(100);
     let link = loop {
@@ -125,6 +139,7 @@ fn join(seat: &Seat, deadline: Option<Instant>) -> Result<OwnedFd> {
             }
             None => std::thread::sleep(pause),
         }
+        interrupt::check()?;
         pause = (pause * 2).min(Duration::from_millis(10));
     };
     if !socket::is_same_user(&link) {
@@ -134,6 +149,7 @@ fn join(seat: &Seat, deadline: Option<Instant>) -> Result<OwnedFd> {
     let bytes = [&greeting_prefix(seat), place.as_flattened()].concat();
     socket::send(&link, &Export { bytes, file: None }).during("greet PE 0")?;
     // PE 0 keeps the time from here on, because it knows who is missing.
+    await_arrivals(&mut [PollFd::new(&link, PollFlags::IN)], None)?;
     let verdict = socket::receive(&link).during("join the job: PE 0 left or refused this id")?;
     open(verdict).map_err(Error::other)?;
     Ok(link)
@@ -183,8 +199,7 @@ impl<'a> Lobby<'a> {
             let watched = links.into_iter().chain(&self.strangers).chain([listener]);
             let mut files: Vec<PollFd> =
                 watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
-            let in_time = socket::poll_until(&mut files, deadline).during("wait for PEs")?;
-            if !in_time {
+            if !await_arrivals(&mut files, deadline)? {
                 let missing = self.missing();
                 return Err(Error::other(format!(
                     "timed out waiting for PEs {missing:?}; {TIMEOUT_HINT}"

@@ -127,6 +127,7 @@ fn describe_fault(job: &Job, word: u64) -> String {
         p if p == Pattern::Broadcast as u8 => "rocshmem_broadcastmem_on_stream",
         p if p == Pattern::Alltoall as u8 => "rocshmem_alltoallmem_on_stream",
         p if p == Pattern::Reduce as u8 => "rocshmem_ctx_TYPE_OP_reduce_on_stream",
+        p if p == Pattern::ReduceScatter as u8 => "rocshmemx_reduce_scatter_on_stream",
         _ => "rocshmem_barrier_on_stream (or barrier_all, sync_all or team_sync)",
     };
     let problem = match fault {

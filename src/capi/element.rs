@@ -3,7 +3,7 @@
 use super::types::{rocshmem_bfloat16_t, rocshmem_half_t};
 use crate::platform::abi::Scalar;
 
-pub(super) trait Element: Copy {
+pub(super) trait Element: Copy + Default {
     const SCALAR: Scalar;
     /// Zero-extended.
     fn to_word(self) -> u64;

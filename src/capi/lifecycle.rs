@@ -123,8 +123,12 @@ pub(super) fn finalize() -> Result<()> {
     if holders.count > 0 {
         return Ok(());
     }
-    // SAFETY: see the module. After a failure the world stays, so that the job can be ended.
-    unsafe { (*world).finish(enrolment::clear) }?;
+    // SAFETY: see the module.
+    let finished = unsafe { (*world).finish(enrolment::clear) };
+    if finished.is_err() && !super::extension::catcher::is_installed() {
+        // The world stays, so that the job can be ended.
+        return finished;
+    }
     FINALIZED.store(true, Relaxed);
     WORLD.store(std::ptr::null_mut(), Release);
     // SAFETY: `init` boxed it, and nothing points to it any more.
@@ -132,7 +136,7 @@ pub(super) fn finalize() -> Result<()> {
     if let Some(mpi) = holders.mpi.take() {
         mpi.finalize();
     }
-    Ok(())
+    finished
 }
 
 fn install_hooks() {

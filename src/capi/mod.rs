@@ -9,6 +9,8 @@ mod boundary;
 mod collective;
 mod element;
 mod enrolment;
+/// cbindgen:ignore
+mod extension;
 mod generated;
 /// cbindgen:ignore
 mod globals;

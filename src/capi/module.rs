@@ -52,11 +52,11 @@ fn set(call: Name, variable: Variable, words: &[usize]) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_set_internal_ctx(ctx: *mut rocshmem_ctx_t) {
     const CALL: Name = "rocshmem_set_internal_ctx";
-    let ctx = guard(CALL, || {
-        // SAFETY: the caller's promise.
-        unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx"))
-    });
-    set(CALL, variables::CONTEXT, &[ctx.ctx_opaque as usize, ctx.team_opaque as usize])
+    // SAFETY: the caller's promise.
+    let ctx = guard(CALL, || unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx")).map(Some));
+    if let Some(ctx) = ctx {
+        set(CALL, variables::CONTEXT, &[ctx.ctx_opaque as usize, ctx.team_opaque as usize])
+    }
 }
 
 /// Replaces the `ROCSHMEM_TEAM_WORLD` that modules get from now on.

@@ -59,7 +59,7 @@ pub type rocshmem_module_t = *mut c_void;
 
 /// An IEEE 754 binary16 number, with the layout of `__half`.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct rocshmem_half_t {
     /// The number's encoding.
     pub bits: u16,
@@ -67,7 +67,7 @@ pub struct rocshmem_half_t {
 
 /// A bfloat16 number, with the layout of `__hip_bfloat16`.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct rocshmem_bfloat16_t {
     /// The number's encoding.
     pub bits: u16,

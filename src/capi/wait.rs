@@ -44,7 +44,7 @@ struct Set {
 }
 
 impl Set {
-    fn run<T>(self, call: Name, body: impl FnOnce(&Runtime, &WaitSet) -> Result<T>) -> T {
+    fn run<T: Default>(self, call: Name, body: impl FnOnce(&Runtime, &WaitSet) -> Result<T>) -> T {
         let Set { ivars, nelems, status, cmp, scalar, values } = self;
         run(call, |runtime| {
             body(

@@ -3,6 +3,7 @@
 mod allocator;
 mod registry;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
@@ -27,6 +28,9 @@ pub struct Heap {
     /// The largest alignment that one offset has on every PE.
     pub max_alignment: usize,
     pub allocator: Mutex<Allocator>,
+    /// The offsets of the blocks that this PE has given up, and some other PE may not have. Taken
+    /// before `allocator`.
+    pub released: Mutex<BTreeSet<u64>>,
     pub symmetric: RwLock<Vec<Registration>>,
     /// Something has been put in `symmetric`. Until then a transfer need not take its lock.
     has_aliases: AtomicBool,
@@ -42,6 +46,7 @@ impl Heap {
             max_alignment: 1 << differing.trailing_zeros(),
             allocator: Mutex::new(Allocator::new(base, region.bytes())),
             region,
+            released: Mutex::default(),
             symmetric: RwLock::default(),
             has_aliases: AtomicBool::new(false),
             local: Mutex::default(),

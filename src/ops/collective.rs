@@ -78,6 +78,6 @@ impl Runtime {
             Exchange::Reduce(_) | Exchange::ReduceScatter(_) => [offset(source), offset(dest)],
         };
         let detail = Given { name: "pe_root", value: detail };
-        Ok(Some(Call { purpose, bytes, count, detail, key }))
+        Ok(Some(Call { purpose, bytes, count, detail, key, released: 0 }))
     }
 }

@@ -24,7 +24,7 @@ impl Runtime {
     #[inline]
     pub fn sync(&self, team: &Team) -> Result<()> {
         self.stats.count(Event::Barriers);
-        team.turn().barrier()
+        team.turn()?.barrier()
     }
 
     /// # Safety
@@ -36,7 +36,7 @@ impl Runtime {
         // The source may be the target of a put of ours.
         self.access.finish_started()?;
         let run = Run { runtime: self, team, collective, call };
-        let mut turn = team.turn();
+        let mut turn = team.turn()?;
         let small = call.bytes <= self.access.gpu().map_or(STAGED_ON_CPU, |_| STAGED_ON_GPU);
         // SAFETY: the caller's promise, and `meet` says when the peers' buffers are like ours.
         unsafe {

@@ -1,14 +1,14 @@
-//! The collective memory calls. Each enters the world's barrier once on every path, failures
-//! included, as upstream's do.
+//! The collective memory calls. Each enters the world's barrier on every path, failures included, as
+//! upstream's do.
 
 use super::Runtime;
 use crate::config::HeapKind;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Registration};
 use crate::log;
-use crate::platform::abi::NOT_SYMMETRIC;
+
 use crate::platform::{Export, Segment};
-use crate::team::{Call, Given, Purpose};
+use crate::team::{Call, Given, Purpose, Turn};
 use crate::transport::Region;
 
 /// A failure that every PE has alike, and that leaves the library usable.
@@ -30,17 +30,33 @@ impl Runtime {
         zeroed: bool,
     ) -> Answer<usize> {
         // The turn comes first, so that concurrent threads allocate in the order of their barriers.
-        let mut turn = self.teams.world().turn();
-        let answer = self.carve(size, bytes, alignment);
-        if let (Ok(address @ 1..), true) = (&answer, zeroed) {
+        let mut turn = self.teams.world().turn()?;
+        let released = self.heap.released.lock().len();
+        let attempt = |turn: &mut Turn, released| {
+            let answer = self.carve(size, bytes, alignment);
+            let block = answer.as_ref().map_or(0, |&address| address);
+            let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
+            let key = [self.heap.key(block); 2];
+            let call =
+                Call { bytes, detail, key, released, ..Call::sized(Purpose::Allocate, size) };
             // SAFETY: the block is ours, and no peer knows it before the barrier.
-            unsafe { self.access.zero(*address, bytes) }?;
+            let cleared = (zeroed && block != 0).then(|| unsafe { self.access.zero(block, bytes) });
+            let ready = cleared.unwrap_or(Ok(())).and_then(|()| self.access.finish_started());
+            let met = ready.and_then(|()| turn.meet(&call));
+            if met.is_err() {
+                self.heap.allocator.lock().release(block);
+            }
+            met.map(|_| answer)
+        };
+        let answer = attempt(&mut turn, released)?;
+        let Some(counts) = turn.released_by_all(released) else { return Ok(answer) };
+        // Other threads may have added blocks meanwhile. Any of them will do, in the number stated.
+        let own: Vec<u64> = self.heap.released.lock().iter().copied().take(released).collect();
+        if !self.reclaim(&mut turn, &own, &counts)? {
+            return Ok(answer);
         }
-        self.access.finish_started()?;
-        let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
-        let key = [answer.as_ref().map_or(NOT_SYMMETRIC, |&address| self.heap.key(address)); 2];
-        turn.meet(&Call { bytes, detail, key, ..Call::sized(Purpose::Allocate, size) })?;
-        Ok(answer)
+        self.heap.allocator.lock().release(answer.unwrap_or(0));
+        attempt(&mut turn, 0)
     }
 
     fn carve(
@@ -76,13 +92,9 @@ impl Runtime {
     }
 
     pub fn free(&self, address: usize) -> Result<()> {
-        let mut turn = self.teams.world().turn();
-        if address != 0 && !self.heap.allocator.lock().is_live(address) {
-            return Err(Error::address(
-                "ptr",
-                address,
-                "is not a live block of the symmetric heap",
-            ));
+        let mut turn = self.teams.world().turn()?;
+        if address != 0 {
+            self.check_live(address, &self.heap.released.lock())?;
         }
         self.access.finish_started()?;
         turn.barrier()?;
@@ -92,7 +104,7 @@ impl Runtime {
 
     /// Returns the alias through which peers reach the program's memory at `address`.
     pub fn register_symmetric(&self, address: usize, length: usize) -> Answer<usize> {
-        let mut turn = self.teams.world().turn();
+        let mut turn = self.teams.world().turn()?;
         // Only a barrier can tell that a PE is elsewhere; the sockets would wait for it in silence.
         turn.meet(&Call::sized(Purpose::Register, Given { name: "length", value: 0 }))?;
         let star = self.star.lock();

@@ -8,6 +8,7 @@ mod collective;
 mod grid;
 mod host_collective;
 mod memory;
+mod reclaim;
 mod rma;
 mod stats;
 mod stream;
@@ -26,7 +27,7 @@ pub use stream::Signal;
 pub use wait::{Values, WaitSet};
 
 use crate::bootstrap::{Job, Star};
-use crate::config::Config;
+use crate::config::{Config, HeapKind};
 use crate::context::Contexts;
 use crate::directory::Directory;
 use crate::error::{Error, Result};
@@ -56,6 +57,10 @@ impl Runtime {
     #[inline]
     pub fn gpu(&self) -> Option<&Gpu> {
         self.access.gpu().map(Arc::as_ref)
+    }
+
+    pub fn heap_is_host_memory(&self) -> bool {
+        self.gpu().is_none() || self.config.heap_kind == Some(HeapKind::Host)
     }
 
     /// The argument `pe` as a world rank.

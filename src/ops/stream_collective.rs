@@ -69,7 +69,10 @@ impl Runtime {
                 (args.pattern, args.reduction) = (Pattern::Reduce, how);
                 direct = grid::reducing(gpu, call.bytes / team.shape.size);
             }
-            Exchange::ReduceScatter(_) => unreachable!("no stream call scatters a reduction"),
+            Exchange::ReduceScatter(how) => {
+                (args.pattern, args.reduction) = (Pattern::ReduceScatter, how);
+                direct = grid::reducing(gpu, call.bytes);
+            }
         }
         let sends = args.pattern != Pattern::Broadcast || args.root == args.rank;
         for (name, address) in [("dest", collective.dest), ("source", collective.source)] {

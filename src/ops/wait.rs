@@ -3,6 +3,7 @@
 use super::{Event, Runtime, byte_count, check_aligned};
 use crate::bootstrap::{Stall, State};
 use crate::error::Result;
+use crate::interrupt;
 use crate::platform::abi::{Compare, Scalar};
 use crate::platform::cpu;
 
@@ -148,7 +149,8 @@ impl Runtime {
             if left != 0 && left == job.size() - 1 {
                 stall.report("for a variable to change, and every other PE has left the job");
             }
-            job.check_before(State::Died, 0..job.size())
+            job.check_before(State::Died, 0..job.size())?;
+            interrupt::check()
         })
     }
 }

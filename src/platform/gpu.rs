@@ -136,6 +136,10 @@ impl Gpu {
         self.vendor.vmm_traits(&self.architecture)
     }
 
+    pub fn ordinal(&self) -> i32 {
+        self.device.ordinal
+    }
+
     pub fn bus_id(&self) -> Result<String> {
         self.vendor.bus_id(self.device.ordinal)
     }
@@ -216,7 +220,7 @@ impl Gpu {
         mailbox.answer().ok_or_else(|| Error::other("the atomic's kernel gave no answer"))
     }
 
-    /// Waits for every stream. Only for finalize: a kernel may be waiting for this thread.
+    /// Waits for every stream. Only at finalize or on request: a kernel may be waiting for this thread.
     pub fn synchronize(&self) -> Result<()> {
         let _own = self.enter_own()?;
         // SAFETY: no arguments.

@@ -44,10 +44,12 @@ pub struct Call {
     pub detail: Given,
     /// Heap offsets. They may differ, but only equal ones let members use each other's buffers.
     pub key: [u64; 2],
+    /// In an allocation, how many blocks this member has given up.
+    pub released: usize,
 }
 
 /// A `Call` as other members read it.
-pub type Words = [u64; 5];
+pub type Words = [u64; 6];
 
 impl Call {
     /// A call without buffers or details.
@@ -58,18 +60,20 @@ impl Call {
             count,
             detail: Given { name: "", value: 0 },
             key: [NOT_SYMMETRIC; 2],
+            released: 0,
         }
     }
 
     pub fn words(&self) -> Words {
         let [source, dest] = self.key;
-        [self.purpose as u64, self.bytes as u64, self.detail.value as u64, source, dest]
+        let (purpose, detail) = (self.purpose as u64, self.detail.value as u64);
+        [purpose, self.bytes as u64, detail, source, dest, self.released as u64]
     }
 
     /// Compares with the call of `pe`, which is `None` for a plain barrier or a free. True if its
     /// buffers are this call's.
     pub fn check(&self, pe: usize, theirs: Option<Words>) -> Result<bool> {
-        let Some([_, bytes, detail, source, dest]) =
+        let Some([_, bytes, detail, source, dest, _]) =
             theirs.filter(|words| words[0] == self.purpose as u64)
         else {
             let other = Activity(theirs.map(|words| words[0]));

@@ -41,7 +41,7 @@ pub struct Counter {
 pub struct Notice {
     /// The barrier that the words belong to.
     pub epoch: AtomicU64,
-    pub words: [AtomicU64; 5],
+    pub words: [AtomicU64; 6],
 }
 
 /// Notices and staging areas come in pairs, used in turn. A member writes one again only after

@@ -50,8 +50,7 @@ pub struct Team {
     seats: Box<[Seat]>,
     /// The same on every member, and different for every team.
     tag: u64,
-    /// How often each part of the team has been split off, which tells such splits apart.
-    splits: Mutex<HashMap<(Shape, split::Lifetime), u64>>,
+    splits: Mutex<HashMap<(Shape, split::Lifetime), split::History>>,
     epoch: Mutex<u64>,
     job: Arc<Job>,
     commons: Arc<Commons>,

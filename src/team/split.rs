@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{Seat, Shape, Team, Teams};
 use crate::bootstrap::{Stall, State};
 use crate::error::{Error, Result};
+use crate::interrupt;
 
 /// Posted by a member that has no slot left, so that the split fails on all members alike.
 const NO_SLOT: u32 = u32::MAX;
@@ -15,6 +16,22 @@ const NO_SLOT: u32 = u32::MAX;
 pub enum Lifetime {
     UntilDestroyed,
     OneCall,
+}
+
+/// The splits of one part of a team.
+#[derive(Default)]
+pub struct History {
+    /// Tells them apart.
+    count: u64,
+    /// The last, if it was interrupted. The others may have read its post, so a retry resumes it.
+    unfinished: Option<Forming>,
+}
+
+struct Forming {
+    tag: u64,
+    own: Option<Seat>,
+    /// By rank, as far as they have been read.
+    seats: Vec<Option<Seat>>,
 }
 
 /// A member had no slot left. The library stays usable.
@@ -46,9 +63,12 @@ impl Teams {
         }
         let crowded =
             |Full { pe }| Error::other(format!("PE {pe} is in too many active-set calls at once"));
-        let team = self.form(self.world(), shape, rank, Lifetime::OneCall)?.map_err(crowded)?;
-        work(&team)?;
-        self.dissolve(&team, Lifetime::OneCall)
+        // A member that left early would give away a slot in which the others still meet.
+        interrupt::deferred(|| {
+            let team = self.form(self.world(), shape, rank, Lifetime::OneCall)?.map_err(crowded)?;
+            work(&team)?;
+            self.dissolve(&team, Lifetime::OneCall)
+        })
     }
 
     fn form(
@@ -58,13 +78,26 @@ impl Teams {
         rank: usize,
         lifetime: Lifetime,
     ) -> Result<std::result::Result<Team, Full>> {
-        let tag = next_tag(parent, shape, lifetime);
-        let own = self.claim(lifetime)?;
-        self.post(tag, own, shape.size - 1)?;
-        let seat_of = |pe| {
-            if pe == self.job.rank() { Ok(own) } else { self.read(pe, tag, shape) }
+        let key = (shape, lifetime);
+        let unfinished = parent.splits.lock().entry(key).or_default().unfinished.take();
+        let Forming { tag, own, mut seats } = match unfinished {
+            Some(forming) => forming,
+            None => {
+                let (tag, own) = (next_tag(parent, shape, lifetime), self.claim(lifetime)?);
+                self.post(tag, own, shape.size - 1)?;
+                Forming { tag, own, seats: Vec::new() }
+            }
         };
-        let seats: Vec<Option<Seat>> = shape.pes().map(seat_of).collect::<Result<_>>()?;
+        for pe in shape.pes().skip(seats.len()) {
+            match if pe == self.job.rank() { Ok(own) } else { self.read(pe, tag, shape) } {
+                Ok(seat) => seats.push(seat),
+                Err(error) => {
+                    let forming = Forming { tag, own, seats };
+                    parent.splits.lock().entry(key).or_default().unfinished = Some(forming);
+                    return Err(error);
+                }
+            }
+        }
         if let Some(lacking) = seats.iter().position(Option::is_none) {
             if let Some(seat) = own {
                 self.give_back(seat.slot, None, lifetime);
@@ -95,7 +128,8 @@ impl Teams {
         let hopeless = || {
             let Shape { start, stride, size } = shape;
             stall.report(format_args!("for PE {pe} to join the team of world ranks with start {start}, stride {stride} and size {size}"));
-            self.job.check_before(State::Finalized, pe..=pe)
+            self.job.check_before(State::Finalized, pe..=pe)?;
+            interrupt::check()
         };
         let cell = self.job.wait(posted, hopeless)?;
         let (slot, generation) = (cell.slot.load(Relaxed), cell.generation.load(Relaxed));
@@ -107,7 +141,7 @@ impl Teams {
 /// Never zero, which is what an unused cell holds.
 fn next_tag(parent: &Team, shape: Shape, lifetime: Lifetime) -> u64 {
     let mut splits = parent.splits.lock();
-    let count = splits.entry((shape, lifetime)).or_default();
+    let count = &mut splits.entry((shape, lifetime)).or_default().count;
     *count += 1;
     let mut hasher = DefaultHasher::new();
     (parent.tag, shape, lifetime, *count).hash(&mut hasher);

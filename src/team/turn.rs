@@ -6,25 +6,34 @@ use parking_lot::MutexGuard;
 use rustix::thread::futex;
 
 use super::Team;
-use super::call::Call;
-use super::commons::Desk;
+use super::call::{Call, Words};
+use super::commons::{Desk, Notice};
 use crate::bootstrap::State;
 use crate::error::Result;
+use crate::interrupt;
 use crate::platform::abi::NOT_SYMMETRIC;
 
-/// A sleeper wakes this often to see whether a member has left.
-const NAP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// A sleeper wakes this often to see whether a member has left, or it is interrupted.
+const NAP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 pub struct Turn<'a> {
     team: &'a Team,
     /// The barriers that this PE has entered on the team.
     epoch: MutexGuard<'a, u64>,
+    /// The same when the turn began.
+    first_epoch: u64,
 }
 
 impl Team {
     /// Waits for this PE's other threads to finish their collectives on the team.
-    pub fn turn(&self) -> Turn<'_> {
-        Turn { team: self, epoch: self.epoch.lock() }
+    #[inline]
+    pub fn turn(&self) -> Result<Turn<'_>> {
+        loop {
+            if let Some(epoch) = self.epoch.try_lock_for(interrupt::INTERVAL) {
+                return Ok(Turn { team: self, first_epoch: *epoch, epoch });
+            }
+            interrupt::check()?;
+        }
     }
 
     #[inline]
@@ -50,7 +59,8 @@ impl Team {
 }
 
 impl Turn<'_> {
-    /// Returns when every member has entered, and makes their earlier stores visible.
+    /// Returns when every member has entered, and makes their earlier stores visible. After an
+    /// error, this member has not entered.
     pub fn barrier(&mut self) -> Result<()> {
         let team = self.team;
         *self.epoch += 1;
@@ -73,29 +83,58 @@ impl Turn<'_> {
             }
             counter.sleepers.fetch_sub(1, Relaxed);
         };
-        team.job.wait_or_sleep(
+        // After the turn's first barrier every member is in the call, and none can leave it undone.
+        let may_withdraw = *self.epoch == self.first_epoch + 1;
+        let waited = team.job.wait_or_sleep(
             || Ok(reached(counter.arrivals.load(Acquire)).then_some(())),
-            || team.job.check_before(State::Finalized, team.shape.pes()),
+            || {
+                team.job.check_before(State::Finalized, team.shape.pes())?;
+                if may_withdraw { interrupt::check() } else { Ok(()) }
+            },
             sleep,
-        )
+        );
+        let withdraw = |arrivals: u32| (!reached(arrivals)).then(|| arrivals.wrapping_sub(1));
+        if waited.is_ok() || counter.arrivals.fetch_update(SeqCst, SeqCst, withdraw).is_err() {
+            return Ok(());
+        }
+        // The barrier cannot end without this member, so nobody is reading its notice.
+        self.notice(team.rank, *self.epoch).epoch.store(0, Relaxed);
+        *self.epoch -= 1;
+        waited
+    }
+
+    fn notice(&self, rank: usize, epoch: u64) -> &Notice {
+        &self.team.desk(rank).notices[(epoch % 2) as usize].0
+    }
+
+    /// What `rank` entered the last barrier for, unless that was nothing in particular.
+    fn stated(&self, rank: usize) -> Option<Words> {
+        let notice = self.notice(rank, *self.epoch);
+        let posted = notice.epoch.load(Relaxed) == *self.epoch;
+        posted.then(|| notice.words.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    /// After the `meet` of an allocation in which this member stated `own` blocks given up: every
+    /// member's number, if none is 0.
+    pub fn released_by_all(&self, own: usize) -> Option<Vec<usize>> {
+        let released = |rank| self.stated(rank).map(|[.., released]| released as usize);
+        let counts = (0..self.team.shape.size).map(|rank| released(rank).filter(|&n| n != 0));
+        (own != 0).then(|| counts.collect())?
     }
 
     /// A barrier in which the members compare their calls. True if all gave the same symmetric
     /// buffers.
     pub fn meet(&mut self, call: &Call) -> Result<bool> {
         let (team, epoch) = (self.team, *self.epoch + 1);
-        let notice = |rank| &team.desk(rank).notices[(epoch % 2) as usize].0;
-        for (word, value) in notice(team.rank).words.iter().zip(call.words()) {
+        let notice = self.notice(team.rank, epoch);
+        for (word, value) in notice.words.iter().zip(call.words()) {
             word.store(value, Relaxed);
         }
-        notice(team.rank).epoch.store(epoch, Relaxed);
+        notice.epoch.store(epoch, Relaxed);
         self.barrier()?;
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);
         for rank in (0..team.shape.size).filter(|&rank| rank != team.rank) {
-            let posted = notice(rank).epoch.load(Relaxed) == epoch;
-            let theirs =
-                posted.then(|| notice(rank).words.each_ref().map(|word| word.load(Relaxed)));
-            direct &= call.check(team.shape.pe(rank), theirs)?;
+            direct &= call.check(team.shape.pe(rank), self.stated(rank))?;
         }
         Ok(direct)
     }

@@ -4,4 +4,4 @@ mod access;
 mod region;
 
 pub use access::Access;
-pub use region::Region;
+pub use region::{Hold, Region};

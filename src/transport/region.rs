@@ -12,8 +12,13 @@ pub struct Region {
     bases: Box<[usize]>,
     own_base: usize,
     bytes: usize,
-    peers: Vec<Segment>,
-    _own: Segment,
+    peers: Vec<Arc<Segment>>,
+    own: Arc<Segment>,
+}
+
+/// Keeps parts of a region mapped, whatever becomes of it.
+pub struct Hold {
+    _segments: Vec<Arc<Segment>>,
 }
 
 impl Region {
@@ -32,7 +37,8 @@ impl Region {
         let peers: Vec<Segment> = star.agree(exports.iter().map(import).collect())?;
         let mut bases: Vec<usize> = peers.iter().map(Segment::address).collect();
         bases.insert(rank, own.address());
-        Ok(Region { bases: bases.into(), own_base: own.address(), bytes, peers, _own: own })
+        let (own, peers) = (Arc::new(own), peers.into_iter().map(Arc::new).collect());
+        Ok(Region { bases: bases.into(), own_base: own.address(), bytes, peers, own })
     }
 
     #[inline]
@@ -53,6 +59,12 @@ impl Region {
     #[inline]
     pub fn offset_of(&self, address: usize) -> Option<usize> {
         Some(address.wrapping_sub(self.own_base)).filter(|&offset| offset < self.bytes)
+    }
+
+    /// Only host memory may stay mapped after its owner has freed it, so `peers_too` is for that.
+    pub fn hold(&self, peers_too: bool) -> Hold {
+        let peers = self.peers.iter().filter(|_| peers_too);
+        Hold { _segments: peers.chain([&self.own]).cloned().collect() }
     }
 
     /// Lets the peers free their parts. No peer's address may be used afterwards.

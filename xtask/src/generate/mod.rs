@@ -57,6 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     tree.put("include/rocshmem/generated/constants.hpp", &constants)?;
     // cbindgen reads the exports from disk, so it comes after them.
     tree.put("include/rocshmem/rocshmem.h", &bindings::c_header()?)?;
+    tree.put("include/rocshmem/rocshmemx.h", &bindings::extension_header()?)?;
     tree.put("device/generated/abi.h", &bindings::device_abi()?)?;
     for directory in DIRECTORIES {
         tree.prune(crate::root().join(directory))?;

@@ -39,6 +39,12 @@ pub fn add(table: &mut Table, platform: Platform) {
     let huge = Job::cases(platform, &["beyond_2_gib"], 2).set("ROCSHMEM_HEAP_SIZE", "2100M");
     let huge = huge.set("STANDIN_GUARD", 0).alone();
     table.job("beyond_2_gib", huge, Outcome::passed_quietly);
+    for group in ["catcher", "caught_at_start_and_end", "held_heap", "untyped_reduce"] {
+        table.job(group, Job::cases(platform, &[group], pes), Outcome::passed_quietly);
+    }
+    for pes in [2, 5] {
+        table.job("release", Job::cases(platform, &["release"], pes), Outcome::passed_quietly);
+    }
     table.job("sweep", Job::cases(platform, &["sweep"], pes), Outcome::passed_quietly);
     add_heap_kinds(table, platform, pes);
 

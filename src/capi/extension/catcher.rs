@@ -1,0 +1,91 @@
+//! Errors that come back to the caller, for language bindings.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::error::{Cause, Error};
+use crate::interrupt::{self, Hook};
+use crate::log;
+
+/// An argument is wrong, or differs from another PE's.
+pub const ROCSHMEMX_ERROR_ARGUMENT: c_int = 1;
+/// The call cannot be made now, or the PEs are in different calls.
+pub const ROCSHMEMX_ERROR_STATE: c_int = 2;
+/// The heap, the teams or the contexts have run out.
+pub const ROCSHMEMX_ERROR_EXHAUSTED: c_int = 3;
+/// The call waits for a PE that has left the job.
+pub const ROCSHMEMX_ERROR_PEER: c_int = 4;
+/// The catcher ended a wait. The call had no effect, except that a finalize still finalizes.
+pub const ROCSHMEMX_ERROR_INTERRUPTED: c_int = 5;
+/// The operating system or the GPU runtime failed.
+pub const ROCSHMEMX_ERROR_SYSTEM: c_int = 6;
+
+/// Receives the errors of one thread's calls.
+#[repr(C)]
+pub struct rocshmemx_catcher_t {
+    /// A `ROCSHMEMX_ERROR_*`. A call that succeeds leaves it alone, so clear it beforehand.
+    pub kind: c_int,
+    /// The PE that left for `ROCSHMEMX_ERROR_PEER`, else the caller's; -1 before init.
+    pub pe: c_int,
+    /// NULL, or called with `data` about every 50 ms while the thread waits for another PE. A result
+    /// other than 0 ends the wait, unless that PE has come meanwhile. It must not call init,
+    /// finalize or a collective, and is read when the catcher is installed.
+    pub interrupted: Option<unsafe extern "C" fn(data: *mut c_void) -> c_int>,
+    pub data: *mut c_void,
+    /// The line that would have been printed.
+    pub message: [c_char; 512],
+}
+
+thread_local! {
+    static CATCHER: Cell<*mut rocshmemx_catcher_t> = const { Cell::new(std::ptr::null_mut()) };
+}
+
+/// Installs `catcher`, or none for NULL, on the calling thread, and returns the previous one.
+///
+/// While one is installed, a failing call stores its error there, prints nothing and returns. If the
+/// error would otherwise have ended the job, the call's result means nothing. Other threads, and
+/// so other libraries in the process, are not affected. A job that another PE ends still ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_catch(
+    catcher: *mut rocshmemx_catcher_t,
+) -> *mut rocshmemx_catcher_t {
+    // SAFETY: the caller's promise. Only these two fields need to be initialised.
+    unsafe {
+        let interrupted = if catcher.is_null() { None } else { (*catcher).interrupted };
+        interrupt::set(interrupted.map(|interrupted| Hook { interrupted, data: (*catcher).data }));
+    }
+    CATCHER.replace(catcher)
+}
+
+pub(in crate::capi) fn is_installed() -> bool {
+    !CATCHER.get().is_null()
+}
+
+/// Gives the error to the thread's catcher, if it has one. `kind` overrides the error's own.
+pub(in crate::capi) fn caught(error: &Error, kind: Option<c_int>, line: &str) -> bool {
+    let catcher = CATCHER.get();
+    if catcher.is_null() {
+        return false;
+    }
+    let mut pe = log::pe();
+    let own_kind = match error.cause() {
+        Cause::Argument { .. } => ROCSHMEMX_ERROR_ARGUMENT,
+        Cause::System { .. } | Cause::Driver { .. } => ROCSHMEMX_ERROR_SYSTEM,
+        Cause::Interrupted => ROCSHMEMX_ERROR_INTERRUPTED,
+        Cause::JobEnded | Cause::Other(_) => ROCSHMEMX_ERROR_STATE,
+        Cause::Departure { pe: gone, .. } => {
+            pe = Some(*gone as c_int);
+            ROCSHMEMX_ERROR_PEER
+        }
+    };
+    let mut message = [0; 512];
+    let fits = (0..message.len()).rev().find(|&end| line.is_char_boundary(end)).unwrap_or(0);
+    message.iter_mut().zip(&line.as_bytes()[..fits]).for_each(|(to, &byte)| *to = byte as c_char);
+    // SAFETY: the promise made to `rocshmemx_catch`.
+    unsafe {
+        (*catcher).kind = kind.unwrap_or(own_kind);
+        (*catcher).pe = pe.unwrap_or(-1);
+        (*catcher).message = message;
+    }
+    true
+}

@@ -1,0 +1,8 @@
+//! The calls that upstream lacks. cbindgen makes `rocshmemx.h` from this folder.
+
+#![allow(non_camel_case_types)]
+
+pub(super) mod catcher;
+mod lifetime;
+mod platform;
+mod reduce;

@@ -1,0 +1,116 @@
+// Blocks that are given up without a collective, and heaps that outlive their job.
+#include "catching.hpp"
+#include "names.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+bool comes_back(void *block, size_t size) {
+  void *next = rocshmem_malloc(size);
+  rocshmem_free(next);
+  return next == block;
+}
+
+} // namespace
+
+CASE(release, waits_for_every_pe) {
+  constexpr size_t size = 1 << 20;
+  void *block = rocshmem_malloc(size);
+  upload(block, pattern(size, me, 0));
+  for (int pe = 0; pe < npes; pe++) {
+    CHECK(!comes_back(block, size));
+    if (pe == me) {
+      CHECK_MEMORY(block, pattern(size, me, 0));
+      rocshmemx_release(block);
+    }
+  }
+  void *zeroed = rocshmem_calloc(size, 1);
+  CHECK_EQ(zeroed, block);
+  CHECK_MEMORY(zeroed, Bytes(size));
+  rocshmem_free(zeroed);
+}
+
+// More blocks than one round of the exchange holds, given up in a different order on each PE.
+CASE(release, in_any_order) {
+  std::vector<void *> blocks(npes <= 2 ? 20000 : 300);
+  for (void *&block : blocks)
+    block = rocshmem_malloc(128);
+  void *const first = *std::min_element(blocks.begin(), blocks.end());
+  for (size_t i = 0; i < blocks.size(); i++) {
+    std::swap(blocks[i], blocks[i + noise(me, 0, i) % (blocks.size() - i)]);
+    rocshmemx_release(blocks[i]);
+    if (i == blocks.size() / 10)
+      rocshmem_free(rocshmem_malloc(128));
+  }
+  CHECK(comes_back(first, blocks.size() * 128));
+}
+
+CASE(release, makes_room_in_a_full_heap) {
+  size_t size = size_t{1} << 40;
+  void *block = nullptr;
+  for (const Catching quietly; !block;)
+    block = rocshmem_malloc(size /= 2);
+  for (int round = 0; round < 3; round++) {
+    rocshmemx_release(block);
+    CHECK_EQ(rocshmem_malloc(size), block);
+  }
+  rocshmem_free(block);
+}
+
+CASE(release, happens_once) {
+  void *block = rocshmem_malloc(256);
+  rocshmemx_release(nullptr);
+  rocshmemx_release(block);
+  const Catching catching;
+  rocshmemx_release(block);
+  catching.expect(ROCSHMEMX_ERROR_ARGUMENT, "not a live block");
+  rocshmem_free(block);
+  catching.expect(ROCSHMEMX_ERROR_ARGUMENT, "not a live block");
+  CHECK(comes_back(block, 256));
+}
+
+CASE(release, the_platform_is_described) {
+  const std::string_view platform = std::getenv("ROCSHMEM_PLATFORM");
+  CHECK_EQ(rocshmemx_platform(), platform == "hip"    ? ROCSHMEMX_PLATFORM_HIP
+                                 : platform == "cuda" ? ROCSHMEMX_PLATFORM_CUDA
+                                                      : ROCSHMEMX_PLATFORM_HOST);
+  CHECK_EQ(rocshmemx_device() < 0, platform == "host");
+  CHECK_EQ(rocshmemx_heap_is_host_memory(), platform == "host");
+  const Buffer heap(4096), local(4096, Buffer::Device);
+  CHECK_EQ(rocshmemx_is_symmetric(heap.at(), 4096), 1);
+  CHECK_EQ(rocshmemx_is_symmetric(heap.at(), size_t{1} << 50), 0);
+  CHECK_EQ(rocshmemx_is_symmetric(local.at(), 1), 0);
+  CHECK_EQ(rocshmemx_is_symmetric(nullptr, 0), 0);
+
+  const Stream stream;
+  upload(local.at(), pattern(4096, me, 1));
+  rocshmem_putmem_on_stream(heap.at(), local.at(), 4096, right(), stream);
+  rocshmemx_device_synchronize();
+  rocshmem_barrier_all();
+  CHECK_MEMORY(heap.at(), pattern(4096, left(), 1));
+}
+
+SCENARIO(held_heap) {
+  CHECK_EQ(rocshmemx_generation(), 0);
+  rocshmem_init();
+  const uint64_t first = rocshmemx_generation();
+  void *block = rocshmem_malloc(4096);
+  upload(block, pattern(4096, me, 0));
+  void *theirs = rocshmemx_heap_is_host_memory() ? rocshmem_ptr(block, right()) : nullptr;
+  void *hold = rocshmemx_heap_hold();
+  rocshmem_finalize();
+  CHECK_EQ(rocshmemx_generation(), 0);
+
+  rocshmem_init();
+  CHECK(first != 0 && rocshmemx_generation() != 0 && rocshmemx_generation() != first);
+  exercise();
+  CHECK_MEMORY(block, pattern(4096, me, 0));
+  if (theirs)
+    CHECK_MEMORY(theirs, pattern(4096, right(), 0));
+  rocshmem_finalize();
+  rocshmemx_heap_drop(hold);
+  rocshmemx_heap_drop(nullptr);
+}

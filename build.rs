@@ -29,6 +29,10 @@ fn main() -> Result<()> {
     for flag in ["-soname,librocshmem.so.3", "-z,nodelete", "-Bsymbolic-functions"] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{flag}");
     }
+    // std can do without these, but naming them would make a build on glibc 2.39 need that release.
+    for optional in ["pidfd_getpid", "pidfd_spawnp"] {
+        println!("cargo::rustc-link-arg=-Wl,--wrap={optional}");
+    }
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let images = match find_clang() {

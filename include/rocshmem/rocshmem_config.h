@@ -1,5 +1,5 @@
 /* What this build is. Build scripts read this file as text, so each value is a literal on one line.
- * `cargo xtask install` fills in those that say "unknown". */
+ * `cargo xtask install` fills in those that depend on the build. */
 #pragma once
 
 /* The rocSHMEM release whose interface the library implements. */
@@ -11,8 +11,13 @@
 
 #define ROCSHMEM_GIT_HASH "unknown"
 #define ROCSHMEM_INSTALL_PREFIX "unknown"
-#define ROCSHMEM_OFFLOAD_TARGETS "unknown"
 #define ROCSHMEM_BUILD_TYPE "Release"
+
+/* The AMD targets for which the library has kernels. With none, it cannot start on an AMD GPU. */
+#define ROCSHMEMX_KERNEL_TARGETS ""
+/* The targets for a client to compile for: the same. It is never empty, which would stop clients'
+ * builds. Without kernels it lists common targets, for which the device headers still compile. */
+#define ROCSHMEM_OFFLOAD_TARGETS "gfx90a gfx942 gfx1100 gfx1201"
 
 /* PEs reach each other through mapped memory. */
 #define USE_IPC

@@ -4,6 +4,7 @@ mod api;
 mod bench;
 mod bitcode;
 mod demo;
+mod dist;
 mod generate;
 mod install;
 mod lint;
@@ -25,11 +26,9 @@ enum Task {
     /// Regenerate the exports, the headers and docs/environment.md
     Generate(generate::Args),
     /// Build the library, and install it with its headers and tools
-    Install {
-        /// Where to install; the tree can be moved afterwards
-        #[arg(long, value_name = "DIR")]
-        prefix: PathBuf,
-    },
+    Install(install::Args),
+    /// Pack an install as a tarball that can be unpacked anywhere
+    Dist(dist::Args),
     /// Build a small C program against the library and run it on 4 PEs
     Demo,
     /// Run the unit tests, then the suite of C and C++ programs
@@ -52,7 +51,8 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     match Task::parse() {
         Task::Generate(args) => generate::run(args),
-        Task::Install { prefix } => install::install(&prefix),
+        Task::Install(args) => install::run(args),
+        Task::Dist(args) => dist::run(args),
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
         Task::Bench(args) => bench::run(args),

@@ -1,0 +1,108 @@
+//! `cargo xtask install`: a release build, laid out under a prefix.
+
+mod archive;
+mod config;
+mod manifest;
+mod tree;
+
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use xshell::cmd;
+
+use crate::{bitcode, provision};
+pub use config::version;
+pub use tree::Tree;
+
+const SONAME: &str = "librocshmem.so.3";
+const SHARED_LIBRARY: &str = "librocshmem.so.3.7.0";
+
+/// What `include` reaches of `device`, but no program includes.
+const PRIVATE: [&str; 3] = ["bitcode", "kernels.hip", "platform/cpu.hpp"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to install; the tree can be moved afterwards
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    /// Put the prefix under this folder, to make a package [default: $DESTDIR]
+    #[arg(long, value_name = "DIR")]
+    destdir: Option<PathBuf>,
+    /// Leave out the device libraries for Triton and other compilers, which are slow to build
+    #[arg(long)]
+    no_bitcode: bool,
+}
+
+pub enum Bitcode {
+    With,
+    Without,
+}
+
+pub fn run(Args { prefix, destdir, no_bitcode }: Args) -> Result<()> {
+    let prefix = std::path::absolute(prefix)?;
+    let inherited = || std::env::var_os("DESTDIR").filter(|dir| !dir.is_empty()).map(Into::into);
+    let folder = match destdir.or_else(inherited) {
+        Some(destdir) => std::path::absolute(destdir)?.join(prefix.strip_prefix("/")?),
+        None => prefix.clone(),
+    };
+    let bitcode = if no_bitcode { Bitcode::Without } else { Bitcode::With };
+    contents(bitcode, Some(&prefix))?.write(&folder)?;
+    eprintln!("Installed into {}", folder.display());
+    Ok(())
+}
+
+/// Installs everything into `prefix` itself, whatever `DESTDIR` says.
+pub fn install(prefix: &Path) -> Result<()> {
+    run(Args { prefix: prefix.into(), destdir: Some("/".into()), no_bitcode: false })
+}
+
+/// Builds what is out of date, and lists an install's files. `prefix` is only recorded.
+pub fn contents(bitcode: Bitcode, prefix: Option<&Path>) -> Result<Tree> {
+    let sh = crate::shell()?;
+    let clang = provision::gpu_compiler();
+    match &clang {
+        Ok(clang) => sh.set_var("ROCSHMEM_CLANG", clang),
+        Err(error) => {
+            eprintln!("No GPU compiler, so building for the host only: {error:#}");
+            sh.set_var("ROCSHMEM_CLANG", "none");
+        }
+    }
+    cmd!(sh, "cargo build --release --package rocshmem").run()?;
+
+    let (root, built) = (crate::root(), crate::target_dir().join("release"));
+    let mut tree = Tree::default();
+    tree.copy(format!("lib/{SHARED_LIBRARY}"), &built.join("librocshmem.so"))?;
+    tree.link(format!("lib/{SONAME}"), SHARED_LIBRARY);
+    tree.link("lib/librocshmem.so", SONAME);
+    tree.copy("lib/librocshmem.a", &archive::build(&built)?)?;
+    // `pkg-config --static` puts this folder first, where `-lrocshmem` finds no shared library.
+    tree.link("lib/rocshmem/static/librocshmem.a", "../../librocshmem.a");
+    tree.copy("lib/pkgconfig", &root.join("pkgconfig"))?;
+    tree.copy("lib/cmake/rocshmem", &root.join("cmake"))?;
+    for tool in ["rocshmem_info", "rocshmem-run"] {
+        tree.copy(format!("bin/{tool}"), &built.join(tool))?;
+    }
+    tree.copy("include", &root.join("include"))?;
+    for private in PRIVATE {
+        tree.leave_out(&Path::new("include/rocshmem/device").join(private));
+    }
+    let targets = config::kernel_targets(&built.join("rocshmem_info"))?;
+    tree.text(config::HEADER, config::header(prefix, &targets)?);
+    if let (Ok(clang), Bitcode::With) = (clang, bitcode) {
+        for library in bitcode::build(&clang, &targets)? {
+            let name = library.file_name().context("a library has a name")?;
+            tree.copy(Path::new("lib").join(name), &library)?;
+        }
+    }
+    tree.copy("share/doc/rocshmem/LICENSE", &root.join("LICENSE"))?;
+    tree.copy("share/doc/rocshmem/README.md", &root.join("README.md"))?;
+    tree.copy("share/doc/rocshmem/docs", &root.join("docs"))?;
+    // By their endings, since users build in that folder.
+    for example in sh.read_dir("examples")? {
+        let kind = example.extension().and_then(|kind| kind.to_str());
+        let is_source = matches!(kind, Some("c" | "hip" | "hpp" | "py" | "md"));
+        if is_source || example.ends_with("CMakeLists.txt") {
+            tree.copy(Path::new("share/doc/rocshmem").join(example.strip_prefix(root)?), &example)?;
+        }
+    }
+    Ok(tree)
+}

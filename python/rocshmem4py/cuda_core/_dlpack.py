@@ -1,0 +1,158 @@
+"""Reads and makes DLPack capsules."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import operator
+from collections.abc import Iterable
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from typing import Any, SupportsIndex
+
+from _rocshmem4py import _dlpack_capsule
+
+from ._element import ElementType, element_type
+
+__all__ = ["HOST", "ElementType", "TypedView", "element_type", "export", "parse_capsule"]
+
+CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+HOST = (CPU, 0)
+VERSION = (1, 1)
+_READ_ONLY, _IS_COPIED = 1, 2
+
+Shape = SupportsIndex | Iterable[SupportsIndex]
+
+
+class DLDevice(ctypes.Structure):
+    _fields_ = [("device_type", c_int32), ("device_id", c_int32)]
+
+
+class DLDataType(ctypes.Structure):
+    _fields_ = [("code", c_uint8), ("bits", c_uint8), ("lanes", c_uint16)]
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = [
+        ("data", c_void_p),
+        ("device", DLDevice),
+        ("ndim", c_int32),
+        ("dtype", DLDataType),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    ]
+
+
+class _VersionedHeader(ctypes.Structure):
+    """What comes before the tensor in a `DLManagedTensorVersioned`."""
+
+    _fields_ = [
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager_ctx", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+    ]
+
+
+# Prototypes of our own, since other packages retype those of `ctypes.pythonapi`.
+_is_capsule, _capsule_pointer = (
+    ctypes.PYFUNCTYPE(result, ctypes.py_object, c_char_p)((name, ctypes.pythonapi))
+    for result, name in ((c_int32, "PyCapsule_IsValid"), (c_void_p, "PyCapsule_GetPointer"))
+)
+
+
+def parse_capsule(capsule: object) -> tuple[DLTensor, bool, bytes]:
+    """Reads a capsule without consuming it, so that its own destructor releases the array.
+
+    Returns:
+        The tensor, which keeps the capsule alive; whether it is read-only, as a copy counts,
+        since nobody would see a write to it; and the name that a consumer would give the capsule.
+
+    Raises:
+        BufferError: It is no DLPack capsule, is used up, or has an unknown major version.
+    """
+    if _is_capsule(capsule, b"dltensor_versioned"):
+        address = _capsule_pointer(capsule, b"dltensor_versioned")
+        header = _VersionedHeader.from_address(address)
+        if header.major != VERSION[0]:
+            raise BufferError(f"DLPack {header.major}.{header.minor} is not supported")
+        address += ctypes.sizeof(header)
+        readonly, used = bool(header.flags & (_READ_ONLY | _IS_COPIED)), b"used_dltensor_versioned"
+    elif _is_capsule(capsule, b"dltensor"):
+        address, readonly, used = _capsule_pointer(capsule, b"dltensor"), False, b"used_dltensor"
+    else:
+        raise BufferError(f"expected an unused DLPack capsule, not {capsule!r}")
+    tensor = DLTensor.from_address(address)
+    tensor.capsule = capsule
+    return tensor, readonly, used
+
+
+def _fit(shape: Shape | None, element: ElementType, nbytes: int) -> tuple[int, ...]:
+    """Checks that `shape` lies within `nbytes`. Without one, the elements must fill them."""
+    if shape is None:
+        if nbytes % element.itemsize:
+            raise ValueError(f"{nbytes} bytes are no whole number of {element.name} elements")
+        return (nbytes // element.itemsize,)
+    extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"shape {extents} has a negative extent")
+    if (needed := math.prod(extents) * element.itemsize) > nbytes:
+        raise ValueError(f"shape {extents} of {element.name} needs {needed} bytes, not {nbytes}")
+    return extents
+
+
+def export(
+    owner: object,
+    ptr: int,
+    nbytes: int,
+    device: tuple[int, int],
+    *,
+    dtype: object = "int8",
+    shape: Shape | None = None,
+    stream: object = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """Answers `__dlpack__` for `nbytes` at `ptr`, as a C-ordered array that keeps `owner` alive.
+
+    Plain memory has no stream of its own, so there is nothing for `stream` to wait for.
+    """
+    if copy:
+        raise BufferError("__dlpack__ cannot make a copy")
+    if dl_device is not None and tuple(dl_device) != device:
+        raise BufferError(f"__dlpack__ cannot move memory from device {device} to {dl_device}")
+    element = element_type(dtype)
+    versioned = max_version is not None and max_version[0] >= VERSION[0]
+    return _dlpack_capsule(owner, ptr, device, element, _fit(shape, element, nbytes), versioned)
+
+
+class TypedView:
+    """Memory with an element type and a shape, for a library's `from_dlpack`."""
+
+    __slots__ = ("_device", "_owner", "element_type", "nbytes", "ptr", "shape")
+
+    def __init__(
+        self,
+        owner: object,
+        ptr: int,
+        nbytes: int,
+        device: tuple[int, int],
+        dtype: object,
+        shape: Shape | None = None,
+    ) -> None:
+        self._owner, self._device, self.ptr = owner, device, ptr
+        self.element_type = element_type(dtype)
+        self.shape = _fit(shape, self.element_type, nbytes)
+        self.nbytes = math.prod(self.shape) * self.element_type.itemsize
+
+    def __dlpack__(self, **request: Any) -> Any:
+        memory = self._owner, self.ptr, self.nbytes, self._device
+        return export(*memory, dtype=self.element_type, shape=self.shape, **request)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
+
+    def __repr__(self) -> str:
+        return f"TypedView({self.ptr:#x}, {self.element_type.name}, shape={self.shape})"

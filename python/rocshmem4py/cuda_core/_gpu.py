@@ -1,0 +1,169 @@
+"""The few GPU calls that this package makes, written once for HIP and the CUDA driver."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_int, c_size_t, c_uint, c_void_p
+from typing import Any, ClassVar, NamedTuple
+
+_OUT_INT, _OUT_HANDLE = POINTER(c_int), POINTER(c_void_p)
+_NON_BLOCKING, _NO_TIMING = 1, 2
+_OUT_OF_MEMORY = 2
+
+# Our name for a call: HIP's, CUDA's, and the arguments of both.
+_CALLS: dict[str, tuple[str | None, str | None, list[Any]]] = {
+    "init": ("hipInit", "cuInit", [c_uint]),
+    "count": ("hipGetDeviceCount", "cuDeviceGetCount", [_OUT_INT]),
+    "get_device": ("hipGetDevice", "cuCtxGetDevice", [_OUT_INT]),
+    "set_device": ("hipSetDevice", None, [c_int]),
+    "get_context": (None, "cuCtxGetCurrent", [_OUT_HANDLE]),
+    "set_context": (None, "cuCtxSetCurrent", [c_void_p]),
+    "primary_context": (None, "cuDevicePrimaryCtxRetain", [_OUT_HANDLE, c_int]),
+    "allocate": ("hipMalloc", "cuMemAlloc_v2", [_OUT_HANDLE, c_size_t]),
+    "free": ("hipFree", "cuMemFree_v2", [c_void_p]),
+    "pointer_record": ("hipPointerGetAttributes", None, [c_void_p, c_void_p]),
+    "pointer_field": (None, "cuPointerGetAttribute", [_OUT_INT, c_int, c_void_p]),
+    "priorities": (
+        "hipDeviceGetStreamPriorityRange",
+        "cuCtxGetStreamPriorityRange",
+        [_OUT_INT, _OUT_INT],
+    ),
+    "create_stream": (
+        "hipStreamCreateWithPriority",
+        "cuStreamCreateWithPriority",
+        [_OUT_HANDLE, c_uint, c_int],
+    ),
+    "destroy_stream": ("hipStreamDestroy", "cuStreamDestroy_v2", [c_void_p]),
+    "synchronize_stream": ("hipStreamSynchronize", "cuStreamSynchronize", [c_void_p]),
+    "create_event": ("hipEventCreateWithFlags", "cuEventCreate", [_OUT_HANDLE, c_uint]),
+    "record_event": ("hipEventRecord", "cuEventRecord", [c_void_p, c_void_p]),
+    "wait_event": ("hipStreamWaitEvent", "cuStreamWaitEvent", [c_void_p, c_void_p, c_uint]),
+    "destroy_event": ("hipEventDestroy", "cuEventDestroy_v2", [c_void_p]),
+}
+
+
+class Location(NamedTuple):
+    """Who can reach some memory. The device of ordinary host memory is -1."""
+
+    device_id: int
+    is_device_accessible: bool
+    is_host_accessible: bool
+
+
+HOST_MEMORY = Location(-1, False, True)
+
+
+class Gpu(ABC):
+    """A vendor's runtime. A failed call raises `RuntimeError`, or `MemoryError`."""
+
+    name: ClassVar[str]
+    #: DLPack's device types for device memory and for pinned host memory.
+    dlpack_types: ClassVar[tuple[int, int]]
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+        self._calls = {}
+        self._idle_streams: dict[int, list[int]] = {}
+        for call, (hip, cuda, arguments) in _CALLS.items():
+            if symbol := hip if self.name == "hip" else cuda:
+                self._calls[call] = library[symbol]
+                self._calls[call].argtypes = arguments
+        self._call("init", 0)
+
+    @abstractmethod
+    def _explain(self, status: int) -> bytes | None:
+        """The text for a failure, which the application must not find afterwards."""
+
+    @abstractmethod
+    def _binding(self) -> int:
+        """What makes the current device current: its number, or a context."""
+
+    @abstractmethod
+    def _bind(self, binding: int) -> None: ...
+
+    @abstractmethod
+    def current_device(self) -> int:
+        """The calling thread's device, which is the first until it picks one."""
+
+    @abstractmethod
+    def set_device(self, device: int) -> None:
+        """Makes `device` the calling thread's."""
+
+    @abstractmethod
+    def locate(self, address: int) -> Location:
+        """Where `address` is. What the runtime does not know is host memory."""
+
+    def _call(self, call: str, *arguments: object) -> None:
+        function = self._calls[call]
+        if status := function(*arguments):
+            text = (self._explain(status) or b"unknown error").decode()
+            error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
+            raise error(f"{function.__name__} failed: {text} ({status})")
+
+    def _ask(self, call: str, kind: type[c_int | c_void_p], *arguments: object) -> int:
+        answer = kind()
+        self._call(call, byref(answer), *arguments)
+        return answer.value or 0
+
+    @contextmanager
+    def on(self, device: int) -> Iterator[None]:
+        """Makes `device` current for a while."""
+        previous = self._binding()
+        self.set_device(device)
+        try:
+            yield
+        finally:
+            self._bind(previous)
+
+    def device_count(self) -> int:
+        return self._ask("count", c_int)
+
+    def allocate(self, device: int, size: int) -> int:
+        with self.on(device):
+            return self._ask("allocate", c_void_p, size)
+
+    def free(self, device: int, address: int) -> None:
+        with self.on(device):
+            self._call("free", address)
+
+    def create_stream(self, device: int, nonblocking: bool, priority: int) -> int:
+        with self.on(device):
+            flags = _NON_BLOCKING if nonblocking else 0
+            return self._ask("create_stream", c_void_p, flags, priority)
+
+    def destroy_stream(self, stream: int) -> None:
+        self._call("destroy_stream", stream)
+
+    def synchronize_stream(self, stream: int, device: int | None = None) -> None:
+        """Waits for `stream`. The null stream is that of `device`, or of the current one."""
+        with self.on(self.current_device() if device is None else device):
+            self._call("synchronize_stream", stream)
+
+    def order(self, device: int, first: int, then: int) -> None:
+        """Makes stream `then` wait for what is in stream `first` now, without blocking."""
+        with self.on(device):
+            event = self._ask("create_event", c_void_p, _NO_TIMING)
+            try:
+                self._call("record_event", event, first)
+                self._call("wait_event", then, event, 0)
+            finally:
+                self._call("destroy_event", event)
+
+    @contextmanager
+    def spare_stream(self, device: int) -> Iterator[int]:
+        """Lends a stream that follows no other, as the null stream would."""
+        idle = self._idle_streams.setdefault(device, [])
+        try:
+            stream = idle.pop()
+        except IndexError:
+            # On AMD the streams of one priority share queues, where a kernel may be spinning.
+            with self.on(device):
+                lowest = self._ask("priorities", c_int, byref(c_int()))
+            stream = self.create_stream(device, True, lowest)
+        try:
+            yield stream
+        finally:
+            idle.append(stream)

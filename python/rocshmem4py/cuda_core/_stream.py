@@ -1,0 +1,82 @@
+"""Streams, owned or borrowed."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn, SupportsIndex
+
+from ._driver import require_gpu
+from ._gpu import Gpu
+from ._word import word
+from .typing import IsStreamT
+
+
+def stream_handle(stream: SupportsIndex | IsStreamT) -> int:
+    """The handle of `stream`, which is one already or has `__cuda_stream__`."""
+    protocol: Any = getattr(stream, "__cuda_stream__", None)
+    if protocol is None:
+        return word(stream, "a stream without __cuda_stream__")
+    # The protocol began as an attribute.
+    version, handle = protocol() if callable(protocol) else protocol
+    if version != 0:
+        raise ValueError(f"version {version} of __cuda_stream__ is not supported")
+    return word(handle, "the handle from __cuda_stream__")
+
+
+class Stream:
+    """A queue of GPU work, from `Device.create_stream`, `default_stream` or `from_handle`."""
+
+    __slots__ = ("__weakref__", "_creator", "_device_id", "_handle", "_lender")
+    _creator: Gpu | None
+    _device_id: int | None
+    _handle: int
+    _lender: object
+
+    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+        raise RuntimeError("a Stream comes from Device.create_stream or Stream.from_handle")
+
+    @classmethod
+    def _wrap(
+        cls,
+        handle: int,
+        device_id: int | None = None,
+        *,
+        creator: Gpu | None = None,
+        lender: object = None,
+    ) -> Stream:
+        self = object.__new__(cls)
+        self._handle, self._device_id = handle, device_id
+        self._creator, self._lender = creator, lender
+        return self
+
+    @classmethod
+    def from_handle(cls, handle: SupportsIndex) -> Stream:
+        """Borrows a stream that someone else keeps alive. The handle is not checked."""
+        return cls._wrap(word(handle, "handle"))
+
+    @property
+    def handle(self) -> int:
+        """The runtime's handle; 0, the null stream, once this is closed."""
+        return self._handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+    def sync(self) -> None:
+        """Waits until the stream's work is done."""
+        require_gpu("Stream.sync").synchronize_stream(self._handle, self._device_id)
+
+    def close(self) -> None:
+        """Destroys the stream, unless it is borrowed. Its queued work still runs."""
+        creator, handle = self._creator, self._handle
+        self._creator, self._handle, self._lender = None, 0, None
+        if creator and handle:
+            creator.destroy_stream(handle)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Stream cannot be copied or pickled")
+
+    def __repr__(self) -> str:
+        return f"Stream({self._handle:#x})"

@@ -1,0 +1,89 @@
+"""The symmetric heap as a `MemoryResource`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+import rocshmem4py
+
+from . import _dlpack
+from ._gpu import HOST_MEMORY, Location
+from ._memory import Buffer, MemoryResource
+from ._word import positive_size
+from .typing import IsStreamT
+
+if TYPE_CHECKING:
+    from rocshmem4py import SymmetricBuffer
+
+
+class _HeapBuffer(Buffer):
+    """Closing only drops its block. Arrays hold the block too, so they may outlive that."""
+
+    __slots__ = ("_block",)
+    _block: SymmetricBuffer | None
+
+    def _owner(self) -> SymmetricBuffer:
+        if self._block is None:
+            raise ValueError("the Buffer is closed")
+        return self._block
+
+    def close(self, stream: IsStreamT | None = None) -> None:
+        self._block, self._ptr, self._size = None, 0, 0
+
+
+class SymmetricMemoryResource(MemoryResource):
+    """Hands out symmetric memory, between init and finalize.
+
+    `allocate` is collective. Closing or dropping a buffer is not, and never blocks: the memory
+    returns at a later collective call, once every PE has let go of it and of the arrays over it.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: WeakValueDictionary[int, _HeapBuffer] = WeakValueDictionary()
+
+    def _wrap(self, block: SymmetricBuffer, ptr: int) -> _HeapBuffer:
+        buffer = object.__new__(_HeapBuffer)
+        buffer._block, buffer._ptr, buffer._size, buffer._mr = block, ptr, block.nbytes, self
+        return buffer
+
+    def allocate(self, size: int, stream: IsStreamT | None = None) -> Buffer:
+        """Every PE asks for the same `size`. The memory is ready for any stream at once."""
+        block = rocshmem4py.SymmetricBuffer(positive_size(size))
+        buffer = self._buffers[block.ptr] = self._wrap(block, block.ptr)
+        return buffer
+
+    def deallocate(self, ptr: int, size: int, stream: IsStreamT | None = None) -> None:
+        """Closes the buffer that `allocate` returned for `ptr`, if it is still open."""
+        if (buffer := self._buffers.pop(ptr, None)) is not None:
+            buffer.close()
+
+    def peer_buffer(self, buffer: Buffer, pe: int) -> Buffer:
+        """PE `pe`'s copy of `buffer`, which it keeps allocated.
+
+        Raises:
+            TypeError: `buffer` is not symmetric memory.
+            ValueError: It is closed.
+            RuntimeError: This PE cannot address that one's memory.
+        """
+        if not isinstance(buffer, _HeapBuffer):
+            raise TypeError(f"{buffer!r} is not from a SymmetricMemoryResource")
+        block = buffer._owner()
+        return self._wrap(block, rocshmem4py.rocshmem_get_peer_buffer(block, pe).ptr)
+
+    @staticmethod
+    def _heap() -> Location:
+        kind, device = rocshmem4py._heap_device()
+        return HOST_MEMORY if kind == _dlpack.CPU else Location(device, True, False)
+
+    @property
+    def is_device_accessible(self) -> bool:
+        return self._heap().is_device_accessible
+
+    @property
+    def is_host_accessible(self) -> bool:
+        return self._heap().is_host_accessible
+
+    @property
+    def device_id(self) -> int:
+        return self._heap().device_id

@@ -10,7 +10,7 @@
 #include <cuda_runtime.h>
 #define GPU(name) cuda##name
 #define GPU_WAVE_SIZE cudaDevAttrWarpSize
-#elif defined(__HIPCC__)
+#elif defined(__HIPCC__) || defined(ROCSHMEM_DEVICE_ON_CPU)
 #include <hip/hip_runtime.h>
 #define GPU(name) hip##name
 #define GPU_WAVE_SIZE hipDeviceAttributeWarpSize
@@ -20,6 +20,8 @@ namespace runtime {
 
 #ifdef GPU
 #define BENCH_GPU
+#define BENCH_HOST_DEVICE __host__ __device__
+#define BENCH_KERNEL(threads) __global__ void __launch_bounds__(threads)
 
 using Stream = GPU(Stream_t);
 
@@ -28,11 +30,15 @@ inline void check(GPU(Error_t) status) {
     fail(GPU(GetErrorString)(status));
 }
 
+inline int devices() {
+  int count = 0;
+  check(GPU(GetDeviceCount)(&count));
+  return count;
+}
+
 // Chooses the PE's device, and makes a stream on it.
 inline Stream open(int pe) {
-  int devices = 0;
-  check(GPU(GetDeviceCount)(&devices));
-  check(GPU(SetDevice)(pe % devices));
+  check(GPU(SetDevice)(pe % devices()));
   Stream stream;
   check(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking)));
   return stream;
@@ -48,7 +54,29 @@ inline void zero(void *dest, size_t bytes, Stream stream) {
 
 inline void wait(Stream stream) { check(GPU(StreamSynchronize)(stream)); }
 
-inline void check_launch() { check(GPU(GetLastError)()); }
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), int blocks, int threads, Stream stream,
+            Arguments... arguments) {
+#ifdef __CUDACC__
+  kernel<<<blocks, threads, 0, stream>>>(arguments...);
+#else
+  hipLaunchKernelGGL(kernel, blocks, threads, 0, stream, arguments...);
+#endif
+  check(GPU(GetLastError)());
+}
+
+template <class T> T *allocate() {
+  void *memory = nullptr;
+  check(GPU(Malloc)(&memory, sizeof(T)));
+  return static_cast<T *>(memory);
+}
+
+// Of the whole device, whichever processes use it.
+inline size_t free_bytes() {
+  size_t free = 0, total = 0;
+  check(GPU(MemGetInfo)(&free, &total));
+  return free;
+}
 
 inline int wave_size() {
   int device = 0, lanes = 0;
@@ -61,7 +89,8 @@ inline int wave_size() {
 #undef GPU
 #else
 
-// The host platform runs stream calls at once.
+#define BENCH_HOST_DEVICE
+
 using Stream = std::nullptr_t;
 
 inline Stream open(int) { return nullptr; }

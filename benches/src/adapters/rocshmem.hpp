@@ -1,8 +1,8 @@
-// The calls under test, as rocSHMEM spells them. adapter_nvshmem.hpp has the same names.
+// The calls under test, as rocSHMEM spells them. The other adapters have the same names.
 #pragma once
 
-#include "meeting.hpp"
-#include "runtime.hpp"
+#include "../meeting.hpp"
+#include "../runtime.hpp"
 
 #include <rocshmem/rocshmem.hpp>
 
@@ -14,16 +14,10 @@ using runtime::Stream;
 constexpr int kSignalSet = ROCSHMEM_SIGNAL_SET;
 constexpr int kSignalAdd = ROCSHMEM_SIGNAL_ADD;
 
-// Stream transfers have only a blocking form.
-enum class Form { Blocking };
-constexpr Form kStreamForms[] = {Form::Blocking};
-inline const char *name(Form) { return "blocking"; }
-inline void complete(Form, Stream) {}
-
 // Reductions take a host context, and upstream's headers name no default one.
 inline rocshmem_ctx_t context;
 
-inline void init(Meeting &) {
+inline void init(Meeting &, size_t) {
   rocshmem_init();
   require(rocshmem_ctx_create(0, &context) == 0, "cannot create a context");
 }
@@ -46,6 +40,36 @@ inline void host_put(void *dest, const void *source, size_t bytes, int pe) {
 inline void host_put_nbi(void *dest, const void *source, size_t bytes, int pe) {
   rocshmem_putmem_nbi(dest, source, bytes, pe);
 }
+
+#ifndef BENCH_GPU
+
+inline void host_get(void *dest, const void *source, size_t bytes, int pe) {
+  rocshmem_getmem(dest, source, bytes, pe);
+}
+
+inline uint64_t host_fetch_add(uint64_t *dest, uint64_t value, int pe) {
+  return rocshmem_uint64_atomic_fetch_add(dest, value, pe);
+}
+
+inline void host_set(uint64_t *dest, uint64_t value, int pe) { rocshmem_ulong_p(dest, value, pe); }
+
+inline void host_wait_at_least(uint64_t *word, uint64_t value) {
+  rocshmem_uint64_wait_until(word, ROCSHMEM_CMP_GE, value);
+}
+
+inline void host_sum(float *dest, const float *source, size_t count) {
+  const int status = rocshmem_ctx_float_sum_reduce(context, ROCSHMEM_TEAM_WORLD, dest, source,
+                                                   static_cast<int>(count));
+  require(status == 0, "the sum was refused");
+}
+
+#else
+
+// Stream transfers have only a blocking form.
+enum class Form { Blocking };
+constexpr Form kStreamForms[] = {Form::Blocking};
+inline const char *name(Form) { return "blocking"; }
+inline void complete(Form, Stream) {}
 
 inline void put(Form, void *dest, const void *source, size_t bytes, int pe, Stream stream) {
   rocshmem_putmem_on_stream(dest, source, bytes, pe, stream);
@@ -80,8 +104,6 @@ inline void broadcast(float *dest, const float *source, size_t count, int root, 
   rocshmem_broadcastmem_on_stream(ROCSHMEM_TEAM_WORLD, dest, source, count * sizeof(float), root,
                                   stream);
 }
-
-#ifdef BENCH_GPU
 
 using Team = rocshmem_team_t;
 inline Team world() { return ROCSHMEM_TEAM_WORLD; }

@@ -1,8 +1,8 @@
-// The calls under test, as NVSHMEM spells them. adapter_rocshmem.hpp has the same names.
+// The calls under test, as NVSHMEM spells them. rocshmem.hpp has the same names.
 #pragma once
 
-#include "meeting.hpp"
-#include "runtime.hpp"
+#include "../meeting.hpp"
+#include "../runtime.hpp"
 
 #include <nvshmem.h>
 #include <nvshmemx.h>
@@ -25,7 +25,7 @@ inline void complete(Form form, Stream stream) {
     nvshmemx_quiet_on_stream(stream);
 }
 
-inline void init(Meeting &meeting) {
+inline void init(Meeting &meeting, size_t) {
   nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
   if (meeting.me == 0)
     require(nvshmemx_get_uniqueid(&id) == 0, "cannot make a unique id");
@@ -39,7 +39,6 @@ inline void init(Meeting &meeting) {
 inline void finalize() { nvshmem_finalize(); }
 inline void *allocate(size_t bytes) { return nvshmem_malloc(bytes); }
 inline void release(void *memory) { nvshmem_free(memory); }
-inline void *address_on(void *memory, int pe) { return nvshmem_ptr(memory, pe); }
 inline void host_barrier() { nvshmem_barrier_all(); }
 inline void host_quiet() { nvshmem_quiet(); }
 

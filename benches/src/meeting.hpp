@@ -15,8 +15,8 @@
 
 class Meeting {
 public:
-  const int me = from_launcher("RANK");
-  const int pes = from_launcher("WORLD_SIZE");
+  const int me = from_launcher("RANK", "OMPI_COMM_WORLD_RANK");
+  const int pes = from_launcher("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE");
 
   // The file must be new to this job.
   explicit Meeting(const char *path) {
@@ -68,9 +68,9 @@ private:
     double values[kMaxPes];
   };
 
-  static int from_launcher(const char *name) {
-    const char *value = std::getenv(name);
-    require(value != nullptr, "start this program with rocshmem-run");
+  static int from_launcher(const char *ours, const char *open_mpi) {
+    const char *value = std::getenv(std::getenv("TORCHELASTIC_RUN_ID") ? ours : open_mpi);
+    require(value != nullptr, "start this program with rocshmem-run or mpirun");
     return std::atoi(value);
   }
 

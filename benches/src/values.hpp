@@ -1,0 +1,77 @@
+// The data that the cases move, written and checked where it lies.
+#pragma once
+
+#include "runtime.hpp"
+
+#include <algorithm>
+#include <cstdint>
+
+// The sum of the sources of `pes` PEs from `first_pe` on, from their element `offset` on.
+struct Values {
+  int first_pe, pes;
+  size_t offset;
+
+  static Values zero() { return {0, 0, 0}; }
+  static Values source_of(int pe, size_t offset = 0) { return {pe, 1, offset}; }
+  static Values sum_of(int pes) { return {0, pes, 0}; }
+
+  // A source's elements are never zero, and small enough that sums over 256 PEs are exact.
+  BENCH_HOST_DEVICE float operator[](size_t i) const {
+    uint32_t total = 0;
+    for (int pe = first_pe; pe < first_pe + pes; pe++)
+      total += ((static_cast<uint32_t>(offset + i) * 0x9E3779B1u + pe * 0x85EBCA6Bu) >> 16) + 1;
+    return static_cast<float>(total);
+  }
+};
+
+#ifdef BENCH_GPU
+
+constexpr int kScanThreads = 256;
+
+// Without `wrong`, writes the values. With it, compares them.
+BENCH_KERNEL(kScanThreads)
+scan_kernel(float *data, size_t count, size_t stride, Values values, int *wrong) {
+  for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += stride) {
+    if (!wrong)
+      data[i] = values[i];
+    else if (data[i] != values[i])
+      *wrong = 1;
+  }
+}
+
+inline void scan(float *data, size_t count, Values values, int *wrong, runtime::Stream stream) {
+  const size_t blocks = std::min<size_t>(count / (16 * kScanThreads) + 1, 1024);
+  runtime::launch(scan_kernel, blocks, kScanThreads, stream, data, count, blocks * kScanThreads,
+                  values, wrong);
+}
+
+inline void fill(float *data, size_t count, Values values, runtime::Stream stream) {
+  scan(data, count, values, nullptr, stream);
+  runtime::wait(stream);
+}
+
+inline bool holds(float *data, size_t count, Values values, runtime::Stream stream) {
+  static int *const flag = runtime::allocate<int>();
+  runtime::zero(flag, sizeof *flag, stream);
+  scan(data, count, values, flag, stream);
+  int wrong = 1;
+  runtime::copy(&wrong, flag, sizeof wrong, stream);
+  runtime::wait(stream);
+  return wrong == 0;
+}
+
+#else
+
+inline void fill(float *data, size_t count, Values values, runtime::Stream) {
+  for (size_t i = 0; i < count; i++)
+    data[i] = values[i];
+}
+
+inline bool holds(float *data, size_t count, Values values, runtime::Stream) {
+  size_t wrong = 0;
+  for (size_t i = 0; i < count; i++)
+    wrong += data[i] != values[i];
+  return wrong == 0;
+}
+
+#endif

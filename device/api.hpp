@@ -3,5 +3,6 @@
 
 #include "api/collectives.hpp"
 #include "api/context.hpp"
+#include "api/count.hpp"
 #include "api/rma.hpp"
 #include "api/wait.hpp"

@@ -1,12 +1,14 @@
 //! What the program's kernels read to find the job: a `DeviceWorld` with its table of symmetric
-//! memory, then the pool of contexts.
+//! memory, its appendix, the counts of calls, and the pool of contexts.
 
 use std::sync::Arc;
 
 use crate::bootstrap::Job;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::platform::abi::{CONTEXT_SHIFT, DeviceWorld, RegionEntry};
+use crate::platform::abi::{
+    CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceAppendix, DeviceWorld, RegionEntry,
+};
 use crate::platform::{Gpu, Segment, module};
 use crate::team::{self, Lanes};
 use crate::transport::Region;
@@ -17,14 +19,21 @@ const MAX_CONTEXTS: usize = (1 << (64 - CONTEXT_SHIFT)) - 1;
 /// A kernel searches the registrations one by one.
 const MAX_REGISTRATIONS: usize = 4096;
 
+// Kernels of the first layout look for the table right behind it.
+const _: () = assert!(size_of::<DeviceWorld>() == 64);
+
 /// A `rocshmem_ctx_t`.
 type Context = [usize; 2];
+
+/// How often kernels have made each kind of call.
+pub type Counts = [[u64; COUNTER_COLUMNS as usize]; COUNTER_ROWS as usize];
 
 pub struct Directory {
     gpu: Arc<Gpu>,
     memory: Segment,
     pes: usize,
     regions: usize,
+    counts_at: usize,
 }
 
 impl Directory {
@@ -50,11 +59,18 @@ impl Directory {
     ) -> Result<Directory> {
         let (pes, regions, contexts) =
             (job.size(), 1 + config.max_symm_regions, config.max_num_contexts);
-        let array_at = entry_at(pes, regions);
+        let appendix_at = entry_at(pes, regions);
+        let counts_at = appendix_at + size_of::<DeviceAppendix>();
+        let array_at = counts_at + size_of::<Counts>();
         let taken_at = array_at + contexts * size_of::<Context>();
         let bytes = taken_at + contexts * size_of::<u32>();
-        let directory =
-            Directory { gpu: Arc::clone(gpu), memory: Segment::private(gpu, bytes)?, pes, regions };
+        let directory = Directory {
+            gpu: Arc::clone(gpu),
+            memory: Segment::private(gpu, bytes)?,
+            pes,
+            regions,
+            counts_at,
+        };
         let base = directory.memory.address();
         if base >> CONTEXT_SHIFT != 0 {
             return Err(Error::other("this GPU's addresses are too wide for device contexts"));
@@ -73,9 +89,10 @@ impl Directory {
             rank: job.rank() as u32,
             size: pes as u32,
             regions: regions as u32,
-            reserved: 0,
+            appendix: appendix_at as u32,
         };
         directory.upload(0, &[world])?;
+        directory.upload(appendix_at, &[DeviceAppendix { counters: (base + counts_at) as u64 }])?;
         directory.write_region(0, Some(heap))?;
         let pool: Vec<Context> =
             (1..=contexts).map(|place| [base | place << CONTEXT_SHIFT, 0]).collect();
@@ -91,6 +108,20 @@ impl Directory {
     /// every PE, and never move while kernels may be using them.
     pub fn list(&self, place: usize, region: Option<&Region>) -> Result<()> {
         self.write_region(1 + place, region)
+    }
+
+    /// It waits for no kernel, so one that is running may be partly counted.
+    pub fn counts(&self) -> Result<Counts> {
+        let mut counts: Counts = [[0; COUNTER_COLUMNS as usize]; COUNTER_ROWS as usize];
+        let source = self.memory.address() + self.counts_at;
+        // SAFETY: both ranges hold a `Counts`.
+        unsafe { self.gpu.copy_now(&raw mut counts as usize, source, size_of::<Counts>()) }?;
+        Ok(counts)
+    }
+
+    pub fn reset_counts(&self) -> Result<()> {
+        // SAFETY: `new` made room for them there.
+        unsafe { self.gpu.zero_now(self.memory.address() + self.counts_at, size_of::<Counts>()) }
     }
 
     fn write_region(&self, index: usize, region: Option<&Region>) -> Result<()> {

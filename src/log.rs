@@ -12,12 +12,15 @@ use crate::config::LogFilter;
 
 static PE: AtomicI32 = AtomicI32::new(-1);
 static FILTER: RwLock<Option<LogFilter>> = RwLock::new(None);
-/// Apart from `FILTER`, because every call reads it.
-static SHOW_CALLS: AtomicBool = AtomicBool::new(false);
+static OBSERVER: RwLock<Option<fn(&str)>> = RwLock::new(None);
+/// Whether the filter or the observer wants calls. It is apart because every call reads it.
+static WANT_CALLS: AtomicBool = AtomicBool::new(false);
 
-pub fn set_filter(filter: LogFilter) {
+/// `observer` gets the name of each call from now on.
+pub fn configure(filter: LogFilter, observer: Option<fn(&str)>) {
     *FILTER.write() = Some(filter);
-    SHOW_CALLS.store(filter.api, Relaxed);
+    *OBSERVER.write() = observer;
+    WANT_CALLS.store(filter.api || observer.is_some(), Relaxed);
 }
 
 pub fn set_pe(pe: usize) {
@@ -83,10 +86,13 @@ pub fn trace(text: impl Display) {
 pub fn call(name: &str) {
     #[cold]
     fn show(name: &str) {
-        tracing::debug!("{name}");
-        write_line(io::stdout(), 'A', name);
+        OBSERVER.read().inspect(|observe| observe(name));
+        if filter().api {
+            tracing::debug!("{name}");
+            write_line(io::stdout(), 'A', name);
+        }
     }
-    if SHOW_CALLS.load(Relaxed) {
+    if WANT_CALLS.load(Relaxed) {
         show(name);
     }
 }

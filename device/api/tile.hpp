@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collectives.hpp"
+#include "count.hpp"
 #include "tile_element.hpp"
 #include "tile_walk.hpp"
 
@@ -63,11 +64,13 @@ ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int 
 
 template <typename Scope>
 ROCSHMEM_DEVICE int tile_put(Call call, Context ctx, const Tile &tile, int pe) {
+  ROCSHMEM_DETAIL_COUNT(Scope, ctx, Tile_Put);
   return tile_transfer<Scope, true>(call, ctx, tile, pe);
 }
 
 template <typename Scope>
 ROCSHMEM_DEVICE int tile_get(Call call, Context ctx, const Tile &tile, int pe) {
+  ROCSHMEM_DETAIL_COUNT(Scope, ctx, Tile_Get);
   return tile_transfer<Scope, false>(call, ctx, tile, pe);
 }
 
@@ -140,6 +143,7 @@ ROCSHMEM_DEVICE int tile_collective(Call call, Context ctx, TeamHandle team, con
 
 template <typename Scope>
 ROCSHMEM_DEVICE int tile_allgather(Call call, Context ctx, TeamHandle team, const Tile &tile) {
+  ROCSHMEM_DETAIL_COUNT(Scope, ctx, Tile_Allgather);
   return tile_collective<Scope>(call, ctx, team, tile, Pattern::Allgather, {}, 0);
 }
 
@@ -147,6 +151,7 @@ ROCSHMEM_DEVICE int tile_allgather(Call call, Context ctx, TeamHandle team, cons
 template <typename Scope>
 ROCSHMEM_DEVICE int tile_broadcast(Call call, Context ctx, TeamHandle team, const Tile &tile,
                                    int root) {
+  ROCSHMEM_DETAIL_COUNT(Scope, ctx, Tile_Broadcast);
   return tile_collective<Scope>(call, ctx, team, tile, Pattern::Broadcast, {}, root);
 }
 
@@ -191,6 +196,7 @@ ROCSHMEM_DEVICE bool scalar_of_tag(uint64_t tag, Scalar &scalar) {
 template <typename Scope>
 ROCSHMEM_DEVICE int tile_reduce(Call call, Context ctx, TeamHandle team, Tile tile, ReduceOp op,
                                 int root, uint64_t flags) {
+  ROCSHMEM_DETAIL_COUNT(Scope, ctx, Tile_Reduce);
   const uint64_t tag = flags >> ROCSHMEM_TILE_ELEMENT_TYPE_SHIFT;
   Scalar scalar{};
   if (!scalar_of_tag(tag, scalar))

@@ -29,6 +29,10 @@ ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
   return *at<const DeviceWorld>(ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT));
 }
 
+ROCSHMEM_DEVICE const DeviceAppendix &appendix_of(const DeviceWorld &world) {
+  return *at<const DeviceAppendix>(reinterpret_cast<uint64_t>(&world) + world.appendix);
+}
+
 // The address of a live team's `Lane`.
 ROCSHMEM_DEVICE uint64_t lane_of(Call call, const DeviceWorld &world, uint64_t team) {
   const uint64_t slot = team & 0xffff;

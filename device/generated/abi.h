@@ -27,7 +27,15 @@ constexpr static const uint32_t BUFFERS_MASK = 32767;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-constexpr static const uint32_t DEVICE_LAYOUT = 1;
+constexpr static const uint32_t DEVICE_LAYOUT = 2;
+
+/// The layouts since this one have only added to it, so the library serves them all.
+constexpr static const uint32_t OLDEST_DEVICE_LAYOUT = 1;
+
+/// The room for the counts of calls: a column each for a thread, a wave and a block.
+constexpr static const uint32_t COUNTER_ROWS = 64;
+
+constexpr static const uint32_t COUNTER_COLUMNS = 3;
 
 /// The handles of the predefined teams.
 constexpr static const uint64_t WORLD_TEAM = 9125137269982756864;
@@ -169,7 +177,8 @@ struct Lane {
   uint32_t reserved[2];
 };
 
-/// What a device context points to. `regions` times, a `RegionEntry` follows it.
+/// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
+/// grow.
 struct DeviceWorld {
   uint64_t health;
   /// The `Lane` of slot 0, the step to the next slot's, and the distance back to its inbox.
@@ -184,7 +193,14 @@ struct DeviceWorld {
   uint32_t size;
   /// The heap, and then room for each symmetric registration.
   uint32_t regions;
-  uint32_t reserved;
+  /// The distance from here to the `DeviceAppendix`.
+  uint32_t appendix;
+};
+
+/// What the layouts after the first have added to `DeviceWorld`. New fields go at its end.
+struct DeviceAppendix {
+  /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
+  uint64_t counters;
 };
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.

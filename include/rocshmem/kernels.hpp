@@ -23,6 +23,8 @@
 #endif
 
 #define ROCSHMEM_DETAIL_CALLER ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT
+#define ROCSHMEM_DETAIL_COUNT_KERNEL(row)                                                          \
+  ROCSHMEM_DETAIL_COUNT(detail::Block, ROCSHMEM_CTX_DEFAULT, row)
 
 namespace rocshmem {
 
@@ -51,31 +53,39 @@ constexpr bool is_reducible =
 
 /// Completes this PE's puts, and meets every PE.
 template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_barrier_all_kernel() {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(BarrierAll);
   detail::barrier<detail::Block>(ROCSHMEM_DETAIL_CALLER, detail::world_team());
 }
 
 /// Completes this PE's puts, and meets the members of `team`.
 template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_barrier_kernel(rocshmem_team_t team) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Barrier);
   detail::barrier<detail::Block>(ROCSHMEM_DETAIL_CALLER, team);
 }
 
 /// Meets every PE.
 template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_sync_all_kernel() {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(SyncAll);
   detail::barrier<detail::Block>(ROCSHMEM_DETAIL_CALLER, detail::world_team());
 }
 
 /// Meets the members of `team`.
 template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_team_sync_kernel(rocshmem_team_t team) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Sync);
   detail::barrier<detail::Block>(ROCSHMEM_DETAIL_CALLER, team);
 }
 
 /// Completes this PE's puts.
-template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_quiet_kernel() { detail::quiet(); }
+template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_quiet_kernel() {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Quiet);
+  detail::quiet();
+}
 
 /// Writes `nelems` bytes to `dest` on `pe`.
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_putmem_kernel(void *dest, const void *source, size_t nelems,
                                               int pe) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Put);
   detail::put<detail::Block>(ROCSHMEM_DETAIL_CALLER, dest, source, nelems, pe);
 }
 
@@ -83,6 +93,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_putmem_kernel(void *dest, const void *source, si
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_getmem_kernel(void *dest, const void *source, size_t nelems,
                                               int pe) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Get);
   detail::get<detail::Block>(ROCSHMEM_DETAIL_CALLER, dest, source, nelems, pe);
 }
 
@@ -91,6 +102,7 @@ template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_putmem_signal_kernel(void *dest, const void *source, size_t nelems,
                                                      uint64_t *sig_addr, uint64_t signal,
                                                      int sig_op, int pe) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Put_Signal);
   detail::put_signal<detail::Block>(ROCSHMEM_DETAIL_CALLER, dest, source, nelems, sig_addr, signal,
                                     sig_op, pe);
 }
@@ -98,6 +110,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_putmem_signal_kernel(void *dest, const void *sou
 /// Sets the signal on `pe`.
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_signal_set_kernel(uint64_t *sig_addr, uint64_t signal, int pe) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Signal_Set);
   detail::put_signal<detail::Block>(ROCSHMEM_DETAIL_CALLER, nullptr, nullptr, 0, sig_addr, signal,
                                     ROCSHMEM_SIGNAL_SET, pe);
 }
@@ -105,6 +118,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_signal_set_kernel(uint64_t *sig_addr, uint64_t s
 /// Adds to the signal on `pe`, once for the block.
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_signal_add_kernel(uint64_t *sig_addr, uint64_t signal, int pe) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Signal_Add);
   detail::put_signal<detail::Block>(ROCSHMEM_DETAIL_CALLER, nullptr, nullptr, 0, sig_addr, signal,
                                     ROCSHMEM_SIGNAL_ADD, pe);
 }
@@ -113,6 +127,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_signal_add_kernel(uint64_t *sig_addr, uint64_t s
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_signal_wait_until_kernel(uint64_t *sig_addr, int cmp,
                                                          uint64_t cmp_value) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Signal_Wait_Until);
   // Were all to wait, some could miss a value that does not last.
   if (detail::thread_index() == 0)
     detail::wait_until<detail::Scalar::U64>(ROCSHMEM_DETAIL_CALLER, sig_addr, cmp, cmp_value);
@@ -122,6 +137,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_signal_wait_until_kernel(uint64_t *sig_addr, int
 template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_alltoallmem_kernel(rocshmem_team_t team, void *dest,
                                                    const void *source, size_t size) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Alltoall);
   detail::alltoall<detail::Block>(ROCSHMEM_DETAIL_CALLER, team, dest, source,
                                   static_cast<int64_t>(size), 1);
 }
@@ -131,6 +147,7 @@ template <int = 0>
 ROCSHMEM_DETAIL_KERNEL rocshmem_broadcastmem_kernel(rocshmem_team_t team, void *dest,
                                                     const void *source, size_t nelems,
                                                     int pe_root) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Broadcast);
   detail::broadcast<detail::Block>(ROCSHMEM_DETAIL_CALLER, team, dest, source,
                                    static_cast<int64_t>(nelems), 1, pe_root);
 }
@@ -139,6 +156,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_broadcastmem_kernel(rocshmem_team_t team, void *
 template <typename T, ROCSHMEM_OP Op>
 ROCSHMEM_DETAIL_KERNEL rocshmem_reduce_on_stream_kernel(rocshmem_team_t team, T *dest,
                                                         const T *source, int nreduce) {
+  ROCSHMEM_DETAIL_COUNT_KERNEL(Reduce);
   static_assert(detail::is_reducible<T, Op>, "there is no such reduction of this type");
   detail::reduce_all<detail::Block>(ROCSHMEM_DETAIL_CALLER, team, dest, source, nreduce,
                                     {detail::scalar_of_type<T>, static_cast<detail::ReduceOp>(Op)});
@@ -147,6 +165,7 @@ ROCSHMEM_DETAIL_KERNEL rocshmem_reduce_on_stream_kernel(rocshmem_team_t team, T 
 } // namespace rocshmem
 
 #undef ROCSHMEM_DETAIL_CALLER
+#undef ROCSHMEM_DETAIL_COUNT_KERNEL
 #undef ROCSHMEM_DETAIL_KERNEL
 
 #endif

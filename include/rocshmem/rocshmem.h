@@ -3184,7 +3184,8 @@ int rocshmem_query_backend_type(void);
 /// The older name of `rocshmem_query_backend_type`.
 int rocshmem_get_backend_type(void);
 
-/// Prints this PE's call counts to standard output. They move only under `ROCSHMEM_STATS=1`.
+/// Prints this PE's call counts to standard output. Host and stream calls count under
+/// `ROCSHMEM_STATS=1`, and kernels if compiled with `ROCSHMEM_PROFILE`. It waits for no kernel.
 void rocshmem_dump_stats(void);
 
 /// Sets this PE's call counts to zero.

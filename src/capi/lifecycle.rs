@@ -55,10 +55,14 @@ pub(super) fn absent() -> Error {
     })
 }
 
+fn count_call(name: &str) {
+    current().inspect(|runtime| runtime.stats.count_call(name));
+}
+
 /// Reads the settings, and says which are wrong.
 pub(super) fn configure() -> Config {
     let (config, complaints) = Config::from_env();
-    log::set_filter(config.log);
+    log::configure(config.log, config.stats.then_some(count_call));
     complaints.iter().for_each(log::notice);
     config
 }

@@ -6,7 +6,7 @@ use super::boundary::{Name, guard, refuse, run, store};
 use super::lifecycle;
 use super::types::{ROCSHMEM_MAJOR_VERSION, ROCSHMEM_MINOR_VERSION, ROCSHMEM_THREAD_MULTIPLE};
 use crate::bootstrap::Job;
-use crate::ops::Refusal;
+use crate::ops::{Refusal, Runtime};
 use crate::{info, log};
 
 /// `BackendType::IPC_BACKEND`.
@@ -89,19 +89,17 @@ pub unsafe extern "C" fn rocshmem_get_backend_type() -> c_int {
     run("rocshmem_get_backend_type", |_| Ok(IPC_BACKEND))
 }
 
-/// Prints this PE's call counts to standard output. They move only under `ROCSHMEM_STATS=1`.
+/// Prints this PE's call counts to standard output. Host and stream calls count under
+/// `ROCSHMEM_STATS=1`, and kernels if compiled with `ROCSHMEM_PROFILE`. It waits for no kernel.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_dump_stats() {
-    log::print(&run("rocshmem_dump_stats", |runtime| Ok(runtime.stats.report(runtime.job.rank()))))
+    log::print(&run("rocshmem_dump_stats", Runtime::report_stats))
 }
 
 /// Sets this PE's call counts to zero.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_reset_stats() {
-    run("rocshmem_reset_stats", |runtime| {
-        runtime.stats.reset();
-        Ok(())
-    })
+    run("rocshmem_reset_stats", Runtime::reset_stats)
 }
 
 /// False: queue pairs belong to the GDA backend, which this library does not have.

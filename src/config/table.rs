@@ -70,7 +70,7 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
         row("ROCSHMEM_DEBUG_LEVEL", LogLevel, Some("error"), Applied,
             "Which messages are printed: a level, then any modifiers, joined by colons."),
         row("ROCSHMEM_STATS", Bool, Some("false"), Added,
-            "Count calls, for `rocshmem_dump_stats`."),
+            "Count host and stream calls, for `rocshmem_dump_stats`."),
     ]),
     ("Start-up", &[
         row("ROCSHMEM_BOOTSTRAP_TIMEOUT", Integer, Some("300"), Applied,

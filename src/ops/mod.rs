@@ -5,6 +5,7 @@
 //! symmetric memory is valid for the bytes given, and a stream belongs to this PE's device.
 
 mod collective;
+mod counter;
 mod grid;
 mod host_collective;
 mod memory;

@@ -21,7 +21,14 @@ pub const BUFFERS_MASK: u32 = 0x7fff;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-pub const DEVICE_LAYOUT: u32 = 1;
+pub const DEVICE_LAYOUT: u32 = 2;
+
+/// The layouts since this one have only added to it, so the library serves them all.
+pub const OLDEST_DEVICE_LAYOUT: u32 = 1;
+
+/// The room for the counts of calls: a column each for a thread, a wave and a block.
+pub const COUNTER_ROWS: u32 = 64;
+pub const COUNTER_COLUMNS: u32 = 3;
 
 /// The handles of the predefined teams.
 pub const WORLD_TEAM: u64 = 0x7ea3_0000_0000_0000;
@@ -182,7 +189,8 @@ pub struct Lane {
     pub reserved: [u32; 2],
 }
 
-/// What a device context points to. `regions` times, a `RegionEntry` follows it.
+/// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
+/// grow.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DeviceWorld {
@@ -199,7 +207,16 @@ pub struct DeviceWorld {
     pub size: u32,
     /// The heap, and then room for each symmetric registration.
     pub regions: u32,
-    pub reserved: u32,
+    /// The distance from here to the `DeviceAppendix`.
+    pub appendix: u32,
+}
+
+/// What the layouts after the first have added to `DeviceWorld`. New fields go at its end.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DeviceAppendix {
+    /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
+    pub counters: u64,
 }
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::abi::DEVICE_LAYOUT;
+use super::abi::{DEVICE_LAYOUT, OLDEST_DEVICE_LAYOUT};
 use super::driver::{Address, Handle};
 use super::runtime::call;
 use super::vendor::Vendor;
@@ -35,7 +35,7 @@ const NVCC_CONTEXT_ARRAY: Variable = Variable { name: c"rocshmem_ctx_array", ..C
 const LAYOUT: Variable = Variable { name: c"rocshmemx_device_layout", offset: 0, bytes: 4 };
 
 pub fn check_layout(theirs: u32) -> Result<()> {
-    if theirs == DEVICE_LAYOUT {
+    if (OLDEST_DEVICE_LAYOUT..=DEVICE_LAYOUT).contains(&theirs) {
         return Ok(());
     }
     Err(Error::other(format!(
@@ -144,4 +144,11 @@ unsafe fn find(vendor: &dyn Vendor, module: Handle, variable: Variable) -> Resul
         return Err(Error::address("module", module, problem));
     }
     Ok(address)
+}
+
+#[test]
+fn every_released_layout_is_served() {
+    for layout in 0..DEVICE_LAYOUT + 2 {
+        assert_eq!(check_layout(layout).is_ok(), (1..=DEVICE_LAYOUT).contains(&layout));
+    }
 }

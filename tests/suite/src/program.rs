@@ -24,6 +24,8 @@ pub enum Program {
     Device,
     /// The same for `CHECKED_SOURCE`.
     CheckedDevice,
+    /// The same with the counting of calls compiled in.
+    ProfiledDevice,
     CNames,
     VendorTypes,
     WithMpi,
@@ -42,6 +44,10 @@ impl Program {
             Program::CheckedDevice => {
                 let sources = [settings().source(CHECKED_SOURCE)];
                 link("checked_device", platform, device_objects(platform, &sources)?)
+            }
+            Program::ProfiledDevice => {
+                let sources = [settings().source("programs/device/profiled/counts.cpp")];
+                link("profiled_device", platform, device_objects(platform, &sources)?)
             }
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
             Program::VendorTypes => link("vendor_types", platform, vec![vendor_types(platform)?]),

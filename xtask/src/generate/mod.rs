@@ -4,6 +4,7 @@
 
 mod bindings;
 mod constants;
+mod counters;
 mod every_call;
 mod exports;
 mod headers;
@@ -59,6 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     tree.put("include/rocshmem/rocshmem.h", &bindings::c_header()?)?;
     tree.put("include/rocshmem/rocshmemx.h", &bindings::extension_header()?)?;
     tree.put("device/generated/abi.h", &bindings::device_abi()?)?;
+    tree.put("device/generated/counter.h", &counters::header())?;
     for directory in DIRECTORIES {
         tree.prune(crate::root().join(directory))?;
     }

@@ -1,6 +1,6 @@
 //! The device functions: one line each, in the macros of `detail/wrapper.hpp`.
 
-use super::{NOTICE, doc_comment};
+use super::{NOTICE, counters, doc_comment};
 use crate::api::{Function, Section};
 
 /// `None` if the section has no device function.
@@ -30,6 +30,7 @@ fn wrapper(function: &Function, is_twin: bool) -> Option<String> {
     });
     let declarations = declarations.collect::<Vec<_>>().join(", ");
     let head = format!("{}, {name}, ({declarations})", result.declare("").trim_end());
+    let body = counters::prefix(function) + body;
     Some(if is_twin {
         let args = params.iter().map(|param| param.name).collect::<Vec<_>>().join(", ");
         format!("ROCSHMEM_DETAIL_TWIN({head}, ({args}), {body})\n")

@@ -4,17 +4,17 @@
 namespace rocshmem {
 
 /// Makes earlier writes to each PE arrive before later ones to that PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_fence, (), (), quiet())
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_fence, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_fence, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Fence), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_fence, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Fence), quiet())
 
 /// Waits until the context's earlier operations are complete.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_quiet, (), (), quiet())
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_quiet, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_quiet, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Quiet), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_quiet, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Quiet), quiet())
 
 /// Collective. Completes earlier operations, then waits for every PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_barrier_all, (), (), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_barrier_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
 
 /// Collective. Waits for every PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_sync_all, (), (), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_sync_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
 
 } // namespace rocshmem

@@ -10,6 +10,7 @@ mod linking;
 mod mpi;
 mod packaging;
 mod startup;
+mod statistics;
 mod tools;
 
 use std::collections::BTreeSet;
@@ -41,6 +42,7 @@ impl Table {
             examples::add(&mut table, platform);
             linking::add(&mut table, platform);
             startup::add(&mut table, platform);
+            statistics::add(&mut table, platform);
             failure::add(&mut table, platform)?;
         }
         if platforms.contains(&Platform::Host) {

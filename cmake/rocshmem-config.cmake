@@ -15,22 +15,25 @@ endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/rocshmem-usage.cmake")
 
-if(NOT TARGET roc::rocshmem)
-  add_library(roc::rocshmem STATIC IMPORTED)
-  # These libraries are part of libc from glibc 2.34.
-  set_target_properties(roc::rocshmem PROPERTIES
-    IMPORTED_LOCATION "${_rocshmem_prefix}/lib/librocshmem.a"
-    INTERFACE_LINK_LIBRARIES "-lpthread;-ldl")
-  _rocshmem_add_usage(roc::rocshmem "${_rocshmem_prefix}")
-endif()
-
-if(NOT TARGET roc::rocshmem_shared)
-  add_library(roc::rocshmem_shared SHARED IMPORTED)
-  set_target_properties(roc::rocshmem_shared PROPERTIES
-    IMPORTED_LOCATION "${_rocshmem_prefix}/lib/librocshmem.so.3"
-    IMPORTED_SONAME librocshmem.so.3)
-  _rocshmem_add_usage(roc::rocshmem_shared "${_rocshmem_prefix}")
-endif()
+foreach(_rocshmem_name roc::rocshmem roc::rocshmem_shared)
+  if(TARGET ${_rocshmem_name})
+    continue()
+  endif()
+  # The Python wheel has no archive, since its extensions must share the interpreter's job.
+  if(_rocshmem_name STREQUAL "roc::rocshmem" AND EXISTS "${_rocshmem_prefix}/lib/librocshmem.a")
+    add_library(${_rocshmem_name} STATIC IMPORTED)
+    # These libraries are part of libc from glibc 2.34.
+    set_target_properties(${_rocshmem_name} PROPERTIES
+      IMPORTED_LOCATION "${_rocshmem_prefix}/lib/librocshmem.a"
+      INTERFACE_LINK_LIBRARIES "-lpthread;-ldl")
+  else()
+    add_library(${_rocshmem_name} SHARED IMPORTED)
+    set_target_properties(${_rocshmem_name} PROPERTIES
+      IMPORTED_LOCATION "${_rocshmem_prefix}/lib/librocshmem.so.3"
+      IMPORTED_SONAME librocshmem.so.3)
+  endif()
+  _rocshmem_add_usage(${_rocshmem_name} "${_rocshmem_prefix}")
+endforeach()
 
 foreach(_rocshmem_name rocshmem ROCSHMEM)
   set(${_rocshmem_name}_INCLUDE_DIR "${_rocshmem_prefix}/include")

@@ -52,7 +52,7 @@ class Buffer:
     _ptr: int
     _size: int
 
-    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+    def __new__(cls, *args: object, **kwargs: object) -> Buffer:  # noqa: PYI034
         raise RuntimeError("a Buffer comes from a MemoryResource, allocate or from_handle")
 
     @staticmethod

@@ -31,7 +31,7 @@ class Stream:
     _handle: int
     _lender: object
 
-    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+    def __new__(cls, *args: object, **kwargs: object) -> Stream:  # noqa: PYI034
         raise RuntimeError("a Stream comes from Device.create_stream or Stream.from_handle")
 
     @classmethod

@@ -1,86 +1,114 @@
-//! Carves the heap. Every PE makes the same calls and so gets the same offsets.
+//! Carves the heap, by best fit. A block's place depends only on which ranges are free, not on how
+//! they came to be, so every PE gets the same offsets.
 //!
 //! The books are in host memory, so the CPU never touches the heap and a stray put cannot damage
-//! them. Each call takes logarithmic time in the number of free ranges.
+//! them. They take a few bits for each granule, so that those of a million blocks stay in cache.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod bit_set;
+mod by_length;
+
+use bit_set::BitSet;
+use by_length::ByLength;
 
 /// The size and alignment of every block are multiples of this, as upstream's alignment is.
 pub const GRANULE: usize = 128;
 
+/// Positions and lengths are in granules.
 pub struct Allocator {
-    /// Free ranges by address, to merge neighbours, and by length, to find the best fit.
-    free: BTreeMap<usize, usize>,
-    by_length: BTreeSet<(usize, usize)>,
-    live: HashMap<usize, usize>,
+    base: usize,
+    end: usize,
+    /// Where each range starts, live or free.
+    starts: BitSet,
+    free: BitSet,
+    by_length: ByLength,
 }
 
 impl Allocator {
     /// The last granule is held back. Programs probe for exhaustion by asking for the whole heap,
     /// which fails upstream, and the end of every block stays a symmetric address.
     pub fn new(base: usize, bytes: usize) -> Allocator {
-        let mut allocator =
-            Allocator { free: BTreeMap::new(), by_length: BTreeSet::new(), live: HashMap::new() };
-        allocator.add_free(base, (bytes / GRANULE).saturating_sub(1) * GRANULE);
+        let end = (bytes / GRANULE).saturating_sub(1);
+        let (starts, free) = (BitSet::new(end), BitSet::new(end));
+        let mut allocator = Allocator { base, end, starts, free, by_length: ByLength::new(end) };
+        allocator.add_free(0, end);
         allocator
     }
 
     /// `bytes` is not zero, and `alignment` is a power of two.
     pub fn allocate(&mut self, bytes: usize, alignment: usize) -> Option<usize> {
-        let bytes = bytes.checked_next_multiple_of(GRANULE)?;
-        let place = |&(length, start): &(usize, usize)| {
-            let address = start.checked_next_multiple_of(alignment)?;
-            (address - start <= length - bytes).then_some((start, length, address))
+        let wanted = bytes.div_ceil(GRANULE);
+        let place = |(length, start): (usize, usize)| {
+            let padding = (self.address(start).wrapping_neg() & (alignment - 1)) / GRANULE;
+            (padding <= length - wanted).then_some((start, length, start + padding))
         };
         // A range that fits at any alignment saves a search through those that may not.
-        let roomy = bytes.saturating_add(alignment.saturating_sub(GRANULE));
-        let first_fit = |least| self.by_length.range((least, 0)..).find_map(place);
-        let (start, length, address) = first_fit(roomy).or_else(|| first_fit(bytes))?;
+        let roomy = wanted + (alignment - 1) / GRANULE;
+        let first_fit = |least| self.by_length.find(least, place);
+        let (start, length, block) = first_fit(roomy).or_else(|| first_fit(wanted))?;
         self.remove_free(start, length);
-        self.add_free(start, address - start);
-        self.add_free(address + bytes, start + length - address - bytes);
-        self.live.insert(address, bytes);
-        Some(address)
+        self.add_free(start, block - start);
+        self.starts.insert(block);
+        self.add_free(block + wanted, start + length - block - wanted);
+        Some(self.address(block))
     }
 
     pub fn is_live(&self, address: usize) -> bool {
-        self.live.contains_key(&address)
+        self.live_block(address).is_some()
     }
 
     /// False, with nothing changed, unless `address` starts a live block.
     pub fn release(&mut self, address: usize) -> bool {
-        let Some(bytes) = self.live.remove(&address) else {
+        let Some(block) = self.live_block(address) else {
             return false;
         };
-        let (mut start, mut end) = (address, address + bytes);
-        if let Some((&before, &length)) = self.free.range(..start).next_back()
-            && before + length == start
+        let (mut start, mut end) = (block, self.end_of(block));
+        if let Some(before) = self.starts.before(block)
+            && self.free.contains(before)
         {
-            self.remove_free(before, length);
+            self.remove_free(before, block - before);
+            self.starts.remove(block);
             start = before;
         }
-        if let Some(&length) = self.free.get(&end) {
-            self.remove_free(end, length);
-            end += length;
+        if self.free.contains(end) {
+            let after = end;
+            end = self.end_of(after);
+            self.remove_free(after, end - after);
+            self.starts.remove(after);
         }
         self.add_free(start, end - start);
         true
     }
 
+    /// In bytes.
     pub fn largest_free(&self) -> usize {
-        self.by_length.last().map_or(0, |&(length, _)| length)
+        self.by_length.longest() * GRANULE
+    }
+
+    fn address(&self, position: usize) -> usize {
+        self.base + position * GRANULE
+    }
+
+    fn live_block(&self, address: usize) -> Option<usize> {
+        let offset = address.checked_sub(self.base).filter(|offset| offset % GRANULE == 0)?;
+        let block = offset / GRANULE;
+        (self.starts.contains(block) && !self.free.contains(block)).then_some(block)
+    }
+
+    fn end_of(&self, start: usize) -> usize {
+        self.starts.after(start).unwrap_or(self.end)
     }
 
     fn add_free(&mut self, start: usize, length: usize) {
         if length != 0 {
-            self.free.insert(start, length);
-            self.by_length.insert((length, start));
+            self.starts.insert(start);
+            self.free.insert(start);
+            self.by_length.insert(length, start);
         }
     }
 
     fn remove_free(&mut self, start: usize, length: usize) {
-        self.free.remove(&start);
-        self.by_length.remove(&(length, start));
+        self.free.remove(start);
+        self.by_length.remove(length, start);
     }
 }
 
@@ -92,7 +120,7 @@ mod tests {
 
     use super::*;
 
-    const GRANULES: usize = 96;
+    const GRANULES: usize = 400;
     const BASE: usize = 0x10_0000 + 3 * GRANULE;
 
     #[derive(Clone, Debug)]
@@ -111,6 +139,7 @@ mod tests {
         let allocate = |(bytes, log): (usize, u32)| Step::Allocate { bytes, alignment: 1 << log };
         prop_oneof![
             3 => (1..20 * GRANULE, 3..13u32).prop_map(allocate),
+            1 => (60 * GRANULE..70 * GRANULE, 3..13u32).prop_map(allocate),
             2 => any::<usize>().prop_map(Step::Release),
             1 => (0..2 * GRANULES + 4).prop_map(|i| Step::Stray(BASE - GRANULE + i * GRANULE / 2)),
         ]
@@ -139,6 +168,10 @@ mod tests {
             for step in steps {
                 let address = match step {
                     Step::Allocate { bytes, alignment } => {
+                        // An allocation that one PE takes back must leave no trace.
+                        if let Some(withdrawn) = other_pe.allocate(2 * bytes, 8) {
+                            other_pe.release(withdrawn);
+                        }
                         let got = allocator.allocate(bytes, alignment);
                         prop_assert_eq!(other_pe.allocate(bytes, alignment), got.map(|a| a + SHIFT));
                         let fits = |start: usize| {
@@ -165,6 +198,30 @@ mod tests {
                 prop_assert!(allocator.release(address));
             }
             prop_assert_eq!(allocator.largest_free(), (GRANULES - 1) * GRANULE);
+        }
+    }
+
+    #[test]
+    fn takes_the_lowest_of_the_shortest_ranges_that_fit() {
+        let mut allocator = Allocator::new(BASE, 1 << 40);
+        let mut hole = |granules| {
+            let start = allocator.allocate(granules * GRANULE, 8).unwrap();
+            allocator.allocate(1, 8).unwrap();
+            start
+        };
+        let holes = [1 << 30, 65, 64, 3, 2, 2].map(&mut hole);
+        holes.iter().for_each(|&start| assert!(allocator.release(start)));
+        for (granules, hole) in [(2, 4), (1, 5), (2, 3), (4, 2), (61, 1), (66, 0)] {
+            assert_eq!(allocator.allocate(granules * GRANULE, 8), Some(holes[hole]));
+        }
+    }
+
+    #[test]
+    fn a_heap_without_room_has_no_blocks() {
+        for bytes in [0, GRANULE] {
+            let mut allocator = Allocator::new(BASE, bytes);
+            assert_eq!((allocator.allocate(1, 8), allocator.largest_free()), (None, 0));
+            assert!(!allocator.release(BASE));
         }
     }
 

@@ -7,10 +7,10 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
-from driver import builds, report
+from driver import builds, plots, report
 from driver.measure import Plan, Session, list_cases
 from driver.options import Options, parse
-from driver.process import BenchError
+from driver.process import BenchError, note
 
 
 def make_plans(options: Options, homes: list[Path]) -> list[list[Plan]]:
@@ -62,6 +62,13 @@ def main() -> int:
             return 0
         session = Session(options, work)
         measure(session, make_plans(options, homes))
+    if options.out and not options.no_plots:
+        try:
+            plots.draw(session.results, options.out)
+        except ImportError as error:
+            note(f"no plots ({error}); plot.py draws them later from {options.out}/results.csv")
+    if options.out:
+        note(f"the results are in {options.out}")
     return 1 if session.failures else 0
 
 

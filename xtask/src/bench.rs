@@ -2,9 +2,13 @@
 //!
 //! The driver is a script so that it also runs on GPU machines that have no Rust toolchain.
 
+use std::env;
 use std::ffi::OsString;
 
+use anyhow::Result;
 use xshell::{Shell, cmd};
+
+use crate::provision;
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)] // `--help` goes to the driver, which owns the options.
@@ -14,14 +18,42 @@ pub struct Args {
     driver_args: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> Result<()> {
     let Args { driver_args } = args;
-    let prefix = crate::stage_dir();
-    if !driver_args.iter().any(|arg| arg == "-h" || arg == "--help") {
+    let given = |options: &[&str]| driver_args.iter().any(|arg| options.iter().any(|o| arg == o));
+    let (prefix, out) = (crate::stage_dir(), crate::target_dir().join("bench"));
+    let sh = Shell::new()?;
+    if !given(&["-h", "--help"]) {
+        provision::c_tools()?;
+        if !given(&["--alone"]) {
+            do_without("Open MPI", provision::mpi());
+        }
+        if !given(&["--no-plots", "--build-only"]) {
+            do_without("plots", provide_matplotlib(&sh));
+        }
         crate::install::install(&prefix)?;
     }
     let driver = crate::root().join("benches/run.py");
-    let shell = Shell::new()?;
-    cmd!(shell, "python3 {driver} --prefix {prefix} {driver_args...}").run()?;
+    cmd!(sh, "python3 {driver} --prefix {prefix} --out {out} {driver_args...}").run()?;
+    Ok(())
+}
+
+fn do_without(what: &str, provided: Result<()>) {
+    if let Err(error) = provided {
+        eprintln!("carrying on without {what}: {error:#}");
+    }
+}
+
+/// Not in a virtual environment, because the driver looks for NVSHMEM among the user's packages.
+fn provide_matplotlib(sh: &Shell) -> Result<()> {
+    let home = crate::target_dir().join("tools/matplotlib");
+    let mut paths = Vec::from_iter(env::var_os("PYTHONPATH").iter().flat_map(env::split_paths));
+    paths.push(home.clone());
+    sh.set_var("PYTHONPATH", env::join_paths(paths)?);
+    if cmd!(sh, "python3 -c 'import matplotlib'").quiet().ignore_stderr().run().is_err() {
+        eprintln!("installing matplotlib into {}", home.display());
+        let pip = cmd!(sh, "python3 -m pip install --quiet --upgrade --target {home} matplotlib");
+        pip.quiet().run()?;
+    }
     Ok(())
 }

@@ -58,22 +58,22 @@ template <size_t Live> void churn(Harness &h, size_t) {
     const size_t bytes = 1 + random() % 512;
     return Block{static_cast<char *>(allocate(bytes)), bytes};
   };
-  std::vector<Block> blocks(Live);
+  // A fifth of the blocks become holes, as in a program that has run for a while.
+  std::vector<Block> blocks(Live + Live / 4);
   std::generate(blocks.begin(), blocks.end(), fresh);
+  std::shuffle(blocks.begin(), blocks.end(), random);
+  for (; blocks.size() > Live; blocks.pop_back())
+    shmem::release(blocks.back().start);
   // Blocks are chosen some calls ahead, so that this list's cache misses are not timed.
   Block *chosen[8];
   std::generate(std::begin(chosen), std::end(chosen), [&] { return &blocks[random() % Live]; });
-  const auto replace = [&](uint64_t n) {
+  h.measure("blocking", [&](uint64_t n) {
     Block *&block = chosen[n % std::size(chosen)];
     shmem::release(block->start);
     *block = fresh();
     block = &blocks[random() % Live];
     __builtin_prefetch(block);
-  };
-  // Leaves the heap with the holes of a program that has run for a while.
-  for (size_t n = 0; n < Live / 4; n++)
-    replace(n);
-  h.measure("blocking", replace);
+  });
 
   std::sort(blocks.begin(), blocks.end(), [](Block a, Block b) { return a.start < b.start; });
   const auto overlap = [](Block a, Block b) { return a.start + a.bytes > b.start; };

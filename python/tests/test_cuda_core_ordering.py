@@ -4,6 +4,7 @@ The producer's stream is held at a signal, behind which it fills the array. A ti
 signal, so a consumer that did not wait would read the array before it is filled.
 """
 
+import _thread
 import contextlib
 import ctypes
 import threading
@@ -89,16 +90,29 @@ def test_consumer_waits_for_producer(library, consumer):
     assert seen.value == 100 + me
 
 
-def test_views_that_order_nothing_do_not_wait():
+@pytest.fixture
+def held():
+    """An array, and a stream that waits until the test ends and holds the null stream up too."""
     me, signal = shmem.rocshmem_my_pe(), SymmetricMemoryResource().allocate(8)
-    idle, held = Buffer.allocate(8), Device().create_stream(options={"nonblocking": False})
+    idle, stream = Buffer.allocate(8), Device().create_stream(options={"nonblocking": False})
     shmem.rocshmem_uint64_atomic_set(signal.handle, 0, me)
     shmem.rocshmem_quiet()
-    shmem.rocshmem_signal_wait_until_on_stream(signal.handle, shmem.ROCSHMEM_CMP_EQ, 1, held.handle)
-    try:
-        # Either would hang if it went through the null stream, which follows a blocking one.
-        assert StridedMemoryView(interface_array(idle.handle, held.handle), -1).ptr == idle.handle
-        assert StridedMemoryView.synchronized(idle).ptr == idle.handle
-    finally:
-        shmem.rocshmem_uint64_atomic_set(signal.handle, 1, me)
-        held.sync()
+    shmem.rocshmem_signal_wait_until_on_stream(
+        signal.handle, shmem.ROCSHMEM_CMP_EQ, 1, stream.handle
+    )
+    yield idle, stream
+    shmem.rocshmem_uint64_atomic_set(signal.handle, 1, me)
+    stream.sync()
+
+
+def test_views_do_not_wait_for_other_streams(held):
+    idle, stream = held
+    assert StridedMemoryView(interface_array(idle.handle, stream.handle), -1).ptr == idle.handle
+    assert StridedMemoryView.synchronized(idle).ptr == idle.handle
+
+
+def test_ctrl_c_ends_the_wait_for_a_producer(held):
+    idle, stream = held
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        StridedMemoryView.synchronized(interface_array(idle.handle, stream.handle))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 _OUT_INT, _OUT_HANDLE = POINTER(c_int), POINTER(c_void_p)
 _NON_BLOCKING, _NO_TIMING = 1, 2
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
 
 # Our name for a call: HIP's, CUDA's, and the arguments of both.
 _CALLS: dict[str, tuple[str | None, str | None, list[Any]]] = {
@@ -37,7 +38,8 @@ _CALLS: dict[str, tuple[str | None, str | None, list[Any]]] = {
         [_OUT_HANDLE, c_uint, c_int],
     ),
     "destroy_stream": ("hipStreamDestroy", "cuStreamDestroy_v2", [c_void_p]),
-    "synchronize_stream": ("hipStreamSynchronize", "cuStreamSynchronize", [c_void_p]),
+    "query_stream": ("hipStreamQuery", "cuStreamQuery", [c_void_p]),
+    "synchronize": ("hipDeviceSynchronize", "cuCtxSynchronize", []),
     "create_event": ("hipEventCreateWithFlags", "cuEventCreate", [_OUT_HANDLE, c_uint]),
     "record_event": ("hipEventRecord", "cuEventRecord", [c_void_p, c_void_p]),
     "wait_event": ("hipStreamWaitEvent", "cuStreamWaitEvent", [c_void_p, c_void_p, c_uint]),
@@ -96,12 +98,15 @@ class Gpu(ABC):
     def locate(self, address: int) -> Location:
         """Where `address` is. What the runtime does not know is host memory."""
 
-    def _call(self, call: str, *arguments: object) -> None:
+    def _call(self, call: str, *arguments: object) -> bool:
+        """Makes a call, and says whether what it asked about is done."""
         function = self._calls[call]
-        if status := function(*arguments):
+        status: int = function(*arguments)
+        if status not in (0, _NOT_READY):
             text = (self._explain(status) or b"unknown error").decode()
             error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
             raise error(f"{function.__name__} failed: {text} ({status})")
+        return status == 0
 
     def _ask(self, call: str, kind: type[c_int | c_void_p], *arguments: object) -> int:
         answer = kind()
@@ -138,9 +143,20 @@ class Gpu(ABC):
         self._call("destroy_stream", stream)
 
     def synchronize_stream(self, stream: int, device: int | None = None) -> None:
-        """Waits for `stream`. The null stream is that of `device`, or of the current one."""
+        """Waits for `stream`. The null stream is that of `device`, or of the current one.
+
+        It polls, so that Ctrl-C ends the wait, and oversleeps by an eighth at most.
+        """
         with self.on(self.current_device() if device is None else device):
-            self._call("synchronize_stream", stream)
+            start = time.monotonic()
+            while not self._call("query_stream", stream):
+                if (waited := time.monotonic() - start) > 0.001:
+                    time.sleep(min(waited / 8, 0.005))
+
+    def synchronize(self) -> None:
+        """Waits for every stream of the current device."""
+        with self.on(self.current_device()):
+            self._call("synchronize")
 
     def order(self, device: int, first: int, then: int) -> None:
         """Makes stream `then` wait for what is in stream `first` now, without blocking."""

@@ -86,3 +86,20 @@ def test_host_platform_hides_the_gpu(tmp_path):
             Buffer.allocate(8)
     """
     run(program, tmp_path, ROCSHMEM_PLATFORM="host")
+
+
+def test_symmetric_buffer_outlives_finalize(tmp_path):
+    program = """
+        import rocshmem4py
+        from rocshmem4py.cuda_core import SymmetricMemoryResource
+        from rocshmem4py.cuda_core.utils import StridedMemoryView
+
+        rocshmem4py.rocshmem_init_attr(0, 1, rocshmem4py.rocshmem_get_uniqueid())
+        closed, kept = (SymmetricMemoryResource().allocate(8) for _ in range(2))
+        before = repr(StridedMemoryView(kept, -1))
+        rocshmem4py.rocshmem_finalize()
+        closed.close()
+        view = StridedMemoryView(kept, -1)
+        assert repr(view) == before
+    """
+    run(program, tmp_path)

@@ -186,6 +186,8 @@ def test_host_arrays_take_any_stream(stream):
         (Interface(CUBE, strides=(40, 10, 3)), -1, BufferError, "whole elements"),
         (Interface(CUBE, strides=(2,)), -1, BufferError, "describes no array"),
         (Interface(CUBE, shape=(-1,)), -1, BufferError, "describes no array"),
+        (ctypes.pointer(ctypes.c_int64()), -1, BufferError, "ctypes pointer"),
+        (ctypes.c_char_p(b"text"), -1, BufferError, "ctypes pointer"),
         (Interface(CUBE, mask=CUBE), -1, BufferError, "masked"),
     ],
 )

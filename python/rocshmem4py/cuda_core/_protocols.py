@@ -180,6 +180,8 @@ def _from_buffer(memory: memoryview) -> Description:
     letter = _FORMATS.get(memory.format.lstrip("@=<>!"), "V")
     if letter == "V" and "O" in re.sub(":[^:]*:", "", memory.format):  # Without field names.
         raise BufferError("Python objects are not plain data")
+    if not memory.ndim and re.fullmatch(r"&.*|X{.*|<[PzZ]", memory.format):
+        raise BufferError("a ctypes pointer is no array: its buffer holds only the address")
     if memory.suboffsets:
         raise BufferError("buffers with suboffsets are not supported")
     typestr = f"{'>' if memory.format[0] in '>!' else '<'}{letter}{memory.itemsize}"

@@ -17,11 +17,20 @@ if TYPE_CHECKING:
     from rocshmem4py import SymmetricBuffer
 
 
+def _location(kind: int, device: int) -> Location:
+    """From DLPack's name for the place of a heap."""
+    return HOST_MEMORY if kind == _dlpack.CPU else Location(device, True, False)
+
+
 class _HeapBuffer(Buffer):
     """Closing only drops its block. Arrays hold the block too, so they may outlive that."""
 
-    __slots__ = ("_block",)
+    __slots__ = ("_block", "_location")
     _block: SymmetricBuffer | None
+    _location: Location
+
+    def _place(self) -> Location:
+        return self._location  # The resource can tell only until finalize.
 
     def _owner(self) -> SymmetricBuffer:
         if self._block is None:
@@ -45,6 +54,7 @@ class SymmetricMemoryResource(MemoryResource):
     def _wrap(self, block: SymmetricBuffer, ptr: int) -> _HeapBuffer:
         buffer = object.__new__(_HeapBuffer)
         buffer._block, buffer._ptr, buffer._size, buffer._mr = block, ptr, block.nbytes, self
+        buffer._location = _location(*block.__dlpack_device__())
         return buffer
 
     def allocate(self, size: int, stream: IsStreamT | None = None) -> Buffer:
@@ -73,8 +83,7 @@ class SymmetricMemoryResource(MemoryResource):
 
     @staticmethod
     def _heap() -> Location:
-        kind, device = rocshmem4py._heap_device()
-        return HOST_MEMORY if kind == _dlpack.CPU else Location(device, True, False)
+        return _location(*rocshmem4py._heap_device())
 
     @property
     def is_device_accessible(self) -> bool:

@@ -3083,6 +3083,8 @@ void *rocshmem_calloc(size_t count, size_t size);
 void *rocshmem_align(size_t alignment, size_t size);
 
 /// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.
+///
+/// After finalize it ignores that job's blocks, which destructors and garbage collectors may free.
 void rocshmem_free(void *ptr);
 
 /// The address at which this process sees the copy of `dest` on `pe`.

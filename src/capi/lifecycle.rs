@@ -3,6 +3,7 @@
 //! Calls read it through a plain pointer, with no lock and no count. That is sound because
 //! OpenSHMEM forbids any call while another thread is in the last finalize.
 
+use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -25,6 +26,9 @@ static WORLDS: AtomicU64 = AtomicU64::new(0);
 /// Says why there is no world.
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Where the heap of the last finalized world was.
+static PAST_HEAP: Mutex<Range<usize>> = Mutex::new(0..0);
 
 struct Holders {
     /// Inits that no finalize has matched yet.
@@ -53,6 +57,11 @@ pub(super) fn absent() -> Error {
         (_, true) => "called after rocshmem_finalize, with no new rocshmem_init",
         _ => "called before rocshmem_init",
     })
+}
+
+/// Whether there is no world, and the last finalize has freed `address` with its heap.
+pub(super) fn went_with_heap(address: usize) -> bool {
+    current().is_none() && PAST_HEAP.lock().contains(&address)
 }
 
 fn count_call(name: &str) {
@@ -132,6 +141,9 @@ pub(super) fn finalize() -> Result<()> {
     if finished.is_err() && !super::extension::catcher::is_installed() {
         // The world stays, so that the job can be ended.
         return finished;
+    }
+    if let Some(heap) = current().map(|runtime| &runtime.heap.region) {
+        *PAST_HEAP.lock() = heap.own_base()..heap.own_base() + heap.bytes();
     }
     FINALIZED.store(true, Relaxed);
     WORLD.store(std::ptr::null_mut(), Release);

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use super::boundary::{Name, refuse, run};
+use super::lifecycle;
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS};
 use crate::error::Error;
 use crate::heap::GRANULE;
@@ -56,9 +57,13 @@ pub unsafe extern "C" fn rocshmem_align(alignment: usize, size: usize) -> *mut c
 }
 
 /// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.
+///
+/// After finalize it ignores that job's blocks, which destructors and garbage collectors may free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_free(ptr: *mut c_void) {
-    run("rocshmem_free", |runtime| runtime.free(ptr as usize))
+    if !lifecycle::went_with_heap(ptr as usize) {
+        run("rocshmem_free", |runtime| runtime.free(ptr as usize))
+    }
 }
 
 /// The address at which this process sees the copy of `dest` on `pe`.

@@ -199,6 +199,7 @@ FATAL_OUTSIDE(early_split, "rocshmem_init", , rocshmem_team_split_strided, WORLD
 FATAL_OUTSIDE(early_statistics, "rocshmem_init", , rocshmem_dump_stats, )
 FATAL_OUTSIDE(early_finalize, "rocshmem_init", , rocshmem_finalize, )
 FATAL_OUTSIDE(late_atomic, "", live_once(), rocshmem_int_atomic_inc, heap, 0)
+FATAL_OUTSIDE(late_free_of_a_global, "", live_once(), rocshmem_free, local)
 FATAL_OUTSIDE(late_finalize, "", live_once(), rocshmem_finalize, )
 FATAL_OUTSIDE(team_of_an_earlier_life, "team = ", (live_once(), rocshmem_init()), rocshmem_barrier,
               team)

@@ -103,7 +103,8 @@ SCENARIO(init_after_finalize) {
     const bool roomy = life % 2;
     setenv("ROCSHMEM_HEAP_SIZE", roomy ? "64M" : "8M", 1);
     rocshmem_init();
-    CHECK_EQ(rocshmem_malloc(40 << 20) != nullptr, roomy);
+    void *const block = rocshmem_malloc(40 << 20);
+    CHECK_EQ(block != nullptr, roomy);
     rocshmem_team_t team;
     rocshmem_ctx_t ctx;
     CHECK_EQ(rocshmem_team_split_strided(ROCSHMEM_TEAM_WORLD, 0, 1, npes, nullptr, 0, &team), 0);
@@ -111,6 +112,8 @@ SCENARIO(init_after_finalize) {
     CHECK_EQ(rocshmem_buffer_register(registered, sizeof registered), 0);
     exercise();
     check_finalized();
+    if (block && me != 0) // As a garbage collector may, late and on some PEs only.
+      rocshmem_free(block);
     // GPU runtimes open some files on first use.
     if (life == 1)
       descriptors = open_descriptors();

@@ -1,9 +1,14 @@
 //! What this build is, for `rocshmem_info` and the version calls.
 
+mod machine;
+
+use std::fmt::Display;
 use std::path::PathBuf;
 
+pub use machine::{report, report_without_machine};
+
+pub use crate::platform::kernel_targets;
 use crate::platform::system_architecture;
-pub use crate::platform::{kernel_targets, probe};
 
 /// The rocSHMEM release whose interface the library implements.
 pub const VERSION: [i32; 3] = [3, 7, 0];
@@ -19,7 +24,7 @@ const SWITCHES: &str = "PROFILE BUILD_DEBUG_TRACE_HOST BUILD_DEBUG_TRACE_DEVICE 
 const CONFIG_HEADER: &str = "include/rocshmem/rocshmem_config.h";
 
 /// A titled block in upstream's columns, since scripts read them. It has no rule above it.
-pub fn block<'a>(title: &str, rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+fn block(title: &str, rows: impl IntoIterator<Item = (impl Display, String)>) -> String {
     let row = |(name, value)| format!("# {name:28}: {value:47}#\n");
     format!("#{title:^78}#\n{}{}{}", rule(), rows.into_iter().map(row).collect::<String>(), rule())
 }
@@ -30,6 +35,11 @@ fn rule() -> String {
 
 /// The build and its switches.
 pub fn version_block() -> String {
+    build_blocks(system_architecture())
+}
+
+/// `system` is the architecture of the machine's first GPU.
+fn build_blocks(system: Option<String>) -> String {
     let [major, minor, patch] = VERSION.map(|part| part.to_string());
     let (prefix, commit) = installation().unwrap_or(("unknown".to_owned(), "unknown".to_owned()));
     let mut rows = vec![
@@ -45,7 +55,6 @@ pub fn version_block() -> String {
     let mut targets = kernel_targets().into_iter().map(str::to_owned);
     rows.push(("Compiled Arch(s)", targets.next().unwrap_or("none".to_owned())));
     rows.extend(targets.map(|target| ("", target)));
-    let system = system_architecture();
     let supported = system.as_deref().is_some_and(crate::platform::has_kernels_for);
     rows.extend([
         ("System Arch", system.unwrap_or("none".to_owned())),

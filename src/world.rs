@@ -53,8 +53,8 @@ impl World {
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
         let job = Arc::new(Job::start(&star, &seat)?);
-        let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
         let on_this_gpu = find_neighbours(&star, &config, gpu.as_deref())?;
+        let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
         let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap)?;
         let describe = |(gpu, lanes)| Directory::new(gpu, &job, &config, &heap.region, lanes);
         let directory =
@@ -166,13 +166,17 @@ fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) 
     Ok(Heap::new(region, &bases.iter().filter_map(base).collect::<Vec<_>>()))
 }
 
-/// GPUs are told apart by bus address, since every PE may see its own as device 0.
+/// Also checks that the GPUs reach each other. They are told apart by bus address, since every PE
+/// may see its own as device 0.
 fn find_neighbours(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<Box<[bool]>> {
-    let holder = gpu.filter(|_| config.heap_kind != Some(HeapKind::Host));
-    let place = holder.map(Gpu::bus_id).transpose().map(|id| id.unwrap_or_default().into_bytes());
+    let place = gpu.map(Gpu::bus_id).transpose().map(Option::unwrap_or_default);
     let (place, places) =
-        star.share_with(place.map(|bytes| (bytes.clone(), Export { bytes, file: None })))?;
-    Ok(places.iter().map(|other| !place.is_empty() && other.bytes == place).collect())
+        star.share_with(place.map(|id| (id.clone(), Export { bytes: id.into(), file: None })))?;
+    let places: Vec<String> =
+        places.iter().map(|other| String::from_utf8_lossy(&other.bytes).into_owned()).collect();
+    gpu.map(|gpu| star.agree(gpu.check_peers(&places))).transpose()?;
+    let heap_on_gpu = gpu.is_some() && config.heap_kind != Some(HeapKind::Host);
+    Ok(places.iter().map(|other| heap_on_gpu && *other == place).collect())
 }
 
 fn make_teams(

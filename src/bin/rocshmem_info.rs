@@ -1,7 +1,8 @@
 //! Prints the library's version and build, the platforms it finds and its environment variables.
 
-use std::io::{self, Write};
-use std::process::ExitCode;
+use std::io::{self, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
 use rocshmem::config::{self, Config, EnvListing};
 use rocshmem::info;
@@ -9,8 +10,9 @@ use rocshmem::info;
 const USAGE: &str = "\
 Usage: rocshmem_info [OPTION]
 
-Shows how the library was built, the platforms that it finds here, and which of
-its environment variables are set. It needs no GPU.
+Shows how the library was built; the platforms, devices, peer access, backends
+and MPI that it finds here; and which of its environment variables are set. It
+needs no GPU.
 
 Options:
   --env:all       List every variable, set or not
@@ -18,9 +20,6 @@ Options:
   --env:markdown  Print only the variables' documentation page
   -h, --help      Print this help
 ";
-
-/// The width of a block's second column.
-const VALUE_WIDTH: usize = 47;
 
 fn main() -> ExitCode {
     let mut listing = EnvListing::Modified;
@@ -37,31 +36,37 @@ fn main() -> ExitCode {
             }
         }
     }
-    for complaint in Config::from_env().1 {
+    let (config, complaints) = Config::from_env();
+    for complaint in complaints {
         eprintln!("rocshmem_info: {complaint}");
     }
-    print(&format!("{}{}\n{}", info::version_block(), platform_block(), config::listing(listing)))
+    let report = in_child(|| info::report(&config)).unwrap_or_else(|why| {
+        info::report_without_machine(&format!("the look at the GPU runtimes and MPI failed: {why}"))
+    });
+    print(&format!("{report}\n{}", config::listing(listing)))
 }
 
-fn platform_block() -> String {
-    let mut rows = Vec::new();
-    for (platform, found) in info::probe() {
-        let text = found.unwrap_or_else(|reason| format!("unavailable: {reason}"));
-        let names = [platform.to_string()].into_iter().chain(std::iter::repeat(String::new()));
-        rows.extend(names.zip(wrap(&text)));
+/// A runtime may abort on a machine that is badly set up, which is when this tool is needed.
+fn in_child(work: impl FnOnce() -> String) -> io::Result<String> {
+    let (mut reader, mut writer) = io::pipe()?;
+    // SAFETY: the process has one thread.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        let failed = writer.write_all(work().as_bytes()).is_err();
+        // SAFETY: this only skips the runtimes' exit handlers.
+        unsafe { libc::_exit(failed.into()) }
+    } else if child < 0 {
+        return Err(io::Error::last_os_error());
     }
-    info::block("Platforms", rows.iter().map(|(name, line)| (name.as_str(), line.clone())))
-}
-
-fn wrap(text: &str) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.len() + 1 + word.len() < VALUE_WIDTH => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
+    drop(writer);
+    let (mut text, mut status) = (String::new(), 0);
+    reader.read_to_string(&mut text)?;
+    // SAFETY: the output is a live local.
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    match ExitStatus::from_raw(status) {
+        status if status.success() && !text.is_empty() => Ok(text),
+        status => Err(io::Error::other(status.to_string())),
     }
-    lines
 }
 
 /// Unlike `print!`, this does not panic when a reader such as `head` leaves early.

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 pub const UNIQUE_ID_BYTES: usize = 128;
 
 /// Changes whenever two versions of the library could not share a job.
-pub const PROTOCOL: &[u8; 8] = b"rocshm\0\x01";
+pub const PROTOCOL: &[u8; 8] = b"rocshm\0\x02";
 
 #[derive(Clone, Copy)]
 pub struct JobId {

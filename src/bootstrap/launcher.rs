@@ -219,6 +219,13 @@ mod tests {
     }
 
     #[test]
+    fn an_mpi_that_runs_a_later_rank_alone_is_refused() {
+        let check = |rank: &str, size| Hint(Some(("PMIX_RANK", rank.to_owned()))).check(size);
+        assert!(check("2", 1).is_err());
+        assert!(check("2", 3).is_ok() && check("0", 1).is_ok());
+    }
+
+    #[test]
     fn bad_values_are_named() {
         let error = |text| launch(text).err().unwrap().to_string();
         assert!(error("PMIX_RANK=1").starts_with("PMIX_RANK = 1"));

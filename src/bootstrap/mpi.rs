@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::error::{Error, Result};
-use crate::platform::loaded_objects;
+use crate::platform::{loaded_objects, object_of, open_if_installed};
 
 type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
 type Init = unsafe extern "C" fn(*mut c_int, *mut *mut *mut c_char, c_int, *mut c_int) -> c_int;
@@ -36,9 +36,10 @@ impl Mpi {
         is_mpi.then(|| Mpi(ManuallyDrop::new(library)))
     }
 
-    fn open(file: &str, flags: c_int) -> Option<Mpi> {
-        // SAFETY: the file is loaded already, or is an MPI, which is made to be loaded.
-        Mpi::within(unsafe { Library::open(Some(file), RTLD_LAZY | flags) }.ok()?)
+    /// The MPI in `file`, which is loaded for the purpose.
+    pub fn installed(file: &str) -> std::result::Result<Option<Mpi>, String> {
+        // SAFETY: an MPI does nothing until it is started.
+        Ok(unsafe { open_if_installed(file) }?.and_then(Mpi::within))
     }
 
     /// The MPI that the program links.
@@ -50,7 +51,9 @@ impl Mpi {
     pub fn loaded() -> Option<Mpi> {
         Mpi::linked().or_else(|| {
             let files = loaded_objects();
-            let found = files.iter().filter_map(|file| Mpi::open(file, libc::RTLD_NOLOAD));
+            // SAFETY: this loads nothing.
+            let open = |file| unsafe { Library::open(Some(file), RTLD_LAZY | libc::RTLD_NOLOAD) };
+            let found = files.iter().filter_map(|file| Mpi::within(open(file).ok()?));
             found.min_by_key(|mpi| !mpi.is_running())
         })
     }
@@ -78,6 +81,10 @@ impl Mpi {
 
     pub fn is_running(&self) -> bool {
         self.ask("MPI_Initialized") && !self.ask("MPI_Finalized")
+    }
+
+    pub fn file(&self) -> String {
+        self.address("MPI_Initialized").ok().and_then(object_of).unwrap_or_default()
     }
 
     /// The first line of what the MPI says of itself.

@@ -44,8 +44,7 @@ impl Abi {
         }
         let version = mpi.version();
         // MPICH's build of the standard ABI has the same name, but other handles.
-        let is_standard = crate::platform::object_of(mpi.address("MPI_Initialized")?)
-            .is_some_and(|file| file.contains("libmpi_abi"));
+        let is_standard = mpi.file().contains("libmpi_abi");
         if !is_standard && MPICH_FAMILY.iter().any(|name| version.contains(name)) {
             return Ok(Abi::Mpich);
         }

@@ -47,6 +47,10 @@ driver_table! {
         device_count(*mut c_int) = hip::hipGetDeviceCount | cuda::cuDeviceGetCount;
         attribute(*mut c_int, c_int, c_int) = hip::hipDeviceGetAttribute | cuda::cuDeviceGetAttribute;
         bus_id(*mut c_char, c_int, c_int) = hip::hipDeviceGetPCIBusId | cuda::cuDeviceGetPCIBusId;
+        device_name(*mut c_char, c_int, c_int) = hip::hipDeviceGetName | cuda::cuDeviceGetName;
+        device_memory(*mut usize, c_int) = hip::hipDeviceTotalMem | cuda::cuDeviceTotalMem_v2;
+        can_access_peer(*mut c_int, c_int, c_int) =
+            hip::hipDeviceCanAccessPeer | cuda::cuDeviceCanAccessPeer;
         synchronize() = hip::hipDeviceSynchronize | cuda::cuCtxSynchronize;
 
         allocate(*mut Address, usize) = hip::hipMalloc | cuda::cuMemAlloc_v2;

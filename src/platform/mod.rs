@@ -16,6 +16,7 @@ mod segment;
 mod shm;
 #[cfg(test)]
 mod signature;
+mod survey;
 mod vendor;
 mod vmm;
 
@@ -25,9 +26,10 @@ pub use entered::Entered;
 pub use gpu::{Gpu, Stream};
 pub use images::{has_kernels_for, kernel_targets};
 pub use kernel::{Launch, kernels};
-pub use runtime::{loaded_objects, object_of};
+pub use runtime::{loaded_objects, object_of, open_if_installed};
 pub use segment::{Export, Segment};
 pub use shm::Mapping;
+pub use survey::{DeviceFacts, Found, survey, system_architecture};
 
 use crate::config::PlatformKind;
 use crate::error::{Error, Result};
@@ -81,21 +83,4 @@ fn first_with_device(required: bool) -> Result<Option<Box<dyn Vendor>>> {
         log::notice(format_args!("using the host platform ({reasons})"));
     }
     Ok(None)
-}
-
-/// Describes each platform's runtime and devices, or says why init would pass it over.
-pub fn probe() -> Vec<(PlatformKind, std::result::Result<String, String>)> {
-    let describe = |kind| {
-        let vendor = load(kind).map_err(|why| why.to_string())?;
-        vendor.describe().map_err(|error| error.to_string())
-    };
-    let host = (PlatformKind::Host, Ok("shared memory".to_owned()));
-    let gpus = GPU_PLATFORMS.map(|kind| (kind, describe(kind)));
-    gpus.into_iter().chain([host]).collect()
-}
-
-/// The architecture of the calling thread's device, if there is one.
-pub fn system_architecture() -> Option<String> {
-    let vendor = GPU_PLATFORMS.into_iter().find_map(|kind| load(kind).ok())?;
-    vendor.architecture(0).ok()
 }

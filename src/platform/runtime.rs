@@ -30,17 +30,20 @@ impl Runtime {
         files: &[String],
     ) -> Result<Runtime, Unavailable> {
         let mapped = mapped_library(stem);
-        let mut candidates = mapped.iter().chain(files);
-        let found = candidates.find_map(|file| {
+        let mut broken = None;
+        for file in mapped.iter().chain(files) {
             // SAFETY: the vendor's library is made to be loaded at run time.
-            let library = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) }.ok()?;
-            Some(Runtime {
-                library: std::mem::ManuallyDrop::new(library),
-                file: file.clone(),
-                prefix,
-            })
-        });
-        found.ok_or_else(|| Unavailable::NotInstalled(files.join(", ")))
+            match unsafe { open_if_installed(file) } {
+                Ok(Some(library)) => {
+                    let library = std::mem::ManuallyDrop::new(library);
+                    return Ok(Runtime { library, file: file.clone(), prefix });
+                }
+                Ok(None) => {}
+                Err(why) => broken = broken.or(Some(why)),
+            }
+        }
+        Err(broken
+            .map_or_else(|| Unavailable::NotInstalled(files.join(", ")), Unavailable::Unusable))
     }
 
     /// Finds the one of `names` that is this vendor's.
@@ -55,6 +58,24 @@ impl Runtime {
             Err(_) => Err(Unavailable::Unusable(format!("{} lacks {name}", self.file))),
         }
     }
+}
+
+/// `None` if the loader finds no such file. An error is about one that it finds and cannot load.
+///
+/// # Safety
+/// The library's constructors are sound to run.
+pub unsafe fn open_if_installed(file: &str) -> Result<Option<Library>, String> {
+    // SAFETY: the caller's promise.
+    let why = match unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) } {
+        Ok(library) => return Ok(Some(library)),
+        Err(error) => error.to_string(),
+    };
+    // The loader's message starts with the name that it was given only if it found no path for it.
+    let absent = match file.contains('/') {
+        true => !std::path::Path::new(file).exists(),
+        false => why.starts_with(&format!("{file}: ")),
+    };
+    if absent { Ok(None) } else { Err(why) }
 }
 
 /// The path of a loaded library whose file name starts with `stem`.

@@ -5,6 +5,7 @@ mod bitcode;
 mod device;
 mod examples;
 mod failure;
+mod info;
 mod interface;
 mod linking;
 mod mpi;
@@ -41,6 +42,7 @@ impl Table {
             device::add(&mut table, platform)?;
             examples::add(&mut table, platform);
             linking::add(&mut table, platform);
+            info::add(&mut table, platform);
             startup::add(&mut table, platform);
             statistics::add(&mut table, platform);
             failure::add(&mut table, platform)?;
@@ -58,6 +60,7 @@ impl Table {
         if platforms.contains(&Platform::Hip7) {
             table.test("suite::no_device_group_is_left_out", || {
                 no_group_is_left_out(Program::Device, Platform::Hip7)?;
+                no_group_is_left_out(Program::ProfiledDevice, Platform::Hip7)?;
                 no_group_is_left_out(Program::CheckedDevice, Platform::Hip7)
             });
         }

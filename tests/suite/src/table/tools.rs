@@ -34,13 +34,13 @@ pub fn add(table: &mut Table) {
     }
 }
 
-fn tool(name: &str, arguments: &[&str]) -> Command {
+pub fn tool(name: &str, arguments: &[&str]) -> Command {
     let mut command = clean_command(settings().prefix.join("bin").join(name));
     command.args(arguments);
     command
 }
 
-fn run(command: &mut Command) -> Result<Ended> {
+pub fn run(command: &mut Command) -> Result<Ended> {
     Ok(Process::start(command)?.finish(LIMIT))
 }
 

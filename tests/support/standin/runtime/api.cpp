@@ -22,6 +22,15 @@ bool flag(const char *name, const char *unset) {
   return value == "1";
 }
 
+int count(const char *name, const char *unset, int least) {
+  char *end;
+  const std::string text = variable(name, unset);
+  const long value = std::strtol(text.c_str(), &end, 10);
+  if (*end || value < least || value > 64)
+    die(std::string(name) + " must be from " + std::to_string(least) + " to 64");
+  return static_cast<int>(value);
+}
+
 struct Description {
   const char *name, *text;
 };
@@ -72,7 +81,8 @@ Description describe(hipError_t error) {
 const Settings &settings() {
   static const Settings &value =
       *new Settings{flag("STANDIN_GUARD", "0"), flag("STANDIN_SHARED_DEVICE", "0"),
-                    flag("STANDIN_DEVICES", "1"), variable("STANDIN_ARCH", flavour.arch)};
+                    count("STANDIN_DEVICES", "1", 0), count("STANDIN_ISLAND", "64", 1),
+                    variable("STANDIN_ARCH", flavour.arch)};
   return value;
 }
 

@@ -21,7 +21,7 @@ extern const Flavour flavour;
 
 struct Settings {
   bool guard, shared_device;
-  int devices;
+  int devices, island;
   std::string arch;
 };
 const Settings &settings();
@@ -50,6 +50,10 @@ inline Lock lock_runtime() { return Lock(immortal<std::mutex>()); }
 inline void require(bool condition, hipError_t otherwise = hipErrorInvalidValue) {
   if (!condition)
     throw otherwise;
+}
+
+inline void require_device(int device) {
+  require(device >= 0 && device < settings().devices, hipErrorInvalidDevice);
 }
 
 hipError_t remember(hipError_t error);

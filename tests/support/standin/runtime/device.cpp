@@ -1,4 +1,4 @@
-// The one device that a process sees, and what it says about itself.
+// The devices that a process sees, and what they say about themselves.
 #include "address_space.hpp"
 #include "capture.hpp"
 
@@ -11,12 +11,12 @@ using namespace standin;
 
 namespace {
 
-void require_device(int device) { require(device == 0, hipErrorInvalidDevice); }
+thread_local int current_device = 0;
 
-hipDeviceProp_t properties() {
+hipDeviceProp_t properties(int ordinal) {
   const std::string &arch = settings().arch;
   const bool cdna = arch.rfind("gfx9", 0) == 0;
-  const int identity = settings().shared_device ? 1 : getpid();
+  const int identity = settings().shared_device || settings().devices > 1 ? 1 + ordinal : getpid();
 
   hipDeviceProp_t device{};
   std::snprintf(device.name, sizeof device.name, "CPU stand-in for %s", arch.c_str());
@@ -44,8 +44,8 @@ hipDeviceProp_t properties() {
   return device;
 }
 
-int attribute(hipDeviceAttribute_t which) {
-  const hipDeviceProp_t device = properties();
+int attribute(hipDeviceAttribute_t which, int ordinal) {
+  const hipDeviceProp_t device = properties(ordinal);
 #define ANSWER(name, value)                                                                        \
   case hipDeviceAttribute##name:                                                                   \
     return value
@@ -86,11 +86,17 @@ int attribute(hipDeviceAttribute_t which) {
 #undef ANSWER
 }
 
-std::string bus_id() {
-  const hipDeviceProp_t device = properties();
+std::string bus_id(int ordinal) {
+  const hipDeviceProp_t device = properties(ordinal);
   char text[32];
   std::snprintf(text, sizeof text, "%04x:%02x:00.0", device.pciDomainID, device.pciBusID);
   return text;
+}
+
+// A device is not its own peer.
+bool reaches(int device, int peer) {
+  require_device(peer);
+  return device != peer && device / settings().island == peer / settings().island;
 }
 
 template <typename T, typename Value> void answer(T *out, const Value &value, int device = 0) {
@@ -121,11 +127,11 @@ hipError_t hipGetDeviceCount(int *count) {
 }
 
 hipError_t hipGetDevice(int *device) {
-  return api([&] { answer(device, 0); });
+  return api([&] { answer(device, current_device); });
 }
 
 hipError_t hipSetDevice(int device) {
-  return api([&] { require_device(device); });
+  return api([&] { answer(&current_device, device, device); });
 }
 
 hipError_t hipDeviceGet(hipDevice_t *device, int ordinal) {
@@ -133,22 +139,22 @@ hipError_t hipDeviceGet(hipDevice_t *device, int ordinal) {
 }
 
 hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_t *out, int device) {
-  return api([&] { answer(out, properties(), device); });
+  return api([&] { answer(out, properties(device), device); });
 }
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int device) {
-  return api([&] { answer(value, attribute(which), device); });
+  return api([&] { answer(value, attribute(which, device), device); });
 }
 
 hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t device) {
-  return api([&] { answer(uuid, properties().uuid, device); });
+  return api([&] { answer(uuid, properties(device).uuid, device); });
 }
 
 hipError_t hipDeviceGetName(char *name, int length, hipDevice_t device) {
   return api([&] {
     require_device(device);
     require(name && length > 0);
-    std::snprintf(name, length, "%s", properties().name);
+    std::snprintf(name, length, "%s", properties(device).name);
   });
 }
 
@@ -156,27 +162,33 @@ hipError_t hipDeviceGetPCIBusId(char *text, int length, int device) {
   return api([&] {
     require_device(device);
     require(text && length > 0);
-    require(std::snprintf(text, length, "%s", bus_id().c_str()) < length);
+    require(std::snprintf(text, length, "%s", bus_id(device).c_str()) < length);
   });
 }
 
 hipError_t hipDeviceGetByPCIBusId(int *device, const char *text) {
   return api([&] {
-    require(text && strcasecmp(text, bus_id().c_str()) == 0);
-    answer(device, 0);
+    int ordinal = 0;
+    require(text);
+    while (strcasecmp(text, bus_id(ordinal).c_str()) != 0)
+      require(++ordinal < settings().devices);
+    answer(device, ordinal);
   });
 }
 
-// A device is not its own peer, and this process sees no other.
+hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) {
+  return api([&] { answer(bytes, device_memory_size, device); });
+}
+
 hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
-  return api([&] {
-    require_device(peer);
-    answer(can, 0, device);
-  });
+  return api([&] { answer(can, reaches(device, peer), device); });
 }
 
-hipError_t hipDeviceEnablePeerAccess(int, unsigned flags) {
-  return api([&] { throw flags ? hipErrorInvalidValue : hipErrorInvalidDevice; });
+hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return api([&] {
+    require(flags == 0);
+    require(reaches(current_device, peer), hipErrorInvalidDevice);
+  });
 }
 
 hipError_t hipMemGetInfo(size_t *free, size_t *total) {

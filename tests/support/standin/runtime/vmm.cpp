@@ -53,13 +53,14 @@ void check_properties(const hipMemAllocationProp *properties) {
   const int type = number(properties->type);
   require(type == hipMemAllocationTypePinned ||
           (flavour.extended_vmm && type == allocation_type_uncached));
-  require(properties->location.id == 0, hipErrorInvalidDevice);
+  require_device(properties->location.id);
 }
 
 hipMemAccessFlags Region::*access_from(const hipMemLocation &location) {
   if (flavour.extended_vmm && number(location.type) == location_type_host)
     return &Region::host_access;
-  require(number(location.type) == hipMemLocationTypeDevice && location.id == 0);
+  require(number(location.type) == hipMemLocationTypeDevice && location.id >= 0 &&
+          location.id < settings().devices);
   return &Region::device_access;
 }
 

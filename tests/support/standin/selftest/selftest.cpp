@@ -97,7 +97,7 @@ uint32_t *pinned_zeros(size_t count) {
 
 int main(int, char **argv) {
   program = argv[0];
-  for (const char *knob : {"GUARD", "SHARED_DEVICE", "DEVICES", "ARCH"})
+  for (const char *knob : {"GUARD", "SHARED_DEVICE", "DEVICES", "ISLAND", "ARCH"})
     unsetenv((std::string("STANDIN_") + knob).c_str());
   size_t failed = 0;
   for (const auto &[name, body] : cases())

@@ -9,6 +9,10 @@ use crate::{generate, provision};
 const C_FAMILY: [&str; 7] =
     ["*.c", "*.h", "*.cpp", "*.hpp", "*.hip", "*.cu", ":(exclude,attr:linguist-generated)"];
 
+/// All of `python/` but its tests.
+const TYPED_PYTHON: [&str; 4] =
+    ["python/_rocshmem4py-stubs", "python/rocshmem4py", "python/benches", "python/hatch_build.py"];
+
 pub fn run() -> Result<()> {
     let clang_format = provision::clang_format()?;
     let sh = crate::shell()?;
@@ -25,7 +29,7 @@ pub fn run() -> Result<()> {
     sh.set_var("MYPY_CACHE_DIR", crate::target_dir().join("mypy"));
     cmd!(sh, "{linters}/ruff format --check").run()?;
     cmd!(sh, "{linters}/ruff check").run()?;
-    cmd!(sh, "{linters}/mypy --strict benches").run()?;
+    cmd!(sh, "{linters}/mypy --strict benches {TYPED_PYTHON...}").run()?;
 
     generate::run(generate::Args { check: true, no_docs: false })
 }

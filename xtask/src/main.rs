@@ -11,6 +11,7 @@ mod lint;
 mod provision;
 mod standin;
 mod test;
+mod wheel;
 
 use anyhow::Result;
 use clap::Parser;
@@ -29,9 +30,11 @@ enum Task {
     Install(install::Args),
     /// Pack an install as a tarball that can be unpacked anywhere
     Dist(dist::Args),
+    /// Build the Python wheel, with the library inside
+    Wheel(wheel::Args),
     /// Build a small C program against the library and run it on 4 PEs
     Demo,
-    /// Run the unit tests, then the suite of C and C++ programs
+    /// Run the unit tests, the suite of C and C++ programs, and the Python tests
     Test(test::Args),
     /// Build and run the benchmarks
     Bench(bench::Args),
@@ -53,6 +56,7 @@ fn run() -> Result<()> {
         Task::Generate(args) => generate::run(args),
         Task::Install(args) => install::run(args),
         Task::Dist(args) => dist::run(args),
+        Task::Wheel(args) => wheel::run(args),
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
         Task::Bench(args) => bench::run(args),

@@ -17,7 +17,7 @@ use anyhow::Result;
 
 pub use hip::{hip_include, offload_bundler};
 pub use llvm::{clang_format, gpu_compiler};
-pub use python::python_linters;
+pub use python::{python_linters, python_packer, python_testers};
 pub use rocm::rocm;
 
 /// Provides C and C++ compilers, pkg-config and binutils.

@@ -1,21 +1,30 @@
-//! `cargo xtask test`: the unit tests, then the suite against a fresh install.
+//! `cargo xtask test`: the unit tests, the suite against a fresh install, and the wheel's tests.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use std::path::PathBuf;
 use xshell::cmd;
 
-use crate::{install, provision, standin};
+use crate::{install, provision, standin, wheel};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Run the suite on a real GPU, instead of on the host and the stand-in
     #[arg(long, value_name = "PLATFORM", value_parser = ["hip", "cuda"])]
     gpu: Option<String>,
-    /// Passed on to the suite: a filter on test names, and its options
+    /// Also run this folder of another project's rocshmem4py tests, on 1, 2 and 4 PEs
+    #[arg(long, value_name = "DIR")]
+    acceptance: Option<PathBuf>,
+    /// A filter on the suite's test names, and its options; or `python`, and pytest's options
     #[arg(value_name = "FILTER", trailing_var_arg = true, allow_hyphen_values = true)]
     suite_args: Vec<String>,
 }
 
-pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
+pub fn run(Args { gpu, acceptance, suite_args }: Args) -> Result<()> {
+    let pytest_args = suite_args.split_first().filter(|(first, _)| *first == "python");
+    let acceptance = acceptance.map(|folder| {
+        folder.canonicalize().with_context(|| format!("--acceptance {}", folder.display()))
+    });
+    let acceptance = acceptance.transpose()?;
     provision::c_tools()?;
     provision::mpi()?;
     provision::client_tools()?;
@@ -25,7 +34,9 @@ pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
 
     let sh = crate::shell()?;
     sh.set_var("ROCSHMEM_CLANG", &clang);
-    cmd!(sh, "cargo test --workspace").run()?;
+    if pytest_args.is_none() {
+        cmd!(sh, "cargo test --workspace --exclude rocshmem-python").run()?;
+    }
 
     let stage = crate::stage_dir();
     install::install(&stage)?;
@@ -43,6 +54,12 @@ pub fn run(Args { gpu, suite_args }: Args) -> Result<()> {
     if let Some(platform) = gpu {
         sh.set_var("ROCSHMEM_TEST_PLATFORMS", platform);
     }
-    cmd!(sh, "cargo run --package rocshmem-suite -- {suite_args...}").run()?;
-    Ok(())
+    if let Some(folder) = acceptance {
+        sh.set_var("ROCSHMEM_TEST_ACCEPTANCE", folder);
+    }
+    if let Some((_, options)) = pytest_args {
+        return wheel::test(&sh, options);
+    }
+    cmd!(sh, "cargo run --package rocshmem-suite --").args(&suite_args).run()?;
+    if suite_args.is_empty() { wheel::test(&sh, &[]) } else { Ok(()) }
 }

@@ -1,31 +1,62 @@
-//! ruff and mypy, in a virtual environment of the project's own.
+//! Python's tools, in virtual environments of the project's own.
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use super::apt;
 
 /// Pinned, because a new release may format or check differently.
-const PACKAGES: [&str; 2] = ["ruff==0.14.0", "mypy==1.18.2"];
+const RUFF: &str = "ruff==0.14.0";
+const MYPY: &str = "mypy==1.18.2";
 
-/// Returns the folder that holds the two programs.
+/// Returns the folder that holds ruff and mypy.
 pub fn python_linters() -> Result<PathBuf> {
+    environment("linters", &[RUFF, MYPY])
+}
+
+/// Returns the folder of a Python that has hatchling.
+pub fn python_packer() -> Result<PathBuf> {
+    environment("packer", &["hatchling>=1.27,<2"])
+}
+
+/// Returns the folder of a Python that has what the tests of the wheel need.
+pub fn python_testers() -> Result<PathBuf> {
+    environment(
+        "testers",
+        &["pytest>=8,<10", "numpy>=2.1,<3", "mpi4py>=4.1,<5", "auditwheel<7", MYPY],
+    )
+}
+
+fn environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let sh = Shell::new()?;
-    let home = crate::target_dir().join("tools/linters");
-    let (stamp, wanted) = (home.join("installed"), PACKAGES.join(" "));
+    let home = crate::target_dir().join("tools").join(name);
+    // An environment does not survive a move.
+    let wanted = format!("{} in {}", packages.join(" "), home.display());
+    let stamp = home.join("installed");
     if sh.read_file(&stamp).is_ok_and(|installed| installed == wanted) {
-        eprintln!("using {wanted} from {}", home.display());
+        eprintln!("using {wanted}");
         return Ok(home.join("bin"));
     }
-    let probe = cmd!(sh, "python3 -c 'import ensurepip'").quiet().ignore_stderr();
-    if probe.run().is_err() {
-        apt::install(&["python3-venv"])?;
-    }
-    eprintln!("installing {wanted} into {}", home.display());
-    cmd!(sh, "python3 -m venv --clear {home}").quiet().run()?;
-    cmd!(sh, "{home}/bin/pip install --quiet {PACKAGES...}").quiet().run()?;
+    let python = interpreter(&sh)?;
+    eprintln!("installing {wanted}");
+    cmd!(sh, "{python} -m venv --clear {home}").quiet().run()?;
+    let pip = cmd!(sh, "{home}/bin/python -m pip install --quiet --disable-pip-version-check");
+    pip.arg("--no-compile").args(packages).quiet().run()?;
     sh.write_file(stamp, wanted)?;
     Ok(home.join("bin"))
+}
+
+/// A Python from 3.10 on that can make environments.
+fn interpreter(sh: &Shell) -> Result<String> {
+    let check = "import ensurepip, sys; sys.exit(sys.version_info < (3, 10))";
+    let works = |name: &String| cmd!(sh, "{name} -c {check}").quiet().ignore_stderr().run().is_ok();
+    let numbered = (10..=15).rev().map(|minor| format!("python3.{minor}"));
+    let names: Vec<String> = ["python3".to_owned()].into_iter().chain(numbered).collect();
+    if let Some(found) = names.iter().find(|name| works(name)) {
+        return Ok(found.clone());
+    }
+    apt::install(&["python3-venv"])?;
+    names.into_iter().find(works).context("install Python 3.10 or later, with its venv module")
 }

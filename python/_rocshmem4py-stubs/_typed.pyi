@@ -1,0 +1,265 @@
+# What src/atomic.rs and src/reduce.rs make from their tables. A test compares the two.
+
+from typing import Protocol, TypeVar
+
+from . import _Memory, _Stream
+
+_Value = TypeVar("_Value", contravariant=True)
+_Result = TypeVar("_Result", covariant=True)
+
+class _Plain(Protocol[_Result]):
+    def __call__(self, dest: _Memory, pe: int) -> _Result: ...
+
+class _WithValue(Protocol[_Value, _Result]):
+    def __call__(self, dest: _Memory, value: _Value, pe: int) -> _Result: ...
+
+class _CompareSwap(Protocol):
+    def __call__(self, dest: _Memory, cond: int, value: int, pe: int) -> int: ...
+
+class _Reduce(Protocol):
+    def __call__(
+        self, team: int, dest: _Memory, source: _Memory, nreduce: int, stream: _Stream
+    ) -> None: ...
+
+rocshmem_int_atomic_set: _WithValue[int, None]
+rocshmem_int_atomic_fetch: _Plain[int]
+rocshmem_int_atomic_swap: _WithValue[int, int]
+rocshmem_int_atomic_add: _WithValue[int, None]
+rocshmem_int_atomic_inc: _Plain[None]
+rocshmem_int_atomic_fetch_add: _WithValue[int, int]
+rocshmem_int_atomic_fetch_inc: _Plain[int]
+rocshmem_int_atomic_compare_swap: _CompareSwap
+rocshmem_long_atomic_set: _WithValue[int, None]
+rocshmem_long_atomic_fetch: _Plain[int]
+rocshmem_long_atomic_swap: _WithValue[int, int]
+rocshmem_long_atomic_add: _WithValue[int, None]
+rocshmem_long_atomic_inc: _Plain[None]
+rocshmem_long_atomic_fetch_add: _WithValue[int, int]
+rocshmem_long_atomic_fetch_inc: _Plain[int]
+rocshmem_long_atomic_compare_swap: _CompareSwap
+rocshmem_longlong_atomic_set: _WithValue[int, None]
+rocshmem_longlong_atomic_add: _WithValue[int, None]
+rocshmem_longlong_atomic_inc: _Plain[None]
+rocshmem_uint32_atomic_set: _WithValue[int, None]
+rocshmem_uint32_atomic_fetch: _Plain[int]
+rocshmem_uint32_atomic_swap: _WithValue[int, int]
+rocshmem_uint32_atomic_add: _WithValue[int, None]
+rocshmem_uint32_atomic_inc: _Plain[None]
+rocshmem_uint32_atomic_fetch_add: _WithValue[int, int]
+rocshmem_uint32_atomic_fetch_inc: _Plain[int]
+rocshmem_uint32_atomic_compare_swap: _CompareSwap
+rocshmem_uint32_atomic_and: _WithValue[int, None]
+rocshmem_uint32_atomic_or: _WithValue[int, None]
+rocshmem_uint32_atomic_xor: _WithValue[int, None]
+rocshmem_uint32_atomic_fetch_and: _WithValue[int, int]
+rocshmem_uint32_atomic_fetch_or: _WithValue[int, int]
+rocshmem_uint32_atomic_fetch_xor: _WithValue[int, int]
+rocshmem_uint64_atomic_set: _WithValue[int, None]
+rocshmem_uint64_atomic_fetch: _Plain[int]
+rocshmem_uint64_atomic_swap: _WithValue[int, int]
+rocshmem_uint64_atomic_add: _WithValue[int, None]
+rocshmem_uint64_atomic_inc: _Plain[None]
+rocshmem_uint64_atomic_fetch_add: _WithValue[int, int]
+rocshmem_uint64_atomic_fetch_inc: _Plain[int]
+rocshmem_uint64_atomic_compare_swap: _CompareSwap
+rocshmem_uint64_atomic_and: _WithValue[int, None]
+rocshmem_uint64_atomic_or: _WithValue[int, None]
+rocshmem_uint64_atomic_xor: _WithValue[int, None]
+rocshmem_uint64_atomic_fetch_and: _WithValue[int, int]
+rocshmem_uint64_atomic_fetch_or: _WithValue[int, int]
+rocshmem_uint64_atomic_fetch_xor: _WithValue[int, int]
+rocshmem_size_atomic_set: _WithValue[int, None]
+rocshmem_size_atomic_fetch: _Plain[int]
+rocshmem_size_atomic_swap: _WithValue[int, int]
+rocshmem_size_atomic_add: _WithValue[int, None]
+rocshmem_size_atomic_inc: _Plain[None]
+rocshmem_size_atomic_fetch_add: _WithValue[int, int]
+rocshmem_size_atomic_fetch_inc: _Plain[int]
+rocshmem_size_atomic_compare_swap: _CompareSwap
+rocshmem_ptrdiff_atomic_set: _WithValue[int, None]
+rocshmem_ptrdiff_atomic_fetch: _Plain[int]
+rocshmem_ptrdiff_atomic_swap: _WithValue[int, int]
+rocshmem_ptrdiff_atomic_add: _WithValue[int, None]
+rocshmem_ptrdiff_atomic_inc: _Plain[None]
+rocshmem_ptrdiff_atomic_fetch_add: _WithValue[int, int]
+rocshmem_ptrdiff_atomic_fetch_inc: _Plain[int]
+rocshmem_ptrdiff_atomic_compare_swap: _CompareSwap
+rocshmem_float_atomic_set: _WithValue[float, None]
+rocshmem_float_atomic_fetch: _Plain[float]
+rocshmem_float_atomic_swap: _WithValue[float, float]
+rocshmem_double_atomic_set: _WithValue[float, None]
+rocshmem_double_atomic_fetch: _Plain[float]
+rocshmem_double_atomic_swap: _WithValue[float, float]
+
+rocshmem_int8_sum_reduce_on_stream: _Reduce
+rocshmem_int8_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_prod_reduce_on_stream: _Reduce
+rocshmem_int8_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_min_reduce_on_stream: _Reduce
+rocshmem_int8_min_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_max_reduce_on_stream: _Reduce
+rocshmem_int8_max_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_and_reduce_on_stream: _Reduce
+rocshmem_int8_and_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_or_reduce_on_stream: _Reduce
+rocshmem_int8_or_reduce_scatter_on_stream: _Reduce
+rocshmem_int8_xor_reduce_on_stream: _Reduce
+rocshmem_int8_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_sum_reduce_on_stream: _Reduce
+rocshmem_int16_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_prod_reduce_on_stream: _Reduce
+rocshmem_int16_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_min_reduce_on_stream: _Reduce
+rocshmem_int16_min_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_max_reduce_on_stream: _Reduce
+rocshmem_int16_max_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_and_reduce_on_stream: _Reduce
+rocshmem_int16_and_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_or_reduce_on_stream: _Reduce
+rocshmem_int16_or_reduce_scatter_on_stream: _Reduce
+rocshmem_int16_xor_reduce_on_stream: _Reduce
+rocshmem_int16_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_sum_reduce_on_stream: _Reduce
+rocshmem_int32_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_prod_reduce_on_stream: _Reduce
+rocshmem_int32_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_min_reduce_on_stream: _Reduce
+rocshmem_int32_min_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_max_reduce_on_stream: _Reduce
+rocshmem_int32_max_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_and_reduce_on_stream: _Reduce
+rocshmem_int32_and_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_or_reduce_on_stream: _Reduce
+rocshmem_int32_or_reduce_scatter_on_stream: _Reduce
+rocshmem_int32_xor_reduce_on_stream: _Reduce
+rocshmem_int32_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_int_sum_reduce_on_stream: _Reduce
+rocshmem_int_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_int_prod_reduce_on_stream: _Reduce
+rocshmem_int_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_int_min_reduce_on_stream: _Reduce
+rocshmem_int_min_reduce_scatter_on_stream: _Reduce
+rocshmem_int_max_reduce_on_stream: _Reduce
+rocshmem_int_max_reduce_scatter_on_stream: _Reduce
+rocshmem_int_and_reduce_on_stream: _Reduce
+rocshmem_int_and_reduce_scatter_on_stream: _Reduce
+rocshmem_int_or_reduce_on_stream: _Reduce
+rocshmem_int_or_reduce_scatter_on_stream: _Reduce
+rocshmem_int_xor_reduce_on_stream: _Reduce
+rocshmem_int_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_sum_reduce_on_stream: _Reduce
+rocshmem_int64_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_prod_reduce_on_stream: _Reduce
+rocshmem_int64_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_min_reduce_on_stream: _Reduce
+rocshmem_int64_min_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_max_reduce_on_stream: _Reduce
+rocshmem_int64_max_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_and_reduce_on_stream: _Reduce
+rocshmem_int64_and_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_or_reduce_on_stream: _Reduce
+rocshmem_int64_or_reduce_scatter_on_stream: _Reduce
+rocshmem_int64_xor_reduce_on_stream: _Reduce
+rocshmem_int64_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_long_sum_reduce_on_stream: _Reduce
+rocshmem_long_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_long_prod_reduce_on_stream: _Reduce
+rocshmem_long_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_long_min_reduce_on_stream: _Reduce
+rocshmem_long_min_reduce_scatter_on_stream: _Reduce
+rocshmem_long_max_reduce_on_stream: _Reduce
+rocshmem_long_max_reduce_scatter_on_stream: _Reduce
+rocshmem_long_and_reduce_on_stream: _Reduce
+rocshmem_long_and_reduce_scatter_on_stream: _Reduce
+rocshmem_long_or_reduce_on_stream: _Reduce
+rocshmem_long_or_reduce_scatter_on_stream: _Reduce
+rocshmem_long_xor_reduce_on_stream: _Reduce
+rocshmem_long_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_sum_reduce_on_stream: _Reduce
+rocshmem_uint8_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_prod_reduce_on_stream: _Reduce
+rocshmem_uint8_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_min_reduce_on_stream: _Reduce
+rocshmem_uint8_min_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_max_reduce_on_stream: _Reduce
+rocshmem_uint8_max_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_and_reduce_on_stream: _Reduce
+rocshmem_uint8_and_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_or_reduce_on_stream: _Reduce
+rocshmem_uint8_or_reduce_scatter_on_stream: _Reduce
+rocshmem_uint8_xor_reduce_on_stream: _Reduce
+rocshmem_uint8_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_sum_reduce_on_stream: _Reduce
+rocshmem_uint16_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_prod_reduce_on_stream: _Reduce
+rocshmem_uint16_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_min_reduce_on_stream: _Reduce
+rocshmem_uint16_min_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_max_reduce_on_stream: _Reduce
+rocshmem_uint16_max_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_and_reduce_on_stream: _Reduce
+rocshmem_uint16_and_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_or_reduce_on_stream: _Reduce
+rocshmem_uint16_or_reduce_scatter_on_stream: _Reduce
+rocshmem_uint16_xor_reduce_on_stream: _Reduce
+rocshmem_uint16_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_sum_reduce_on_stream: _Reduce
+rocshmem_uint32_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_prod_reduce_on_stream: _Reduce
+rocshmem_uint32_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_min_reduce_on_stream: _Reduce
+rocshmem_uint32_min_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_max_reduce_on_stream: _Reduce
+rocshmem_uint32_max_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_and_reduce_on_stream: _Reduce
+rocshmem_uint32_and_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_or_reduce_on_stream: _Reduce
+rocshmem_uint32_or_reduce_scatter_on_stream: _Reduce
+rocshmem_uint32_xor_reduce_on_stream: _Reduce
+rocshmem_uint32_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_sum_reduce_on_stream: _Reduce
+rocshmem_uint64_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_prod_reduce_on_stream: _Reduce
+rocshmem_uint64_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_min_reduce_on_stream: _Reduce
+rocshmem_uint64_min_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_max_reduce_on_stream: _Reduce
+rocshmem_uint64_max_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_and_reduce_on_stream: _Reduce
+rocshmem_uint64_and_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_or_reduce_on_stream: _Reduce
+rocshmem_uint64_or_reduce_scatter_on_stream: _Reduce
+rocshmem_uint64_xor_reduce_on_stream: _Reduce
+rocshmem_uint64_xor_reduce_scatter_on_stream: _Reduce
+rocshmem_half_sum_reduce_on_stream: _Reduce
+rocshmem_half_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_half_prod_reduce_on_stream: _Reduce
+rocshmem_half_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_half_min_reduce_on_stream: _Reduce
+rocshmem_half_min_reduce_scatter_on_stream: _Reduce
+rocshmem_half_max_reduce_on_stream: _Reduce
+rocshmem_half_max_reduce_scatter_on_stream: _Reduce
+rocshmem_bfloat16_sum_reduce_on_stream: _Reduce
+rocshmem_bfloat16_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_bfloat16_prod_reduce_on_stream: _Reduce
+rocshmem_bfloat16_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_bfloat16_min_reduce_on_stream: _Reduce
+rocshmem_bfloat16_min_reduce_scatter_on_stream: _Reduce
+rocshmem_bfloat16_max_reduce_on_stream: _Reduce
+rocshmem_bfloat16_max_reduce_scatter_on_stream: _Reduce
+rocshmem_float_sum_reduce_on_stream: _Reduce
+rocshmem_float_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_float_prod_reduce_on_stream: _Reduce
+rocshmem_float_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_float_min_reduce_on_stream: _Reduce
+rocshmem_float_min_reduce_scatter_on_stream: _Reduce
+rocshmem_float_max_reduce_on_stream: _Reduce
+rocshmem_float_max_reduce_scatter_on_stream: _Reduce
+rocshmem_double_sum_reduce_on_stream: _Reduce
+rocshmem_double_sum_reduce_scatter_on_stream: _Reduce
+rocshmem_double_prod_reduce_on_stream: _Reduce
+rocshmem_double_prod_reduce_scatter_on_stream: _Reduce
+rocshmem_double_min_reduce_on_stream: _Reduce
+rocshmem_double_min_reduce_scatter_on_stream: _Reduce
+rocshmem_double_max_reduce_on_stream: _Reduce
+rocshmem_double_max_reduce_scatter_on_stream: _Reduce

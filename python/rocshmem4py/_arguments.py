@@ -1,0 +1,57 @@
+"""Makes sense, for the extension, of the arguments that are not plain integers."""
+
+from __future__ import annotations
+
+import ctypes
+from numbers import Integral
+from typing import NamedTuple
+
+from ._buffer import SymmetricBuffer
+from .cuda_core import _driver
+from .cuda_core._stream import stream_handle as stream_handle
+from .cuda_core.utils import StridedMemoryView
+
+# Arrays of these are raw memory, in which a call may find any type.
+_BYTES = ("int8", "uint8")
+
+
+class Located(NamedTuple):
+    """Where an argument's memory is. `None` stands for what is not known."""
+
+    address: int
+    nbytes: int | None = None
+    readonly: bool = False
+    element: str | None = None
+    #: Keeps the memory in place.
+    owner: object = None
+
+
+def is_on_gpu(address: int, nbytes: int) -> bool:
+    """Whether the GPU runtime knows both ends of a range."""
+    gpu, last = _driver.require_gpu("a GPU address"), address + nbytes - 1
+    return last < 1 << 64 and all(gpu.locate(end).is_device_accessible for end in (address, last))
+
+
+def locate(memory: object, stream: int | None) -> Located:
+    """Finds `memory` for use on `stream`: -1 for no order, or `None` for use by the host."""
+    if isinstance(memory, SymmetricBuffer):
+        return Located(memory._live_ptr(), memory.nbytes, owner=memory)
+    # NumPy's integers and ctypes' pointers are buffers too, but nobody means their own bytes.
+    if isinstance(memory, Integral | ctypes.c_void_p):
+        address = int(memory) if isinstance(memory, Integral) else memory.value or 0
+        if not 0 <= address < 1 << 64:
+            raise ValueError(f"{address} is not an address")
+        return Located(address)
+    if memory is None:
+        raise TypeError("None is neither an address nor an array")
+
+    if stream is None:
+        view = StridedMemoryView.synchronized(memory)
+    else:
+        view = StridedMemoryView(memory, stream)
+    if not view.is_contiguous:
+        raise ValueError(f"the array is not contiguous: shape {view.shape}, strides {view.strides}")
+    element = view.element_type.name if view.element_type else "records or foreign numbers"
+    return Located(
+        view.ptr, view.nbytes, view.readonly, None if element in _BYTES else element, view
+    )

@@ -1,0 +1,191 @@
+"""Symmetric memory as an object."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import importlib
+import operator
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NoReturn, SupportsIndex
+
+import _rocshmem4py
+
+# Programs patch the package's synchronise, malloc and free, so these are looked up there.
+import rocshmem4py
+
+from .cuda_core import _dlpack
+
+_DLPACK_TYPES = {"hip": _dlpack.ROCM, "cuda": _dlpack.CUDA}
+
+
+def _heap_device() -> tuple[int, int]:
+    """DLPack's name for the place of the running job's heap."""
+    device, kind = _rocshmem4py._device(), _DLPACK_TYPES.get(_rocshmem4py._platform() or "")
+    return (kind, device) if kind else _dlpack.HOST
+
+
+def _word(name: str, value: SupportsIndex) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"SymmetricBuffer: {name} = {value!r} is not an integer") from None
+    if not 0 <= number < 1 << 64:
+        raise ValueError(f"SymmetricBuffer: {name} = {number} does not fit size_t")
+    return number
+
+
+def _allocate(size: int) -> int:
+    # The synchronisation also hands back the blocks of the buffers that have been dropped.
+    rocshmem4py.hip_device_synchronize()
+    with suppress(_rocshmem4py.HeapExhaustedError):
+        return rocshmem4py.rocshmem_malloc(size)
+    # Every PE has failed alike, so all try again, without the buffers that only cycles hold.
+    gc.collect()
+    rocshmem4py.hip_device_synchronize()
+    return rocshmem4py.rocshmem_malloc(size)
+
+
+class SymmetricBuffer:
+    """`size` bytes of symmetric memory, which torch, CuPy and NumPy can view through DLPack.
+
+    Creating one is collective, and first waits for the GPU. Dropping one is not, and never blocks:
+    its memory returns in a later allocation, once every PE has dropped it and all views of it. It
+    may outlive finalize.
+
+    Args:
+        size: The number of bytes.
+        ptr: An address to wrap, instead of allocating.
+        dtype: A label for the caller; `view` gives typed arrays.
+        own_data: Whether freeing or dropping the buffer frees the memory.
+    """
+
+    def __init__(
+        self, size: int, *, ptr: int | None = None, dtype: Any = None, own_data: bool = True
+    ) -> None:
+        self.size = self.nbytes = _word("size", size)
+        self.ptr = _allocate(self.size) if ptr is None else _word("ptr", ptr)
+        self._block = _rocshmem4py._Block(self.ptr, bool(own_data))
+        self.own_data = own_data
+        self._freed = False
+        self._location = _heap_device()
+        self._device = self._location[1]
+        #: The buffer that this is a peer's view of.
+        self._base: SymmetricBuffer | None = None
+        if dtype is not None:
+            self.dtype = dtype
+
+    @cached_property
+    def dtype(self) -> Any:
+        """The argument; else `torch.uint8`, or `None` without torch."""
+        try:
+            return importlib.import_module("torch").uint8
+        except ImportError:
+            return None
+
+    @cached_property
+    def _hip(self) -> ctypes.CDLL | None:
+        """Only for programs that read upstream's attribute."""
+        try:
+            return ctypes.CDLL("libamdhip64.so")
+        except OSError:
+            return None
+
+    def _live_ptr(self) -> int:
+        if self._freed or (self._base is not None and self._base._freed):
+            raise ValueError(f"the SymmetricBuffer at {self.ptr:#x} has been freed")
+        return self.ptr
+
+    def free(self) -> None:
+        """Frees the memory now, whatever views remain. Collective for an owner, and repeatable.
+
+        A buffer that owns nothing, or whose job has finalized, only marks itself freed.
+        """
+        if not self._freed and self._block.owned:
+            rocshmem4py.hip_device_synchronize()
+            rocshmem4py.rocshmem_free(self.ptr)
+        self._freed = True
+
+    def get_remote_ptr(self, pe: int) -> int:
+        """The address at which this process sees the buffer of `pe`, or 0 if there is none."""
+        return _rocshmem4py.rocshmem_ptr(self, pe)
+
+    def put(self, source_ptr: _rocshmem4py._Memory, nelems: int, pe: int) -> None:
+        """Copies `nelems` bytes from a local address or array into the buffer of `pe`."""
+        _rocshmem4py.rocshmem_putmem(self, source_ptr, nelems, pe)
+
+    def get(self, source_ptr: _rocshmem4py._Memory, nelems: int, pe: int) -> None:
+        """Copies `nelems` bytes from the symmetric `source_ptr` on `pe` into this buffer."""
+        _rocshmem4py.rocshmem_getmem(self, source_ptr, nelems, pe)
+
+    def view(
+        self, dtype: object, shape: SupportsIndex | Iterable[SupportsIndex] | None = None
+    ) -> _dlpack.TypedView:
+        """The memory as an array for `from_dlpack`, which keeps the buffer alive.
+
+        Args:
+            dtype: A name such as `"float32"`, or a type of NumPy, CuPy or torch.
+            shape: By default one dimension that fills the buffer.
+        """
+        return _dlpack.TypedView(self, self._live_ptr(), self.nbytes, self._location, dtype, shape)
+
+    def __dlpack__(self, **request: Any) -> Any:
+        """The memory as one dimension of `int8`."""
+        return _dlpack.export(self, self._live_ptr(), self.nbytes, self._location, **request)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._location
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "data": (self.ptr, False),
+            "shape": (self.nbytes,),
+            "typestr": "<i1",
+            "strides": None,
+            "version": 3,
+        }
+
+    def __int__(self) -> int:
+        return self.ptr
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a SymmetricBuffer cannot be copied or pickled")
+
+    def __repr__(self) -> str:
+        state = "freed" if self._freed else f"size={self.size}"
+        return f"{type(self).__name__}(ptr={self.ptr:#x}, {state})"
+
+
+def rocshmem_create_buffer(nbytes: int) -> SymmetricBuffer:
+    """Allocates a `SymmetricBuffer`. Collective."""
+    return SymmetricBuffer(nbytes)
+
+
+def rocshmem_get_peer_buffer(buf: SymmetricBuffer, peer: int) -> SymmetricBuffer:
+    """The copy of `buf` on `peer`, as a view that keeps `buf` alive; `buf` itself for this PE.
+
+    Raises:
+        RuntimeError: This process has no address for it.
+    """
+    if not isinstance(buf, SymmetricBuffer):
+        raise TypeError(f"rocshmem_get_peer_buffer: buf = {buf!r} is not a SymmetricBuffer")
+    address, me = buf.get_remote_ptr(peer), _rocshmem4py.rocshmem_my_pe()
+    if peer == me:
+        return buf
+    if not address:
+        raise RuntimeError(
+            f"rocshmem_get_peer_buffer on PE {me}: peer = {peer} has no address for {buf!r}"
+        )
+    view = SymmetricBuffer(buf.nbytes, ptr=address, dtype=vars(buf).get("dtype"), own_data=False)
+    view._base = buf
+    return view
+
+
+def rocshmem_get_heap_bases(ptr: _rocshmem4py._Memory) -> list[int]:
+    """For each PE, the address at which this process sees its copy of `ptr`, or 0."""
+    # Without a job the count is -1, and the one query raises.
+    pes = max(_rocshmem4py.rocshmem_n_pes(), 1)
+    return [_rocshmem4py.rocshmem_ptr(ptr, pe) for pe in range(pes)]

@@ -1,0 +1,1 @@
+"""Symmetric memory as the arrays of other libraries."""

@@ -1,0 +1,195 @@
+"""Symmetric torch tensors, and stream calls on them.
+
+The module imports without torch. `stream=None` is torch's current stream. On the host platform the
+tensors are CPU tensors, and the calls run at once.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import _rocshmem4py
+
+from .._buffer import SymmetricBuffer, rocshmem_get_heap_bases, rocshmem_get_peer_buffer
+from .._launch import require
+from ..cuda_core._stream import stream_handle
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..cuda_core.typing import IsStreamT
+
+    Stream: TypeAlias = torch.cuda.Stream | IsStreamT | int | None
+
+__all__ = [
+    "alltoall",
+    "barrier_all",
+    "broadcast",
+    "create_tensor",
+    "free_tensor",
+    "get",
+    "get_heap_bases",
+    "get_peer_tensor",
+    "put",
+    "reduce",
+    "reduce_scatter",
+]
+
+# The types whose names in the typed calls are not torch's.
+_TYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
+
+
+def _torch() -> Any:
+    return require("torch", __name__)
+
+
+def _stream(stream: Stream) -> int:
+    cuda = _torch().cuda
+    if stream is None and _rocshmem4py._platform() in (None, "host"):
+        return 0
+    chosen: Any = cuda.current_stream(_rocshmem4py._device()) if stream is None else stream
+    return int(chosen.cuda_stream) if isinstance(chosen, cuda.Stream) else stream_handle(chosen)
+
+
+def _wrap(buffer: SymmetricBuffer, shape: Iterable[int], dtype: torch.dtype) -> torch.Tensor:
+    """The tensor's storage holds the buffer, so every view of the tensor does."""
+    # By way of bytes, since DLPack lacks some of torch's types.
+    memory = _torch().from_dlpack(buffer)
+    return memory.new_empty(0, dtype=dtype).set_(memory.untyped_storage(), 0, tuple(shape))
+
+
+def _buffer(call: str, tensor: torch.Tensor) -> SymmetricBuffer:
+    _torch()
+    buffer = getattr(tensor, "_symm_buf", None)
+    if not isinstance(buffer, SymmetricBuffer):
+        raise ValueError(f"{call}: not a symmetric tensor from create_tensor, or freed already")
+    return buffer
+
+
+def create_tensor(shape: int | Iterable[int], dtype: torch.dtype) -> torch.Tensor:
+    """Allocates an uninitialised symmetric tensor. Collective.
+
+    Its memory returns by `free_tensor`, or once every PE has dropped it and all views of it.
+    """
+    dtype_type = _torch().dtype
+    if not isinstance(dtype, dtype_type):
+        raise TypeError(f"create_tensor: dtype = {dtype!r} is not a torch.dtype")
+    extents = [operator.index(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"create_tensor: shape = {shape} has a negative extent")
+    buffer = SymmetricBuffer(max(math.prod(extents) * dtype.itemsize, 1), dtype=dtype)
+    tensor = _wrap(buffer, extents, dtype)
+    vars(tensor).update(__symm_tensor__=True, _symm_buf=buffer)
+    return tensor
+
+
+def free_tensor(tensor: torch.Tensor) -> None:
+    """Frees the memory of a tensor from `create_tensor` now. Collective."""
+    _buffer("free_tensor", tensor).free()
+    vars(tensor).update(__symm_tensor__=False, _symm_buf=None)
+
+
+def get_peer_tensor(tensor: torch.Tensor, peer: int) -> torch.Tensor:
+    """The copy of `tensor` on `peer`, as a view that keeps it allocated; itself for this PE.
+
+    Raises:
+        ValueError: The tensor is not from `create_tensor`.
+        RuntimeError: This process has no address for it.
+    """
+    own = _buffer("get_peer_tensor", tensor)
+    theirs = rocshmem_get_peer_buffer(own, peer)
+    return tensor if theirs is own else _wrap(theirs, tensor.shape, tensor.dtype)
+
+
+def get_heap_bases(tensor: torch.Tensor) -> torch.Tensor:
+    """Each PE's address of `tensor`, as this process sees it, in an `int64` tensor beside it."""
+    addresses = rocshmem_get_heap_bases(_buffer("get_heap_bases", tensor))
+    return _torch().tensor(addresses, dtype=_torch().int64, device=tensor.device)
+
+
+def _pair(call: str, dst: torch.Tensor, src: torch.Tensor, blocks: int = 1) -> tuple[int, int]:
+    """The addresses of two tensors, of which `src` must be `blocks` times the size of `dst`."""
+    tensor_type = _torch().Tensor
+    for name, tensor in (("dst", dst), ("src", src)):
+        if not isinstance(tensor, tensor_type):
+            raise TypeError(f"{call}: {name} is a {type(tensor).__name__}, not a tensor")
+        if not tensor.is_contiguous():
+            raise ValueError(f"{call}: {name} is not contiguous")
+        if getattr(tensor, "_symm_buf", True) is None:
+            raise ValueError(f"{call}: {name} has been freed")
+    if src.nbytes != (wanted := dst.nbytes * blocks):
+        raise ValueError(f"{call}: src.nbytes = {src.nbytes}, but dst calls for {wanted}")
+    return dst.data_ptr(), src.data_ptr()
+
+
+def _members(call: str, team: int) -> int:
+    _torch()
+    if (members := _rocshmem4py.rocshmem_team_n_pes(team)) <= 0:
+        raise ValueError(f"{call}: this PE is not a member of team = {team}")
+    return members
+
+
+def put(dst: torch.Tensor, src: torch.Tensor, peer: int, stream: Stream = None) -> None:
+    """Copies `src`, any contiguous tensor, to the symmetric `dst` on `peer`."""
+    addresses = _pair("put", dst, src)
+    _rocshmem4py.rocshmem_putmem_on_stream(*addresses, dst.nbytes, peer, _stream(stream))
+
+
+def get(dst: torch.Tensor, src: torch.Tensor, peer: int, stream: Stream = None) -> None:
+    """Copies the symmetric `src` on `peer` to `dst`, any contiguous tensor."""
+    addresses = _pair("get", dst, src)
+    _rocshmem4py.rocshmem_getmem_on_stream(*addresses, dst.nbytes, peer, _stream(stream))
+
+
+def barrier_all(stream: Stream = None) -> None:
+    """Holds the stream until every PE's has come to its barrier."""
+    _rocshmem4py.rocshmem_barrier_all_on_stream(_stream(stream))
+
+
+def alltoall(team: int, dst: torch.Tensor, src: torch.Tensor, stream: Stream = None) -> None:
+    """Chunk `j` of member `i`'s `src` becomes chunk `i` of member `j`'s `dst`."""
+    addresses, members = _pair("alltoall", dst, src), _members("alltoall", team)
+    if dst.nbytes % members:
+        raise ValueError(f"alltoall: nbytes = {dst.nbytes} is not divisible among {members} PEs")
+    chunk = dst.nbytes // members
+    _rocshmem4py.rocshmem_alltoallmem_on_stream(team, *addresses, chunk, _stream(stream))
+
+
+def broadcast(
+    team: int, dst: torch.Tensor, src: torch.Tensor, pe_root: int, stream: Stream = None
+) -> None:
+    """Copies `src` of the member of rank `pe_root` to every member's `dst`, the root's too."""
+    addresses, handle = _pair("broadcast", dst, src), _stream(stream)
+    _rocshmem4py.rocshmem_broadcastmem_on_stream(team, *addresses, dst.nbytes, pe_root, handle)
+
+
+def _typed(call: str, dst: torch.Tensor, src: torch.Tensor, op: str) -> Any:
+    if src.dtype != dst.dtype:
+        raise TypeError(f"{call}: src holds {src.dtype}, but dst {dst.dtype}")
+    element = str(dst.dtype).removeprefix("torch.")
+    name = f"rocshmem_{_TYPE_NAMES.get(element, element)}_{op}_{call}_on_stream"
+    if not hasattr(_rocshmem4py, name):
+        raise ValueError(f"{call}: there is no op = {op!r} for {dst.dtype}")
+    return getattr(_rocshmem4py, name)
+
+
+def reduce(
+    team: int, dst: torch.Tensor, src: torch.Tensor, op: str = "sum", stream: Stream = None
+) -> None:
+    """Combines every member's `src` into every member's `dst`, which may be the same tensor.
+
+    `op` is "sum", "prod", "min" or "max", or for integers "and", "or" or "xor".
+    """
+    addresses = _pair("reduce", dst, src)
+    _typed("reduce", dst, src, op)(team, *addresses, dst.numel(), _stream(stream))
+
+
+def reduce_scatter(
+    team: int, dst: torch.Tensor, src: torch.Tensor, op: str = "sum", stream: Stream = None
+) -> None:
+    """As `reduce`, but `src` has a chunk for each member, and member `i` gets only chunk `i`."""
+    addresses = _pair("reduce_scatter", dst, src, _members("reduce_scatter", team))
+    _typed("reduce_scatter", dst, src, op)(team, *addresses, dst.numel(), _stream(stream))

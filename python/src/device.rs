@@ -1,0 +1,129 @@
+//! The PE's GPU.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use crate::argument::Argument;
+use crate::call::{self, Call, Outcome, catch};
+use crate::gate::Pass;
+use crate::{block, c};
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// A thread that waits for the GPU in our place, since nothing interrupts a runtime's own wait.
+struct Waiter {
+    requests: Sender<Pass>,
+    answers: Receiver<Outcome<()>>,
+    process: u32,
+}
+
+/// Locked only with the GIL held.
+fn idle_waiter() -> MutexGuard<'static, Option<Waiter>> {
+    static IDLE: Mutex<Option<Waiter>> = Mutex::new(None);
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Waiter {
+    fn hire() -> PyResult<Waiter> {
+        let process = std::process::id();
+        match idle_waiter().take() {
+            Some(waiter) if waiter.process == process => return Ok(waiter),
+            // Its thread stayed in the parent of a fork.
+            other => std::mem::forget(other),
+        }
+        let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        std::thread::Builder::new().name("rocshmem-sync".into()).spawn(move || {
+            for pass in asked {
+                let outcome = catch(None, || c::rocshmemx_device_synchronize());
+                drop(pass);
+                let _ = answer.send(outcome);
+            }
+        })?;
+        Ok(Waiter { requests, answers, process })
+    }
+}
+
+/// Waits for all of the PE's streams. Only an interruption is an exception.
+pub fn synchronize(call: &Call) -> PyResult<Outcome<()>> {
+    if !call.on_gpu() {
+        return Ok(((), None));
+    }
+    let (waiter, name) = (Waiter::hire()?, call.name());
+    let _ = waiter.requests.send(Pass::take().ok_or_else(|| call::finalizing(name))?);
+    let (waiter, outcome) = call.py.detach(move || {
+        loop {
+            match waiter.answers.recv_timeout(POLL) {
+                Ok(outcome) => return Ok((waiter, outcome)),
+                Err(RecvTimeoutError::Timeout) => call::interruption(name)?,
+                Err(_) => return Err(PyRuntimeError::new_err("the waiting thread has ended")),
+            }
+        }
+    })?;
+    *idle_waiter() = Some(waiter);
+    Ok(outcome)
+}
+
+/// Waits for all streams of the PE's GPU, be it AMD's or NVIDIA's.
+///
+/// Without a running job it waits for the current device, if there is one.
+#[pyfunction]
+fn hip_device_synchronize(py: Python) -> PyResult<()> {
+    let call = Call::new(py, "hip_device_synchronize")?;
+    block::release_after(|| match call.platform() {
+        Some(_) => call.check(synchronize(&call)?),
+        None => py.import("rocshmem4py._launch")?.call_method0("synchronize_current").map(drop),
+    })
+}
+
+/// The address that stands for the default context in kernels; 0 before init or without a GPU.
+#[pyfunction]
+fn rocshmem_get_device_ctx(py: Python) -> PyResult<usize> {
+    Call::new(py, "rocshmem_get_device_ctx")?.run(|| c::rocshmem_get_device_ctx())
+}
+
+/// Queues copies that set the library's variables in a loaded GPU module. Returns a status.
+#[pyfunction]
+#[pyo3(signature = (module, stream = None), text_signature = "(module, stream=0)")]
+fn rocshmem_hipmodule_init<'py>(
+    module: Argument<'_, 'py>,
+    stream: Option<Argument<'_, 'py>>,
+) -> PyResult<i32> {
+    let call = Call::new(module.py(), "rocshmem_hipmodule_init")?;
+    let module = match call.number("module", module)? {
+        0 => 0,
+        module => call.handle("module", module)?,
+    };
+    let stream = stream.map_or(Ok(0), |stream| call.stream(stream))?;
+    // SAFETY: the handles are checked as far as they can be.
+    let (status, failure) =
+        call.attempt(|| unsafe { c::rocshmem_hipmodule_init(module, stream) })?;
+    Ok(if failure.is_some() { c::FAILED } else { status })
+}
+
+/// `"hip"`, `"cuda"` or `"host"`; `None` without a running job.
+#[pyfunction]
+fn _platform(py: Python) -> PyResult<Option<&'static str>> {
+    Ok(Call::lock_free(py, "_platform")?.platform().map(|platform| match platform {
+        c::PLATFORM_HOST => "host",
+        c::PLATFORM_HIP => "hip",
+        _ => "cuda",
+    }))
+}
+
+/// The ordinal of the PE's GPU, or -1 on the host platform.
+#[pyfunction]
+fn _device(py: Python) -> PyResult<i32> {
+    Call::lock_free(py, "rocshmem4py")?.ask(|| c::rocshmemx_device())
+}
+
+crate::export!(
+    hip_device_synchronize,
+    rocshmem_get_device_ctx,
+    rocshmem_hipmodule_init,
+    _platform,
+    _device,
+);

@@ -1,0 +1,107 @@
+//! Who is in the library, and what ends their waits.
+//!
+//! The library forbids calls during its last finalize, and trusts the program. With the GIL
+//! released a Python program cannot be trusted with that, so every call holds a `Pass`.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+
+static PASSES: AtomicUsize = AtomicUsize::new(0);
+static CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// The only thread on which Python runs signal handlers.
+static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static IN_HANDLER: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn prepare(py: Python) -> PyResult<()> {
+    /// The threads that held passes are gone, and the one that forked is now the main one.
+    extern "C" fn in_child() {
+        PASSES.store(0, SeqCst);
+        CLOSED.store(false, SeqCst);
+        MAIN_THREAD.store(this_thread(), Relaxed);
+    }
+    let main = py.import("threading")?.call_method0("main_thread")?;
+    MAIN_THREAD.store(main.getattr("ident")?.extract()?, Relaxed);
+    // SAFETY: the hook only stores to atomics, and Python never unloads an extension.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    Ok(())
+}
+
+fn this_thread() -> u64 {
+    // SAFETY: no arguments.
+    unsafe { libc::pthread_self() }
+}
+
+/// While one exists, Python does not finalize the library.
+pub struct Pass(());
+
+impl Pass {
+    #[inline]
+    pub fn take() -> Option<Pass> {
+        PASSES.fetch_add(1, SeqCst);
+        let pass = Pass(());
+        (!is_closed()).then_some(pass)
+    }
+}
+
+impl Drop for Pass {
+    #[inline]
+    fn drop(&mut self) {
+        // A pass from before a fork is not in the child's count.
+        let _ = PASSES.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+    }
+}
+
+#[inline]
+pub fn is_closed() -> bool {
+    CLOSED.load(SeqCst)
+}
+
+/// While it exists there are no new passes, and the waits of the old ones end.
+pub struct Closure(());
+
+impl Closure {
+    /// The caller's own pass does not end its waits.
+    pub fn begin() -> Option<Closure> {
+        (!CLOSED.swap(true, SeqCst)).then(|| Closure(()))
+    }
+
+    /// Waits, without the GIL, until the caller's pass is the only one.
+    pub fn drain(&self) -> PyResult<()> {
+        while PASSES.load(SeqCst) > 1 {
+            run_signal_handlers()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Closure {
+    fn drop(&mut self) {
+        CLOSED.store(false, SeqCst);
+    }
+}
+
+/// For a thread that waits without the GIL. The error is what a handler raised.
+pub fn run_signal_handlers() -> PyResult<()> {
+    if this_thread() != MAIN_THREAD.load(Relaxed) {
+        return Ok(());
+    }
+    let outer = IN_HANDLER.replace(true);
+    let result = Python::try_attach(|py| py.check_signals());
+    IN_HANDLER.set(outer);
+    result.unwrap_or(Ok(()))
+}
+
+/// Whether this thread has interrupted a wait of its own, which may hold the library's locks.
+#[inline]
+pub fn in_signal_handler() -> bool {
+    IN_HANDLER.get()
+}

@@ -1,0 +1,127 @@
+//! The symmetric heap, and the program's own buffers.
+
+use std::ffi::c_int;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use crate::argument::Argument;
+use crate::call::{self, Call, catch};
+use crate::{block, c};
+
+pyo3::create_exception!(
+    _rocshmem4py,
+    HeapExhaustedError,
+    PyRuntimeError,
+    "The symmetric heap has no room for an allocation. Every PE gets it alike."
+);
+
+fn allocate(call: &Call, body: impl FnOnce() -> usize + Send) -> PyResult<usize> {
+    // No stream can be using a dropped block there.
+    if call.platform() == Some(c::PLATFORM_HOST) {
+        block::release_after(|| Ok(()))?;
+    }
+    let ((address, failure), interruption) = call.wait(call::interruption, body);
+    if interruption.is_err() && address != 0 {
+        // The peers have the block, and nobody here will.
+        catch(None, || c::rocshmemx_release(address));
+    }
+    interruption?;
+    match failure {
+        Some(full) if full.kind == c::ERROR_EXHAUSTED => {
+            Err(call.raise::<HeapExhaustedError>(full))
+        }
+        Some(failure) => Err(call.raise::<PyRuntimeError>(failure)),
+        None if address == 0 => Err(call.error::<PyRuntimeError>("cannot allocate 0 bytes")),
+        None => Ok(address),
+    }
+}
+
+/// Allocates `size` bytes of symmetric memory, and returns the address. Collective.
+///
+/// Raises `RuntimeError` if `size` is 0 or the heap has no room.
+#[pyfunction]
+#[pyo3(signature = (size, /))]
+fn rocshmem_malloc(size: Argument) -> PyResult<usize> {
+    let call = Call::new(size.py(), "rocshmem_malloc")?;
+    let size = call.number("size", size)?;
+    allocate(&call, || c::rocshmem_malloc(size))
+}
+
+/// As `rocshmem_malloc`, for `count` zeroed elements of `size` bytes.
+#[pyfunction]
+fn rocshmem_calloc(count: Argument, size: Argument) -> PyResult<usize> {
+    let call = Call::new(count.py(), "rocshmem_calloc")?;
+    let (count, size) = (call.number("count", count)?, call.number("size", size)?);
+    allocate(&call, || c::rocshmem_calloc(count, size))
+}
+
+/// As `rocshmem_malloc`, at a multiple of `alignment`, which must be a power of two from 8.
+#[pyfunction]
+fn rocshmem_align(alignment: Argument, size: Argument) -> PyResult<usize> {
+    let call = Call::new(alignment.py(), "rocshmem_align")?;
+    let (alignment, size) = (call.number("alignment", alignment)?, call.number("size", size)?);
+    allocate(&call, || c::rocshmem_align(alignment, size))
+}
+
+/// Frees a block of the symmetric heap. Collective.
+#[pyfunction]
+#[pyo3(signature = (ptr, /))]
+fn rocshmem_free(ptr: Argument) -> PyResult<()> {
+    let call = Call::new(ptr.py(), "rocshmem_free")?;
+    let address = call.number("ptr", ptr)?;
+    let (outcome, interruption) = call.wait(call::interruption, || c::rocshmem_free(address));
+    if outcome.1.is_none() {
+        block::forget(address);
+    }
+    interruption.and_then(|()| call.check(outcome))
+}
+
+/// The address at which this process sees the copy of `dest` on `pe`, or 0 if there is none.
+#[pyfunction]
+fn rocshmem_ptr<'py>(dest: Argument<'_, 'py>, pe: Argument) -> PyResult<usize> {
+    let call = Call::new(dest.py(), "rocshmem_ptr")?;
+    let (dest, pe) = (call.address("dest", dest)?, call.number("pe", pe)?);
+    call.ask(|| c::rocshmem_ptr(dest, pe))
+}
+
+/// A refusal is a status, as upstream has it. Only the lack of a job is an exception.
+fn status(call: &Call, body: impl FnOnce() -> c_int + Send) -> PyResult<c_int> {
+    match call.attempt(body)? {
+        (_, Some(failure)) if failure.kind != c::ERROR_STATE => Ok(c::FAILED),
+        outcome => call.check(outcome),
+    }
+}
+
+/// Registers local memory, and returns a status: it fails for 0, no bytes or an overlap.
+#[pyfunction]
+fn rocshmem_buffer_register<'py>(addr: Argument<'_, 'py>, length: Argument) -> PyResult<c_int> {
+    let call = Call::new(addr.py(), "rocshmem_buffer_register")?;
+    let (address, length) = (call.address("addr", addr)?, call.number("length", length)?);
+    status(&call, || c::rocshmem_buffer_register(address, length))
+}
+
+/// Forgets the registered range that holds `addr`, and returns a status: it fails if there is none.
+#[pyfunction]
+fn rocshmem_buffer_unregister(addr: Argument) -> PyResult<c_int> {
+    let call = Call::new(addr.py(), "rocshmem_buffer_unregister")?;
+    let address = call.address("addr", addr)?;
+    status(&call, || c::rocshmem_buffer_unregister(address))
+}
+
+/// Forgets every local registration.
+#[pyfunction]
+fn rocshmem_buffer_unregister_all(py: Python) -> PyResult<()> {
+    Call::new(py, "rocshmem_buffer_unregister_all")?.run(|| c::rocshmem_buffer_unregister_all())
+}
+
+crate::export!(
+    rocshmem_malloc,
+    rocshmem_calloc,
+    rocshmem_align,
+    rocshmem_free,
+    rocshmem_ptr,
+    rocshmem_buffer_register,
+    rocshmem_buffer_unregister,
+    rocshmem_buffer_unregister_all,
+);

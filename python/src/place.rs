@@ -1,0 +1,129 @@
+//! Memory as an argument: an address, a `SymmetricBuffer` or an array.
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyInt;
+
+use crate::argument::Argument;
+use crate::c;
+use crate::call::Call;
+use crate::probe::{self, Access};
+
+/// How a call follows the GPU work that is producing an array.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// It does not: the memory that it touches is another PE's.
+    None,
+    Stream(usize),
+    /// The calling thread waits for that work.
+    Host,
+}
+
+/// What a call does with the memory that one argument names.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub name: &'static str,
+    pub bytes: usize,
+    pub access: Access,
+    /// NumPy's name for the element type, if the call has one.
+    pub element: Option<&'static str>,
+}
+
+impl Use {
+    pub fn read(name: &'static str, bytes: usize) -> Use {
+        Use { name, bytes, access: Access::Read, element: None }
+    }
+
+    pub fn write(name: &'static str, bytes: usize) -> Use {
+        Use { access: Access::Write, ..Use::read(name, bytes) }
+    }
+
+    pub fn of(self, element: &'static str) -> Use {
+        Use { element: Some(element), ..self }
+    }
+}
+
+pub struct Place<'py> {
+    pub address: usize,
+    /// Keeps an array's memory in place.
+    pub owner: Option<Bound<'py, PyAny>>,
+}
+
+/// What `rocshmem4py._arguments.locate` returns.
+#[derive(FromPyObject)]
+struct Located<'py>(usize, Option<usize>, bool, Option<String>, Bound<'py, PyAny>);
+
+impl<'py> Call<'py> {
+    /// Memory that must be symmetric, which the library checks.
+    #[inline]
+    pub fn remote(&self, value: Argument<'_, 'py>, wanted: Use) -> PyResult<Place<'py>> {
+        self.place(value, wanted, Order::None)
+    }
+
+    /// Memory that may be anywhere in this process, which the library takes on trust.
+    #[inline]
+    pub fn local(
+        &self,
+        value: Argument<'_, 'py>,
+        wanted: Use,
+        order: Order,
+    ) -> PyResult<Place<'py>> {
+        let place = self.place(value, wanted, order)?;
+        let (Use { name, bytes, access, .. }, address) = (wanted, place.address);
+        // The library itself reports a range that overruns the heap.
+        let symmetric = || c::rocshmemx_is_symmetric(address, 1) != 0;
+        if bytes == 0 || self.ask(symmetric)? || self.can_reach(address, wanted)? {
+            return Ok(place);
+        }
+        let verb = if access == Access::Read { "read" } else { "write" };
+        Err(self.error::<PyValueError>(format!(
+            "{name} = {address:#x} does not have {bytes} bytes that this PE can {verb}"
+        )))
+    }
+
+    fn can_reach(&self, address: usize, Use { name, bytes, access, .. }: Use) -> PyResult<bool> {
+        if !self.on_gpu() {
+            return Ok(probe::allows(address, bytes, access));
+        }
+        // The runtimes reserve the addresses of device memory, without access for the CPU. In case
+        // one does not, it has the last word.
+        Ok(probe::is_mapped(address, bytes)
+            || self.convert(name, "is_on_gpu", (address, bytes))?.is_truthy()?)
+    }
+
+    /// An address at which the call touches nothing.
+    pub fn address(&self, name: &'static str, value: Argument<'_, 'py>) -> PyResult<usize> {
+        Ok(self.remote(value, Use::read(name, 0))?.address)
+    }
+
+    #[inline]
+    fn place(&self, value: Argument<'_, 'py>, wanted: Use, order: Order) -> PyResult<Place<'py>> {
+        if value.is_exact_instance_of::<PyInt>() {
+            return Ok(Place { address: self.number(wanted.name, value)?, owner: None });
+        }
+        self.array(value, wanted, order)
+    }
+
+    #[inline(never)]
+    fn array(&self, value: Argument<'_, 'py>, wanted: Use, order: Order) -> PyResult<Place<'py>> {
+        let Use { name, bytes, .. } = wanted;
+        let stream = match order {
+            Order::Stream(stream) if self.on_gpu() => Some(stream as isize),
+            Order::Host if self.on_gpu() => None,
+            _ => Some(-1),
+        };
+        let Located(address, size, readonly, element, owner) =
+            self.convert(name, "locate", (value, stream))?.extract()?;
+        if let Some(size) = size.filter(|&size| size < bytes) {
+            let problem = format!("{name} has {size} bytes, but the call needs {bytes}");
+            return Err(self.error::<PyValueError>(problem));
+        }
+        if readonly && wanted.access == Access::Write {
+            return Err(self.error::<PyValueError>(format!("{name} is read-only")));
+        }
+        if let Some((found, needed)) = element.zip(wanted.element).filter(|(a, b)| a != b) {
+            return Err(self.error::<PyTypeError>(format!("{name} holds {found}, not {needed}")));
+        }
+        Ok(Place { address, owner: Some(owner) })
+    }
+}

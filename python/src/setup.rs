@@ -1,0 +1,164 @@
+//! Start, end, and questions about the job.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::argument::Argument;
+use crate::call::{self, Call};
+use crate::gate::{self, Closure};
+use crate::{c, device, rma};
+
+/// Python's unmatched inits, and the job that they belong to. The GIL guards both.
+static INITS: AtomicUsize = AtomicUsize::new(0);
+static JOB: AtomicU64 = AtomicU64::new(0);
+
+fn inits() -> &'static AtomicUsize {
+    let job = c::rocshmemx_generation();
+    if JOB.swap(job, Relaxed) != job {
+        INITS.store(0, Relaxed);
+    }
+    &INITS
+}
+
+fn init(call: &Call, body: impl FnOnce() + Send) -> PyResult<()> {
+    let (((), failure), interruption) = call.wait(call::interruption, body);
+    if failure.is_none() {
+        inits().fetch_add(1, Relaxed);
+    }
+    interruption?;
+    failure.map_or(Ok(()), |failure| Err(call.raise::<PyRuntimeError>(failure)))
+}
+
+/// Joins the job that rocshmem-run, torchrun, mpirun or srun started, or runs alone.
+///
+/// The PE uses the current GPU, or the CPU if there is none. Each init needs a finalize of its own.
+#[pyfunction]
+fn rocshmem_init(py: Python) -> PyResult<()> {
+    init(&Call::new(py, "rocshmem_init")?, || c::rocshmem_init())
+}
+
+/// Joins, as PE `rank` of `nranks`, the job that `uid` from `rocshmem_get_uniqueid` names.
+#[pyfunction]
+#[pyo3(signature = (rank, nranks, uid, /))]
+fn rocshmem_init_attr(rank: Argument, nranks: Argument, uid: Argument) -> PyResult<()> {
+    let call = Call::new(rank.py(), "rocshmem_init_attr")?;
+    let (rank, nranks) = (call.number("rank", rank)?, call.number("nranks", nranks)?);
+    let uid = uid.cast::<PyBytes>().map_err(|_| call.error::<PyTypeError>("uid is not bytes"))?;
+    let uid = uid.as_bytes();
+    let wrong_length = |_| {
+        let wanted = size_of::<c::UniqueId>();
+        call.error::<PyRuntimeError>(format!("uid has {} bytes, not {wanted}", uid.len()))
+    };
+    let mut attr =
+        c::InitAttr { rank, nranks, uid: uid.try_into().map_err(wrong_length)?, mpi_comm: 0 };
+    init(&call, || _ = c::rocshmem_init_attr(c::INIT_WITH_UNIQUEID, &mut attr))
+}
+
+/// Makes a job id of 128 bytes, to be sent to every PE. It works before init.
+#[pyfunction]
+fn rocshmem_get_uniqueid(py: Python<'_>) -> PyResult<Bound<'_, PyBytes>> {
+    let mut uid = [0; size_of::<c::UniqueId>()];
+    Call::new(py, "rocshmem_get_uniqueid")?.run(|| c::rocshmem_get_uniqueid(&mut uid))?;
+    Ok(PyBytes::new(py, &uid))
+}
+
+/// Undoes one init. The last waits for the GPU, and ends other threads' waits with `RuntimeError`.
+///
+/// Buffers and their views may outlive it.
+#[pyfunction]
+fn rocshmem_finalize(py: Python) -> PyResult<()> {
+    let call = Call::new(py, "rocshmem_finalize")?;
+    // The library counts inits too, so all but the last leave the job running.
+    let outer = inits().fetch_update(Relaxed, Relaxed, |count| (count > 1).then(|| count - 1));
+    let _closure = if outer.is_ok() {
+        None
+    } else {
+        // While Ctrl-C still works, and other threads can still release a waiting stream. The
+        // finalize reports a failed GPU.
+        let _ = device::synchronize(&call)?;
+        let closure = Closure::begin().ok_or_else(|| call::finalizing(call.name()))?;
+        py.detach(|| closure.drain())?;
+        inits().store(0, Relaxed);
+        Some(closure)
+    };
+    // SAFETY: this is not the last finalize, or no other Python thread is in the library.
+    let finalize = || unsafe { c::rocshmem_finalize() };
+    let (outcome, interruption) = call.wait(|_| gate::run_signal_handlers(), finalize);
+    if call.platform().is_none() {
+        drop(rma::take_borrowed());
+    }
+    interruption.and_then(|()| call.check(outcome))
+}
+
+/// Python buffers its own output, where the library cannot flush it.
+fn flush_output(py: Python) {
+    for name in ["stdout", "stderr"] {
+        let _ = py.import("sys").and_then(|sys| sys.getattr(name)?.call_method0("flush"));
+    }
+}
+
+/// Ends every PE with `status`. This PE's output is flushed, but no exit handler runs.
+#[pyfunction]
+fn rocshmem_global_exit(status: Argument) -> PyResult<()> {
+    let call = Call::lock_free(status.py(), "rocshmem_global_exit")?;
+    let status = call.number("status", status)?;
+    flush_output(call.py);
+    call.run(|| c::rocshmem_global_exit(status))
+}
+
+/// The caller's PE number, or -1 without a running job.
+#[pyfunction]
+fn rocshmem_my_pe(py: Python) -> PyResult<i32> {
+    let _call = Call::lock_free(py, "rocshmem_my_pe")?;
+    Ok(call::catch(None, || c::rocshmem_my_pe()).0)
+}
+
+/// The number of PEs, or -1 without a running job.
+#[pyfunction]
+fn rocshmem_n_pes(py: Python) -> PyResult<i32> {
+    let _call = Call::lock_free(py, "rocshmem_n_pes")?;
+    Ok(call::catch(None, || c::rocshmem_n_pes()).0)
+}
+
+/// The thread level: 4, which lets any thread call at any time.
+#[pyfunction]
+fn rocshmem_query_thread() -> i32 {
+    let mut level = 0;
+    c::rocshmem_query_thread(&mut level);
+    level
+}
+
+/// Prints this PE's call counts. They move only under `ROCSHMEM_STATS=1`.
+#[pyfunction]
+fn rocshmem_dump_stats(py: Python) -> PyResult<()> {
+    flush_output(py);
+    Call::new(py, "rocshmem_dump_stats")?.run(|| c::rocshmem_dump_stats())
+}
+
+/// Sets this PE's call counts to zero.
+#[pyfunction]
+fn rocshmem_reset_stats(py: Python) -> PyResult<()> {
+    Call::new(py, "rocshmem_reset_stats")?.ask(|| c::rocshmem_reset_stats())
+}
+
+pub fn library_version() -> String {
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    c::rocshmem_vendor_get_version_info(&mut major, &mut minor, &mut patch);
+    format!("{major}.{minor}.{patch}")
+}
+
+crate::export!(
+    rocshmem_init,
+    rocshmem_init_attr,
+    rocshmem_get_uniqueid,
+    rocshmem_finalize,
+    rocshmem_global_exit,
+    rocshmem_my_pe,
+    rocshmem_n_pes,
+    rocshmem_query_thread,
+    rocshmem_dump_stats,
+    rocshmem_reset_stats,
+);

@@ -1,0 +1,133 @@
+"""Starts jobs, under a time limit."""
+
+import ast
+import inspect
+import os
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+PLATFORMS = os.environ.get("ROCSHMEM_TEST_PLATFORMS", "host,hip7").split(",")
+STANDIN = Path(os.environ.get("ROCSHMEM_TEST_STANDIN", ROOT / "target/standin"))
+TIME_LIMIT = 180
+
+LAUNCHERS = {
+    "rocshmem-run": [SCRIPTS / "rocshmem-run", "-n"],
+    "mpirun": ["mpirun", "--oversubscribe", "--bind-to", "none", "-n"],
+    "torchrun": [sys.executable, "-m", "torch.distributed.run", "--no-python", "--standalone"]
+    + ["--local-addr", "127.0.0.1", "--nproc-per-node"],
+}
+SETTINGS = {
+    "ROCSHMEM_HEAP_SIZE": "64M",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+}
+
+# What a script can use without importing it. `raises` is pytest's, which is slow to import.
+PRELUDE = """
+import contextlib, os, re, signal, sys, threading, time
+import rocshmem4py as shmem
+
+@contextlib.contextmanager
+def raises(kind, match=""):
+    try:
+        yield
+    except kind as error:
+        assert re.search(match, str(error)), error
+    else:
+        raise AssertionError(f"no {kind.__name__}")
+"""
+
+
+class Jobs:
+    """Runs programs in `folder`, on one platform."""
+
+    def __init__(self, platform, folder):
+        self.platform, self.folder = platform, folder
+        self.environment = os.environ | SETTINGS | {"ROCSHMEM_PLATFORM": platform.rstrip("67")}
+        if platform in ("hip6", "hip7"):
+            self.search_first(STANDIN / platform)
+
+    def search_first(self, folder):
+        """Puts `folder` at the front of the loader's path."""
+        folders = filter(None, [str(folder), self.environment.get("LD_LIBRARY_PATH")])
+        self.environment["LD_LIBRARY_PATH"] = ":".join(folders)
+
+    def command(self, *words, status=0, **variables):
+        """Returns what it printed."""
+        log = self.folder / "output"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [str(word) for word in words],
+                cwd=self.folder,
+                env=self.environment | {name: str(value) for name, value in variables.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        try:
+            process.wait(TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            process.terminate()  # Each launcher passes this on.
+            try:
+                process.wait(10)
+            finally:
+                process.kill()
+            pytest.fail(f"{words} ran out of time:\n{log.read_text()}", pytrace=False)
+        if process.returncode != status:
+            message = f"{words} exited with {process.returncode}:\n{log.read_text()}"
+            pytest.fail(message, pytrace=False)
+        return log.read_text()
+
+    def python(self, *words, pes, launcher="rocshmem-run", **options):
+        """Every launcher fails if any PE does."""
+        return self.command(*LAUNCHERS[launcher], pes, sys.executable, *words, **options)
+
+    def script(self, function, pes=2, before="", **options):
+        """Runs the body of `function` as a program, after the line `before` and `PRELUDE`."""
+        body = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0].body
+        (self.folder / "script.py").write_text(
+            "\n".join([before, PRELUDE, *map(ast.unparse, body)])
+        )
+        return self.python("script.py", pes=pes, **options)
+
+    def pytest(self, tests, pes, **options):
+        """Every PE runs the folder `tests`. Returns PE 0's passes, and its reasons for skips."""
+        report = "report-${RANK:-$OMPI_COMM_WORLD_RANK}.xml"
+        line = f'exec "$@" --junitxml={report} --basetemp=tmp-$$'
+        launcher = LAUNCHERS[options.pop("launcher", "rocshmem-run")]
+        runner = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-xq",
+            "--color=no",
+            "--tb=short",
+            "-p",
+            "no:cacheprovider",
+            tests,
+        ]
+        self.command(*launcher, pes, "sh", "-c", line, "sh", *runner, **options)
+        results = []
+        for pe in range(pes):
+            cases = list(ElementTree.parse(self.folder / f"report-{pe}.xml").iter("testcase"))
+            skips = [skip.text for case in cases for skip in case.iter("skipped")]
+            results.append((len(cases) - len(skips), skips))
+        assert results == results[:1] * pes
+        print(f"{self.platform}, {pes} PEs: {results[0][0]} passed, {len(results[0][1])} skipped")
+        return results[0]

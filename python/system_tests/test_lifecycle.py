@@ -1,0 +1,173 @@
+"""Before init, after finalize, in a forked child, and at exit."""
+
+
+def test_calls_without_a_job(jobs):
+    @jobs.script
+    def _():
+        for when in ("before rocshmem_init", "after rocshmem_finalize"):
+            assert (shmem.rocshmem_my_pe(), shmem.rocshmem_n_pes()) == (-1, -1)
+            assert shmem.rocshmem_qp_introspect_available() is False
+            shmem.hip_device_synchronize()
+            shmem.finalize_with_mpi()
+            shmem.finalize_with_torch()
+            for call in (
+                shmem.rocshmem_barrier_all,
+                shmem.rocshmem_finalize,
+                lambda: shmem.SymmetricBuffer(8),
+                lambda: shmem.rocshmem_putmem(8, b"x", 1, 0),
+                lambda: shmem.rocshmem_buffer_register(8, 8),
+                lambda: shmem.rocshmem_get_heap_bases(8),
+            ):
+                with raises(RuntimeError, when):
+                    call()
+            shmem.rocshmem_init()
+            shmem.rocshmem_init()
+            shmem.rocshmem_finalize()
+            assert shmem.rocshmem_n_pes() == 2
+            shmem.rocshmem_finalize()
+
+
+def test_objects_outlive_their_job(jobs):
+    @jobs.script
+    def _():
+        from rocshmem4py.cuda_core.utils import StridedMemoryView
+
+        shmem.rocshmem_init()
+        me = shmem.rocshmem_my_pe()
+        old, dropped, freed = (shmem.SymmetricBuffer(8) for _ in range(3))
+        old.put(bytes([me + 1] * 8), 8, me)
+        view, _ = StridedMemoryView(old, -1), shmem.rocshmem_barrier_all()
+        address = old.ptr
+        del old
+        shmem.rocshmem_finalize()
+        freed.free()
+
+        shmem.rocshmem_init()
+        new = [shmem.SymmetricBuffer(8) for _ in range(3)]
+        with raises(ValueError, "not a symmetric address"):
+            dropped.put(b"x", 1, me)
+        del dropped, freed
+        assert shmem.SymmetricBuffer(8).ptr not in [buffer.ptr for buffer in new]
+        # The old heap is still there, as the local side of a transfer.
+        new[0].put(address, 8, me)
+        shmem.rocshmem_getmem(seen := bytearray(8), new[0], 8, me)
+        assert seen == bytes([me + 1] * 8)
+        del view
+        shmem.hip_device_synchronize()
+        shmem.rocshmem_finalize()
+
+
+def test_the_last_view_unmaps_a_finished_heap(host_jobs):
+    @host_jobs.script
+    def _():
+        import numpy as np
+
+        def is_mapped(address):
+            with open("/proc/self/maps") as maps:
+                ranges = (line.split()[0].split("-") for line in maps)
+                return any(int(start, 16) <= address < int(end, 16) for start, end in ranges)
+
+        shmem.rocshmem_init()
+        me, buffer = shmem.rocshmem_my_pe(), shmem.SymmetricBuffer(4)
+        np.from_dlpack(buffer)[:] = me + 1
+        theirs = np.from_dlpack(shmem.rocshmem_get_peer_buffer(buffer, 1 - me))
+        shmem.rocshmem_barrier_all()
+        shmem.rocshmem_finalize()
+        address = theirs.ctypes.data
+        del buffer
+        assert theirs.tolist() == [2 - me] * 4
+        del theirs
+        assert not is_mapped(address)
+
+
+def test_exit_without_finalize(jobs):
+    def script():
+        shmem.rocshmem_init()
+        buffer = shmem.SymmetricBuffer(8)
+        capsule = buffer.__dlpack__()  # noqa: F841
+        team = shmem.rocshmem_team_split_strided(0, 0, 1, 2)[1]
+        if shmem.rocshmem_my_pe() == 0:
+            threading.Thread(target=shmem.rocshmem_barrier, args=[team], daemon=True).start()
+        else:
+            with raises(RuntimeError, "rocshmem_barrier_all on PE 1: .*PE 0"):
+                shmem.rocshmem_barrier_all()
+
+    assert jobs.script(script) == ""
+
+
+def test_a_forked_child_is_no_pe(jobs):
+    @jobs.script
+    def _():
+        shmem.rocshmem_init()
+        buffer = shmem.SymmetricBuffer(8)
+        if (child := os.fork()) == 0:
+            with raises(RuntimeError, "forked child"):
+                shmem.rocshmem_barrier_all()
+            with raises(RuntimeError, "forked child"):
+                shmem.rocshmem_finalize()
+            buffer.free()
+            del buffer
+            os._exit(7)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+        assert shmem.SymmetricBuffer(8).ptr != buffer.ptr
+        shmem.rocshmem_finalize()
+
+
+def test_global_exit_keeps_the_output(host_jobs):
+    def script():
+        shmem.rocshmem_init()
+        if shmem.rocshmem_my_pe() == 1:
+            print("the last words")
+            shmem.rocshmem_global_exit(42)
+        time.sleep(1000)
+
+    assert "the last words" in host_jobs.script(script, status=42, PYTHONUNBUFFERED="")
+
+
+def test_stats_count_pythons_calls(host_jobs):
+    def script():
+        shmem.rocshmem_init()
+        buffer = shmem.SymmetricBuffer(8)
+        buffer.put(b"x", 1, 0)
+        shmem.rocshmem_reset_stats()
+        for _ in range(4321):
+            buffer.put(b"x", 1, 0)
+        shmem.rocshmem_dump_stats()
+
+    assert "4321" in host_jobs.script(script, pes=1, ROCSHMEM_STATS=1)
+
+
+def test_mpi4py_must_see_the_launchers_job(host_jobs):
+    def script():
+        from mpi4py import MPI
+
+        with raises(RuntimeError, "started 2 processes, but the communicator has 1"):
+            shmem.init_with_mpi(MPI.COMM_SELF)
+        shmem.init_with_mpi(MPI.COMM_WORLD.Split(0, -MPI.COMM_WORLD.rank))
+        assert shmem.rocshmem_my_pe() == 1 - MPI.COMM_WORLD.rank
+        shmem.rocshmem_team_split_strided(0, 0, 1, 2)
+        shmem.finalize_with_mpi()
+        assert (shmem._live_teams, shmem.rocshmem_my_pe()) == (set(), -1)
+        assert MPI.COMM_WORLD.allreduce(1) == 2
+
+    host_jobs.script(script, launcher="mpirun")
+
+
+def test_optional_packages_are_named_when_missing(host_jobs):
+    @host_jobs.script
+    def _():
+        assert not {"numpy", "torch", "mpi4py"} & set(sys.modules)
+        sys.modules["torch"] = sys.modules["mpi4py"] = None
+        from rocshmem4py.interop import torch as interop
+
+        for package, call in [
+            ("torch", shmem.init_with_torch),
+            ("torch", interop.barrier_all),
+            ("torch", lambda: interop.create_tensor((1,), None)),
+            ("mpi4py", shmem.init_with_mpi),
+        ]:
+            with raises(ImportError, f"needs {package}"):
+                call()
+        shmem.rocshmem_init()
+        assert shmem.SymmetricBuffer(8).dtype is None
+        shmem.rocshmem_finalize()

@@ -1,0 +1,188 @@
+"""SymmetricBuffer: its views, and when its memory returns."""
+
+import copy
+import gc
+
+import numpy as np
+import pytest
+import rocshmem4py as shmem
+from pe_support import (
+    LEFT,
+    ME,
+    ON_GPU,
+    PES,
+    RIGHT,
+    assert_holds,
+    needs_gpu,
+    needs_host,
+    needs_peer,
+    pattern,
+    read,
+    symmetric,
+)
+
+SIZE = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def tidy_heap():
+    """So that an allocation of SIZE takes the block that the last such allocation left."""
+    gc.collect()
+    shmem.SymmetricBuffer(8).free()
+
+
+def next_address():
+    buffer = shmem.SymmetricBuffer(SIZE)
+    buffer.free()
+    return buffer.ptr
+
+
+def test_calloc_align_and_peer_addresses():
+    dirty = symmetric(pattern(ME))
+    dirty.free()
+    zeroed = shmem.SymmetricBuffer(132, ptr=shmem.rocshmem_calloc(count=33, size=4))
+    assert_holds(zeroed, np.zeros(33, np.int32))
+    aligned = shmem.rocshmem_align(4096, 8)
+    bases = shmem.rocshmem_get_heap_bases(aligned)
+    assert (aligned % 4096, bases[ME], len(set(bases) - {0})) == (0, aligned, PES)
+    assert shmem.rocshmem_ptr(aligned, PES) == 0
+    shmem.rocshmem_free(aligned)
+
+
+def test_the_attributes():
+    buffer = shmem.SymmetricBuffer(24, dtype="label")
+    assert (buffer.size, buffer.nbytes, buffer.dtype, int(buffer)) == (24, 24, "label", buffer.ptr)
+    assert repr(buffer) == f"SymmetricBuffer(ptr={buffer.ptr:#x}, size=24)"
+    assert buffer.__cuda_array_interface__ == {
+        "data": (buffer.ptr, False),
+        "shape": (24,),
+        "typestr": "<i1",
+        "strides": None,
+        "version": 3,
+    }
+    with pytest.raises(TypeError, match="copied"):
+        copy.copy(buffer)
+    buffer.free()
+    buffer.free()
+    assert repr(buffer) == f"SymmetricBuffer(ptr={buffer.ptr:#x}, freed)"
+
+
+def test_a_freed_buffer_and_its_peer_view_refuse_work():
+    buffer = shmem.SymmetricBuffer(8)
+    peer = shmem.rocshmem_get_peer_buffer(buffer, RIGHT)
+    buffer.free()
+    for use in (buffer.__dlpack__, lambda: buffer.put(b"x", 1, ME), lambda: peer.view("int8")):
+        with pytest.raises(ValueError, match="has been freed"):
+            use()
+
+
+def test_a_peer_buffer_is_the_peers_memory():
+    own, copied = symmetric(pattern(ME)), symmetric(pattern(-1))
+    assert shmem.rocshmem_get_peer_buffer(own, ME) is own
+    copied.put(shmem.rocshmem_get_peer_buffer(own, RIGHT), own.size, ME)
+    assert_holds(copied, pattern(RIGHT))
+    with pytest.raises(RuntimeError, match=f"peer = {PES}"):
+        shmem.rocshmem_get_peer_buffer(own, PES)
+
+
+@needs_host
+def test_numpy_views_the_heap_and_keeps_it():
+    array = np.from_dlpack(shmem.SymmetricBuffer(SIZE).view(np.int32, (3, 11)))
+    shmem.rocshmem_putmem(array, pattern(ME), array.nbytes, RIGHT)
+    address = array.ctypes.data
+    assert next_address() != address
+    assert array.ravel().tolist() == pattern(LEFT).tolist()
+    del array
+    assert next_address() == address
+
+
+@needs_peer
+def test_memory_returns_only_once_every_pe_has_dropped_it():
+    buffer = shmem.SymmetricBuffer(SIZE)
+    address = buffer.ptr
+    for dropper in range(PES):
+        assert next_address() != address
+        if dropper == ME:
+            del buffer
+    assert next_address() == address
+
+
+@needs_peer
+def test_a_peer_view_keeps_the_memory():
+    buffer = shmem.SymmetricBuffer(SIZE)
+    address, view = buffer.ptr, shmem.rocshmem_get_peer_buffer(buffer, 0) if ME == 1 else None
+    del buffer
+    assert next_address() != address
+    del view
+    assert next_address() == address
+
+
+def test_drops_in_different_orders_keep_the_heap_symmetric():
+    shared, own, live = np.random.default_rng(0), np.random.default_rng(1 + ME), []
+    for turn in range(30):
+        count = int(shared.integers(1, 5000))
+        buffer = shmem.SymmetricBuffer(4 * count)
+        buffer.put(pattern(ME, count, turn), buffer.size, RIGHT)
+        live.append((buffer, pattern(LEFT, count, turn)))
+        del buffer
+        live = [entry for entry in live if own.random() < 0.7]
+    shmem.rocshmem_barrier_all()
+    assert all(np.array_equal(read(buffer), expected) for buffer, expected in live)
+
+
+@needs_gpu
+def test_a_drop_does_not_wait_for_a_stream_that_uses_the_buffer(stream):
+    word, dest, source = symmetric(np.uint64([0])), symmetric(pattern(-1)), symmetric(pattern(ME))
+    shmem.rocshmem_signal_wait_until_on_stream(word, shmem.ROCSHMEM_CMP_EQ, 1, stream)
+    shmem.rocshmem_putmem_on_stream(dest, source, source.size, RIGHT, stream)
+    address = source.ptr
+    del source
+    # Neither this waits for the stream, nor does it take the block from under it.
+    other = shmem.SymmetricBuffer(132, ptr=shmem.rocshmem_calloc(33, 4))
+    shmem.rocshmem_uint64_atomic_swap(word, 1, ME)
+    assert other.ptr != address
+    assert_holds(dest, pattern(LEFT))
+
+
+def test_a_block_that_was_freed_by_address_is_not_released_again():
+    stale = shmem.SymmetricBuffer(SIZE)
+    shmem.rocshmem_free(stale.ptr)
+    current = shmem.SymmetricBuffer(SIZE)
+    assert current.ptr == stale.ptr
+    stale.free()
+    del stale
+    assert next_address() != current.ptr
+
+
+def test_a_wrapped_address_is_released_only_by_its_owner():
+    address = shmem.rocshmem_malloc(SIZE)
+    shmem.SymmetricBuffer(SIZE, ptr=address, own_data=False).free()
+    assert next_address() != address
+    shmem.SymmetricBuffer(SIZE, ptr=address)
+    if ON_GPU:
+        shmem.hip_device_synchronize()
+    assert shmem.rocshmem_malloc(SIZE) == address
+    shmem.rocshmem_free(address)
+
+
+def test_a_full_heap_collects_cycles():
+    most = 1 << 40
+    while True:
+        try:
+            cycle = [shmem.SymmetricBuffer(most, ptr=shmem.rocshmem_malloc(most))]
+            break
+        except shmem.HeapExhaustedError:
+            most = most * 3 // 4
+    address = cycle[0].ptr
+    cycle.append(cycle)
+    del cycle
+    assert shmem.SymmetricBuffer(most).ptr == address
+
+
+def test_allocation_goes_through_the_packages_patchable_names(monkeypatch):
+    calls = []
+    monkeypatch.setattr(shmem, "hip_device_synchronize", lambda: calls.append("sync"))
+    monkeypatch.setattr(shmem, "rocshmem_malloc", lambda size: calls.append(size) or 0x2000)
+    monkeypatch.setattr(shmem, "rocshmem_free", calls.append)
+    shmem.SymmetricBuffer(64).free()
+    assert calls == ["sync", 64, "sync", 0x2000]

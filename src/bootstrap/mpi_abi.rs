@@ -48,8 +48,9 @@ impl Abi {
         if !is_standard && MPICH_FAMILY.iter().any(|name| version.contains(name)) {
             return Ok(Abi::Mpich);
         }
+        let name = if is_standard { mpi.file() } else { version };
         Err(Error::other(format!(
-            "{version} has neither Open MPI's handles nor MPICH's; use rocshmem_init_attr with a \
+            "{name} has neither Open MPI's handles nor MPICH's; use rocshmem_init_attr with a \
              unique id"
         )))
     }

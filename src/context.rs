@@ -1,59 +1,98 @@
 //! Host contexts. They share one queue, so a context is a name and nothing more: a quiet on one
 //! completes the work of all, which OpenSHMEM allows.
+//!
+//! Clients pass them to kernels too, so they have the form of a device context: a ticket above the
+//! address of the `DeviceWorld`.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::handle::{self, Kind, MAX_SLOTS};
+use crate::handle::{self, Kind};
+use crate::platform::abi::CONTEXT_SHIFT;
 
 pub const DEFAULT: usize = handle::pack(Kind::Context, 0, 0);
 
+/// Ticket 0 is the device's default context, and is never given out.
+const TICKETS: usize = 1 << (usize::BITS - CONTEXT_SHIFT);
+
+/// Stands for the `DeviceWorld` on the host platform.
+const NO_DEVICE_WORLD: usize = 1;
+
 pub struct Contexts {
-    /// The handle in each slot, or 0. The default context takes the first.
-    live: Box<[AtomicUsize]>,
-    vacant: Mutex<Vec<usize>>,
+    device_world: usize,
+    /// By ticket.
+    live: Box<[AtomicBool]>,
+    /// This and the limit count the default context.
+    count: Mutex<usize>,
+    limit: usize,
 }
 
 impl Contexts {
-    pub fn new(limit: usize) -> Contexts {
-        let slots = limit.clamp(1, MAX_SLOTS);
+    pub fn new(limit: usize, device_world: Option<usize>) -> Contexts {
         Contexts {
-            live: (0..slots).map(|_| AtomicUsize::new(0)).collect(),
-            vacant: Mutex::new((1..slots).rev().collect()),
+            device_world: device_world.unwrap_or(NO_DEVICE_WORLD),
+            live: (0..TICKETS).map(|_| AtomicBool::new(false)).collect(),
+            count: Mutex::new(1),
+            limit: limit.clamp(1, TICKETS),
         }
     }
 
     pub fn create(&self) -> Result<usize> {
-        let Some(slot) = self.vacant.lock().pop() else {
-            let limit = self.live.len();
+        // Goes round for the whole process, so that a stale handle stays so for as long as it can.
+        static NEXT: AtomicU16 = AtomicU16::new(1);
+        let (mut count, limit) = (self.count.lock(), self.limit);
+        if *count == limit {
             return Err(Error::other(format!(
                 "all {limit} contexts are in use; raise ROCSHMEM_MAX_NUM_HOST_CONTEXTS"
             )));
-        };
-        let context = handle::pack(Kind::Context, handle::next_generation(), slot);
-        self.live[slot].store(context, Relaxed);
-        Ok(context)
+        }
+        *count += 1;
+        loop {
+            let ticket = usize::from(NEXT.fetch_add(1, Relaxed));
+            if ticket != 0 && !self.live[ticket].swap(true, Relaxed) {
+                return Ok(ticket << CONTEXT_SHIFT | self.device_world);
+            }
+        }
     }
 
     pub fn destroy(&self, context: usize) -> Result<()> {
         if context == DEFAULT {
             return Err(Error::address("ctx", context, "is the default context, which stays"));
         }
-        let mut vacant = self.vacant.lock();
+        let mut count = self.count.lock();
         self.check(context)?;
-        self.live[handle::slot(context)].store(0, Relaxed);
-        vacant.push(handle::slot(context));
+        self.live[context >> CONTEXT_SHIFT].store(false, Relaxed);
+        *count -= 1;
         Ok(())
     }
 
     #[inline]
     pub fn check(&self, context: usize) -> Result<()> {
-        let is_live = |slot: &AtomicUsize| context != 0 && slot.load(Relaxed) == context;
-        if context == DEFAULT || self.live.get(handle::slot(context)).is_some_and(is_live) {
+        let (ticket, world) = (context >> CONTEXT_SHIFT, context % (1 << CONTEXT_SHIFT));
+        if context == DEFAULT || world == self.device_world && self.live[ticket].load(Relaxed) {
             return Ok(());
         }
         Err(Error::address("ctx", context, "is not a live context"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tickets_that_go_round_pass_over_live_contexts() {
+        let contexts = Contexts::new(3, Some(0x7f00_0000_1000));
+        let kept = contexts.create().unwrap();
+        for _ in 0..2 * TICKETS {
+            let brief = contexts.create().unwrap();
+            assert!(brief != kept && brief >> CONTEXT_SHIFT != 0);
+            contexts.destroy(brief).unwrap();
+            assert!(contexts.check(brief).is_err());
+        }
+        contexts.check(kept).unwrap();
+        assert!(contexts.check(kept + 8).is_err());
     }
 }

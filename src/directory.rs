@@ -104,6 +104,11 @@ impl Directory {
         Ok(directory)
     }
 
+    /// Where the `DeviceWorld` is.
+    pub fn address(&self) -> usize {
+        self.memory.address()
+    }
+
     /// Lists a symmetric registration at its `place`, or clears that place. Places are the same on
     /// every PE, and never move while kernels may be using them.
     pub fn list(&self, place: usize, region: Option<&Region>) -> Result<()> {

@@ -60,6 +60,8 @@ impl World {
         let directory =
             star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
         let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
+        let device_world = directory.as_ref().map(Directory::address);
+        let contexts = Contexts::new(config.max_num_host_contexts, device_world);
         let runtime = Runtime {
             job,
             star: Mutex::new(star),
@@ -68,7 +70,7 @@ impl World {
             on_this_gpu,
             teams,
             directory,
-            contexts: Contexts::new(config.max_num_host_contexts),
+            contexts,
             stats: Stats::new(config.stats),
             config,
         };

@@ -13,9 +13,11 @@ use xshell::cmd;
 const TRITON_DISTRIBUTED_TARGET: &str = "gfx942";
 
 /// The IR is left unoptimised, since clients optimise what they link and inlining would multiply
-/// its size. `-O0` would mark functions `optnone`. Clients pass addresses of any type.
+/// its size. `-O0` would mark functions `optnone`. Clients pass addresses of any type, and
+/// LLVM refuses to link modules that name different code object versions.
 const FLAGS: &str = "-xhip --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \
-    -fgpu-rdc -mcode-object-version=5 -std=c++17 -Wall -ffp-contract=off -fno-strict-aliasing \
+    -fgpu-rdc -Xclang -mcode-object-version=none \
+    -std=c++17 -Wall -ffp-contract=off -fno-strict-aliasing \
     -O2 -Xclang -disable-llvm-passes -Xclang -disable-lifetime-markers -emit-llvm -c";
 
 struct Library<'a> {

@@ -106,7 +106,7 @@ fn every_name_is_defined() -> Result<()> {
         let foreign = heads("declare ").find(|(_, name)| !name.starts_with("llvm."));
         ensure!(foreign.is_none(), "{file} needs {foreign:?}");
         ensure!(!text.contains("optnone"), "{file} cannot be optimised");
-        ensure!(text.contains("code_object_version\", i32 500"), "{file} is not of version 5");
+        ensure!(!text.contains("code_object_version"), "{file} fits only one code object version");
     }
     Ok(())
 }

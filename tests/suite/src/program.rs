@@ -129,7 +129,7 @@ fn compile_all<T: Sync>(
     })
 }
 
-fn device_objects(platform: Platform, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub fn device_objects(platform: Platform, sources: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut objects = compile_all(sources, |source| device_object(platform, source))?;
     for (source, suffix, flag) in harness_units() {
         objects.push(cxx_object(platform, &source, suffix, &[flag])?);

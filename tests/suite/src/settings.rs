@@ -60,7 +60,6 @@ impl Settings {
         if self.pes.iter().any(|&pes| pes >= 3) { 3 } else { 2 }
     }
 
-    #[allow(dead_code)]
     pub fn hipcc(&self) -> PathBuf {
         self.rocm.join("bin/hipcc")
     }

@@ -73,6 +73,8 @@ pub fn contents(bitcode: Bitcode, prefix: Option<&Path>) -> Result<Tree> {
     tree.copy(format!("lib/{SHARED_LIBRARY}"), &built.join("librocshmem.so"))?;
     tree.link(format!("lib/{SONAME}"), SHARED_LIBRARY);
     tree.link("lib/librocshmem.so", SONAME);
+    // The name that Mojo opens.
+    tree.link("lib/librocshmem_host.so", SONAME);
     tree.copy("lib/librocshmem.a", &archive::build(&built)?)?;
     // `pkg-config --static` puts this folder first, where `-lrocshmem` finds no shared library.
     tree.link("lib/rocshmem/static/librocshmem.a", "../../librocshmem.a");

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod bitcode;
+mod clients;
 mod device;
 mod examples;
 mod failure;
@@ -43,6 +44,7 @@ impl Table {
             examples::add(&mut table, platform);
             linking::add(&mut table, platform);
             info::add(&mut table, platform);
+            clients::add(&mut table, platform);
             startup::add(&mut table, platform);
             statistics::add(&mut table, platform);
             failure::add(&mut table, platform)?;

@@ -1,0 +1,2 @@
+// TransformerEngine has only `include/rocshmem` on its path. This lets it use the harness.
+#include <rocshmem.hpp>

@@ -1,0 +1,38 @@
+//! Imitations of rocSHMEM's clients, built with their flags against a moved install tree.
+
+mod client;
+mod install;
+mod recipes;
+mod scenarios;
+mod tree;
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use super::Table;
+use crate::compile::files_under;
+use crate::platform::Platform;
+
+pub fn add(table: &mut Table, platform: Platform) {
+    if platform == Platform::Host {
+        tree::add(table);
+        table.test("suite::no_client_scenario_is_left_out", no_scenario_is_left_out);
+    } else {
+        scenarios::add(table, platform);
+    }
+}
+
+fn no_scenario_is_left_out() -> Result<()> {
+    let used = Table::of(&Platform::ALL)?.arguments;
+    let mut names = Vec::new();
+    for file in files_under(&install::source(""))? {
+        let text = fs::read_to_string(file)?;
+        let declared = text.lines().filter_map(|line| line.strip_prefix("SCENARIO("));
+        names.extend(declared.filter_map(|rest| rest.split(')').next()).map(String::from));
+    }
+    ensure!(!names.is_empty(), "no scenario was found");
+    names.retain(|name| !used.contains(name));
+    ensure!(names.is_empty(), "no test runs {names:?}");
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! What clients need of the install tree besides a library that runs.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::client::{Client, DEEP_EP, PYTORCH, RCCL, ROCSHMEM4PY, TRITON_DISTRIBUTED};
+use super::install::{self, STANDIN_ARCH, bitcode, prefix, source};
+use super::recipes::with_headers;
+use crate::compile::make;
+use crate::job::Job;
+use crate::outcome::Outcome;
+use crate::platform::Platform::{self, Host};
+use crate::process::output_of;
+use crate::program::Program;
+use crate::settings::settings;
+use crate::table::Table;
+
+/// These only build, or run on the host platform.
+pub fn add(table: &mut Table) {
+    table.test("clients::the_archive_holds_no_device_code", archive_holds_no_device_code);
+    for client in [&DEEP_EP, &PYTORCH, &ROCSHMEM4PY, &RCCL, &TRITON_DISTRIBUTED] {
+        let which = if client.links_shared { "the_shared_library" } else { "the_archive_alone" };
+        table.test(format!("clients::{}::links_{which}", client.name), move || links(client));
+    }
+    table.test("clients::rccl::defines_the_host_functions_itself::g++", || {
+        fakes("plain", Command::new("c++"))
+    });
+    table.test("clients::rccl::defines_the_host_functions_itself::host_only_hip", || {
+        let mut command = host_only_hip();
+        command.arg("-DROCSHMEM_HOST_ONLY");
+        fakes("hip", command)
+    });
+    table.test("clients::rccl::its_device_linker_is_refused", device_linker_is_refused);
+    table.test("clients::rccl::bitcode_defines_what_was_only_declared", links_declared_functions);
+    table.test("clients::mojo::finds_c_names_but_a_thread_is_no_pe", mojo);
+}
+
+/// Device code in an archive is what clang 19 cannot link through `-l`.
+fn archive_holds_no_device_code() -> Result<()> {
+    let mut command = Command::new("readelf");
+    let listing = output_of(command.arg("-WSs").arg(prefix()?.join("lib/librocshmem.a")))?;
+    ensure!(listing.contains("rocshmem_init"), "readelf listed no symbols");
+    let marks = ["__CLANG_OFFLOAD_BUNDLE", ".llvm.offloading", "__hip_fatbin", "__hip_gpubin"];
+    let found: Vec<_> = marks.iter().filter(|&mark| listing.contains(mark)).collect();
+    ensure!(found.is_empty(), "the archive has {found:?}");
+    Ok(())
+}
+
+/// A client that embeds the archive needs nothing of the tree afterwards.
+fn links(client: &Client) -> Result<()> {
+    let library = client.library(install::standin())?;
+    let entries = output_of(Command::new("readelf").arg("-d").arg(library))?;
+    ensure!(entries.contains("librocshmem.so.3") == client.links_shared, "it has:\n{entries}");
+    let names = |tree: PathBuf| entries.contains(&*tree.to_string_lossy());
+    ensure!(client.links_shared || !names(prefix()?), "its run path has the tree:\n{entries}");
+    ensure!(!names(settings().prefix.join("lib")), "it leads back to the first tree:\n{entries}");
+    Ok(())
+}
+
+fn host_only_hip() -> Command {
+    let mut command = Command::new(settings().hipcc());
+    command.args(["--offload-host-only", "-no-hip-rt", "-O0"]);
+    command
+}
+
+fn fakes(variant: &str, mut command: Command) -> Result<()> {
+    let source = source("rccl/fakes.cpp");
+    with_headers(&mut command)?.arg("-std=c++17").arg(&source);
+    let program = make(&format!("clients/fakes_{variant}"), &[source], &mut command)?;
+    Job::new(Host, Program::At(program), &[], 1).check(Outcome::passed_quietly)
+}
+
+fn device_linker_is_refused() -> Result<()> {
+    let mut command = host_only_hip();
+    with_headers(&mut command)?.args(["-DRCCL_DEVICE_LINKER", "-E"]).arg(source("rccl/fakes.cpp"));
+    let said = output_of(&mut command).err().map(|error| error.to_string()).unwrap_or_default();
+    ensure!(said.contains("ENABLE_DEVICE_LINKER=OFF"), "the compiler said: {said}");
+    Ok(())
+}
+
+/// The file goes to the device linker beside objects of the compiler's own code object version.
+fn links_declared_functions() -> Result<()> {
+    let inputs = [source("rccl/declared.hip"), bitcode(&prefix()?, STANDIN_ARCH)];
+    let mut command = Command::new(settings().hipcc());
+    command.args(["-fgpu-rdc", "-fPIC", "-shared", &format!("--offload-arch={STANDIN_ARCH}")]);
+    command.arg(&inputs[0]).arg("-Xoffload-linker").arg(&inputs[1]);
+    make("clients/libdeclared.so", &inputs, &mut command).map(drop)
+}
+
+/// A code object as Triton makes it from PyTorch's IR and the bitcode.
+pub fn triton_module(platform: Platform) -> Result<PathBuf> {
+    let target = install::targets(platform, &[])?.concat();
+    let inputs =
+        [settings().source("programs/bitcode/collectives.ll"), bitcode(&prefix()?, &target)];
+    let mut command = Command::new(&settings().clang);
+    command.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O3", &format!("-mcpu={target}")]);
+    command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(&inputs[1]).arg(&inputs[0]);
+    make(&format!("clients/{target}/triton.co"), &inputs, &mut command)
+}
+
+fn mojo() -> Result<()> {
+    let job = Job::new(Host, Program::At(install::c_program("mojo")?), &[], settings().few_pes());
+    job.set("LD_LIBRARY_PATH", prefix()?.join("lib").display()).check(|outcome| {
+        outcome.passed()?;
+        outcome.said(&["rocshmem_init_attr", "already"])
+    })
+}

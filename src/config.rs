@@ -38,6 +38,8 @@ pub struct Config {
     pub bootstrap_timeout: Option<Duration>,
     /// Stands in for the machine's own identity.
     pub host_id: Option<String>,
+    /// Whether programs may rely on what only rocSHMEM 2.0 promised.
+    pub legacy: bool,
     /// Whether calls are counted.
     pub stats: bool,
     /// Which messages are printed.
@@ -62,6 +64,7 @@ impl Config {
             max_symm_regions: env.value("ROCSHMEM_MAX_SYMM_REGIONS", parse::count),
             bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
             host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", |text| Some(text.to_owned())),
+            legacy: env.value("ROCSHMEM_LEGACY", parse::boolean),
             stats: env.value("ROCSHMEM_STATS", parse::boolean),
             log: LogFilter::read(env),
         };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../collective.hpp"
+#include "context.hpp"
 #include "rma.hpp"
 
 namespace rocshmem::detail {
@@ -128,6 +129,15 @@ ROCSHMEM_DEVICE int broadcast(Call call, Context ctx, TeamHandle team, T *dest, 
     if (count == 0 && status == 0)
       barrier<Scope>(call, ctx, team);
   return status;
+}
+
+// rocSHMEM 2.0 leaves the root's dest alone, so the root broadcasts in place.
+template <typename T>
+ROCSHMEM_DEVICE int legacy_broadcast(Call call, Context ctx, TeamHandle team, T *dest,
+                                     const T *source, int count, int root) {
+  if (count != 0 && team_my_pe(call, ctx, team) == root)
+    dest = const_cast<T *>(source);
+  return broadcast<Block>(call, ctx, team, dest, source, count, sizeof(T), root);
 }
 
 // With a count of 0, upstream still synchronises in the untyped work-group form.

@@ -88,6 +88,8 @@ extern rocshmem_ctx_t ROCSHMEM_HOST_CTX_DEFAULT;
 #include "detail/module.hpp"
 #endif
 #include "detail/wrapper.hpp"
+#else
+#include "detail/no_module.hpp"
 #endif
 
 namespace rocshmem {

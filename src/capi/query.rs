@@ -5,32 +5,47 @@ use std::ffi::{c_char, c_int, c_void};
 use super::boundary::{Name, guard, refuse, run, store};
 use super::lifecycle;
 use super::types::{ROCSHMEM_MAJOR_VERSION, ROCSHMEM_MINOR_VERSION, ROCSHMEM_THREAD_MULTIPLE};
-use crate::bootstrap::Job;
+use crate::bootstrap::{Job, Launch, Seat};
+use crate::config::Config;
+use crate::error::{Error, Result};
 use crate::ops::{Refusal, Runtime};
 use crate::{info, log};
 
 /// `BackendType::IPC_BACKEND`.
 const IPC_BACKEND: c_int = 2;
 
-fn about_job(call: Name, ask: fn(&Job) -> usize) -> c_int {
-    guard(call, || {
-        Ok(match lifecycle::current() {
-            Some(runtime) => ask(&runtime.job) as c_int,
-            None => refuse(call, Refusal::Invalid(lifecycle::absent()), -1),
-        })
+fn about_job(call: Name, ask: fn(&Job) -> usize, ask_early: fn(Seat) -> usize) -> c_int {
+    guard(call, || match lifecycle::current() {
+        Some(runtime) => Ok(ask(&runtime.job) as c_int),
+        None => without_job(call, ask_early),
     })
+}
+
+/// rocSHMEM 2.0 asked MPI, and later versions give -1, which programs test for. So it is a setting.
+#[cold]
+fn without_job(call: Name, ask: fn(Seat) -> usize) -> Result<c_int> {
+    if Config::from_env().0.legacy {
+        let seat = match Launch::detect()? {
+            Launch::Known { seat, .. } => seat,
+            Launch::Unknown(hint) => hint.alone()?,
+        };
+        return Ok(ask(seat) as c_int);
+    }
+    let advice = "ROCSHMEM_LEGACY=1 gives the launcher's answer";
+    let error = Error::other(format!("{}; {advice}", lifecycle::absent()));
+    Ok(refuse(call, Refusal::Invalid(error), -1))
 }
 
 /// The caller's PE number, or -1 before init.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_my_pe() -> c_int {
-    about_job("rocshmem_my_pe", Job::rank)
+    about_job("rocshmem_my_pe", Job::rank, |seat| seat.rank)
 }
 
 /// The number of PEs, or -1 before init.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_n_pes() -> c_int {
-    about_job("rocshmem_n_pes", Job::size)
+    about_job("rocshmem_n_pes", Job::size, |seat| seat.size)
 }
 
 /// Stores `ROCSHMEM_THREAD_MULTIPLE`. Works before init.

@@ -67,6 +67,10 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
              default is 1."),
         row("ROCSHMEM_MAX_SYMM_REGIONS", Count, Some("4"), Applied,
             "How many buffers can be registered as symmetric at once."),
+        row("ROCSHMEM_LEGACY", Bool, Some("false"), Added,
+            "For programs written for rocSHMEM 2.0. Outside a job, `rocshmem_my_pe` and \
+             `rocshmem_n_pes` give the launcher's rank and size instead of -1. PEs may pass \
+             different sizes to an allocation, while their blocks still start at one offset."),
         row("ROCSHMEM_DEBUG_LEVEL", LogLevel, Some("error"), Applied,
             "Which messages are printed: a level, then any modifiers, joined by colons."),
         row("ROCSHMEM_STATS", Bool, Some("false"), Added,

@@ -32,6 +32,7 @@ fn an_empty_environment_gives_the_defaults() {
         max_symm_regions: 4,
         bootstrap_timeout: Some(Duration::from_secs(300)),
         host_id: None,
+        legacy: false,
         stats: false,
         log: LogFilter {
             error: true,

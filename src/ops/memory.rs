@@ -37,8 +37,10 @@ impl Runtime {
             let block = answer.as_ref().map_or(0, |&address| address);
             let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
             let key = [self.heap.key(block); 2];
-            let call =
-                Call { bytes, detail, key, released, ..Call::sized(Purpose::Allocate, size) };
+            // Unequal sizes do no harm until they displace a later block, which the key shows.
+            let stated = if self.config.legacy { 0 } else { bytes };
+            let sized = Call::sized(Purpose::Allocate, size);
+            let call = Call { bytes: stated, detail, key, released, ..sized };
             // SAFETY: the block is ours, and no peer knows it before the barrier.
             let cleared = (zeroed && block != 0).then(|| unsafe { self.access.zero(block, bytes) });
             let ready = cleared.unwrap_or(Ok(())).and_then(|()| self.access.finish_started());

@@ -13,6 +13,7 @@ using half_t = rocshmem_half_t;
 using bfloat16_t = rocshmem_bfloat16_t;
 #define DEFAULT_CTX ROCSHMEM_CTX_DEFAULT
 #define ACTIVE_SET_BROADCAST(N) rocshmemx_ctx_##N##_broadcast_active_set
+#define TEAM_TO_ALL(N, OP) rocshmemx_ctx_##N##_##OP##to_all_team
 #else
 #include <rocshmem/rocshmem.hpp>
 using namespace rocshmem;
@@ -35,6 +36,7 @@ using half_t = __half;
 using bfloat16_t = __hip_bfloat16;
 #define DEFAULT_CTX ROCSHMEM_HOST_CTX_DEFAULT
 #define ACTIVE_SET_BROADCAST(N) rocshmem_ctx_##N##_broadcast
+#define TEAM_TO_ALL(N, OP) rocshmem_ctx_##N##_##OP##to_all
 #endif
 
 // Internal linkage, because the two headers give these different meanings.

@@ -114,6 +114,10 @@ static void on_unload() { withdraw(resolve); }
 
 // `atexit` also covers `dlclose`, and runs ahead of the GPU runtime's own handler for the module.
 static void enrol_file() {
+#if defined(__HIP__) || defined(__CUDACC__)
+  // Host code that names the device's default context reads its shadow, which no runtime fills.
+  __builtin_memcpy(&ROCSHMEM_CTX_DEFAULT, &ROCSHMEM_HOST_CTX_DEFAULT, sizeof(rocshmem_ctx_t));
+#endif
   enrol(DEVICE_LAYOUT, resolve);
   atexit(on_unload);
 }

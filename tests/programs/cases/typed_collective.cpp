@@ -68,12 +68,14 @@ Operands for_broadcast(Type type, Members members, int root) {
           rank < 0 || rank == root ? blank(size) : pattern(size, members.pe(root), round)};
 }
 
+template <class T> void on_world(Type type, Op op, const char *name, Reduce<T> reduce) {
+  const Operands x = for_reduce(type, op, everyone(), name);
+  CHECK_EQ(reduce(DEFAULT_CTX, ROCSHMEM_TEAM_WORLD, x.dest.at<T>(), x.source.at<T>(), COUNT), 0);
+}
+
 template <class T>
 void on_host(Type type, Op op, const char *name, Reduce<T> reduce, Reduce<T> scatter) {
-  {
-    const Operands x = for_reduce(type, op, everyone(), name);
-    CHECK_EQ(reduce(DEFAULT_CTX, ROCSHMEM_TEAM_WORLD, x.dest.at<T>(), x.source.at<T>(), COUNT), 0);
-  }
+  on_world<T>(type, op, name, reduce);
   const Operands x = for_scatter(type, op, name);
   CHECK_EQ(scatter(DEFAULT_CTX, ROCSHMEM_TEAM_WORLD, x.dest.at<T>(), x.source.at<T>(), COUNT), 0);
 }
@@ -135,7 +137,8 @@ CASE(stream_collective, every_reduction) {
 
 CASE(collective, every_legacy_reduction) {
 #define X(N, T, OP)                                                                                \
-  on_active_set<T>(TYPE(N, T), Op::OP, #N " " #OP, rocshmem_ctx_##N##_##OP##to_all);
+  on_active_set<T>(TYPE(N, T), Op::OP, #N " " #OP, rocshmem_ctx_##N##_##OP##to_all);               \
+  on_world<T>(TYPE(N, T), Op::OP, #N " " #OP, TEAM_TO_ALL(N, OP));
   EVERY_OP(short, short);
   EVERY_OP(int, int);
   EVERY_OP(long, long);

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use crate::compile::{files_in, make, pkg_config};
 use crate::platform::Platform;
+use crate::process::output_of;
 use crate::settings::settings;
 
 pub const STRICT_C: [&str; 5] = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"];
@@ -28,6 +29,7 @@ pub enum Program {
     ProfiledDevice,
     CNames,
     VendorTypes,
+    Legacy,
     WithMpi,
     At(PathBuf),
 }
@@ -50,7 +52,8 @@ impl Program {
                 link("profiled_device", platform, device_objects(platform, &sources)?)
             }
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
-            Program::VendorTypes => link("vendor_types", platform, vec![vendor_types(platform)?]),
+            Program::VendorTypes => as_gpu_source("vendor_types", platform, &[]),
+            Program::Legacy => legacy(platform),
             Program::WithMpi => with_mpi(),
             Program::At(path) => Ok(path.clone()),
         }
@@ -179,8 +182,21 @@ pub fn c_names_object(platform: Platform) -> Result<PathBuf> {
     make(&format!("{}/c_names.o", vendor(platform)), &[source], &mut command)
 }
 
-fn vendor_types(platform: Platform) -> Result<PathBuf> {
-    let source = settings().source("programs/vendor_types.cpp");
+/// MPI's headers are on the path of a GPU compiler, but its libraries are not linked.
+fn legacy(platform: Platform) -> Result<PathBuf> {
+    if platform == Platform::Host {
+        let object = cxx_object(platform, &settings().source("programs/legacy.cpp"), "", &[])?;
+        return link("legacy", platform, vec![object]);
+    }
+    let wrapped = output_of(Command::new("mpicc").arg("-show"))?;
+    let includes: Vec<_> =
+        wrapped.split_whitespace().filter(|word| word.starts_with("-I")).collect();
+    as_gpu_source("legacy", platform, &includes)
+}
+
+/// A program without kernels, built by the platform's real GPU compiler.
+fn as_gpu_source(name: &str, platform: Platform, flags: &[&str]) -> Result<PathBuf> {
+    let source = settings().source(&format!("programs/{name}.cpp"));
     let mut command;
     if platform == Platform::Cuda {
         command = compiler("nvcc", platform)?;
@@ -199,8 +215,8 @@ fn vendor_types(platform: Platform) -> Result<PathBuf> {
         command.args(["-include", "__clang_hip_runtime_wrapper.h", "-D__HIP_PLATFORM_AMD__"]);
         command.arg("-isystem").arg(&settings().hip_include);
     }
-    command.args(["-std=c++17", "-c"]).arg(&source);
-    make(&format!("{platform}/vendor_types.o"), &[source], &mut command)
+    command.args(flags).args(["-std=c++17", "-c"]).arg(&source);
+    link(name, platform, vec![make(&format!("{platform}/{name}.o"), &[source], &mut command)?])
 }
 
 pub fn link(name: &str, platform: Platform, mut objects: Vec<PathBuf>) -> Result<PathBuf> {

@@ -119,8 +119,8 @@ pub const COLLECTIVE: Section = Section {
         device(
             "void rocshmem_ctx_TYPENAME_wg_broadcast(rocshmem_ctx_t ctx, rocshmem_team_t team, \
              TYPE* dest, const TYPE* source, int nelems, int pe_root)",
-            "Legacy names of the `broadcast_wg` functions.",
-            "broadcast<Block>(CALL, CTX, team, dest, source, nelems, WIDTH, pe_root)",
+            "Legacy. As the `broadcast_wg` functions, but the root's `dest` is not written.",
+            "legacy_broadcast(CALL, CTX, team, dest, source, nelems, pe_root)",
         )
         .over(LEGACY),
         device(

@@ -320,5 +320,13 @@ pub const REDUCE: Section = Section {
         )
         .over(LEGACY_REDUCE)
         .calls("collective::to_all"),
+        row(
+            "int rocshmem_ctx_TYPENAME_OP_to_all(rocshmem_ctx_t ctx, rocshmem_team_t team, \
+             TYPE* dest, const TYPE* source, int nreduce)",
+            "Legacy names of the `reduce` functions.",
+        )
+        .over(LEGACY_REDUCE)
+        .calls("collective::reduce")
+        .in_c("rocshmemx_ctx_TYPENAME_OP_to_all_team"),
     ],
 };

@@ -36,6 +36,14 @@ pub fn add(table: &mut Table, platform: Platform) {
 
     let pes = settings().few_pes();
     table.job("c_names", Job::new(platform, Program::CNames, &[], pes), Outcome::passed);
+    let legacy =
+        |arguments| Job::new(platform, Program::Legacy, arguments, pes).set("ROCSHMEM_LEGACY", 1);
+    table.job("legacy", legacy(&[]), Outcome::passed_quietly);
+    if platform == Platform::Host {
+        table.job("legacy::ends_job::displaced_block", legacy(&["displaced"]), |outcome| {
+            outcome.died_saying(&["rocshmem_malloc", "would lie elsewhere"])
+        });
+    }
     let huge = Job::cases(platform, &["beyond_2_gib"], 2).set("ROCSHMEM_HEAP_SIZE", "2100M");
     let huge = huge.set("STANDIN_GUARD", 0).alone();
     table.job("beyond_2_gib", huge, Outcome::passed_quietly);

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from numbers import Integral
-from typing import NamedTuple
 
 from ._buffer import SymmetricBuffer
 from .cuda_core import _driver
@@ -15,15 +14,9 @@ from .cuda_core.utils import StridedMemoryView
 _BYTES = ("int8", "uint8")
 
 
-class Located(NamedTuple):
-    """Where an argument's memory is. `None` stands for what is not known."""
-
-    address: int
-    nbytes: int | None = None
-    readonly: bool = False
-    element: str | None = None
-    #: Keeps the memory in place.
-    owner: object = None
+# An address; the size and whether it is read-only; the element type; and what keeps the memory in
+# place. `None` stands for what is not known. A plain tuple, since every call builds one.
+Located = tuple[int, int | None, bool, str | None, object]
 
 
 def is_on_gpu(address: int, nbytes: int) -> bool:
@@ -35,15 +28,15 @@ def is_on_gpu(address: int, nbytes: int) -> bool:
 def locate(memory: object, stream: int | None) -> Located:
     """Finds `memory` for use on `stream`: -1 for no order, or `None` for use by the host."""
     if isinstance(memory, SymmetricBuffer):
-        return Located(memory._live_ptr(), memory.nbytes, owner=memory)
+        return memory._live_ptr(), memory.nbytes, False, None, memory
+    if memory is None or isinstance(memory, bool):
+        raise TypeError(f"{memory} is neither an address nor an array")
     # NumPy's integers and ctypes' pointers are buffers too, but nobody means their own bytes.
     if isinstance(memory, Integral | ctypes.c_void_p):
         address = int(memory) if isinstance(memory, Integral) else memory.value or 0
         if not 0 <= address < 1 << 64:
             raise ValueError(f"{address} is not an address")
-        return Located(address)
-    if memory is None:
-        raise TypeError("None is neither an address nor an array")
+        return address, None, False, None, None
 
     if stream is None:
         view = StridedMemoryView.synchronized(memory)
@@ -52,6 +45,4 @@ def locate(memory: object, stream: int | None) -> Located:
     if not view.is_contiguous:
         raise ValueError(f"the array is not contiguous: shape {view.shape}, strides {view.strides}")
     element = view.element_type.name if view.element_type else "records or foreign numbers"
-    return Located(
-        view.ptr, view.nbytes, view.readonly, None if element in _BYTES else element, view
-    )
+    return view.ptr, view.nbytes, view.readonly, None if element in _BYTES else element, view

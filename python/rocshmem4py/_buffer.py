@@ -96,6 +96,8 @@ class SymmetricBuffer:
     def _live_ptr(self) -> int:
         if self._freed or (self._base is not None and self._base._freed):
             raise ValueError(f"the SymmetricBuffer at {self.ptr:#x} has been freed")
+        if self._base is not None and self._location != _dlpack.HOST and self._block.outlived:
+            raise ValueError(f"the view of a peer's memory at {self.ptr:#x} has ended with its job")
         return self.ptr
 
     def free(self) -> None:
@@ -141,7 +143,7 @@ class SymmetricBuffer:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return {
-            "data": (self.ptr, False),
+            "data": (self._live_ptr(), False),
             "shape": (self.nbytes,),
             "typestr": "<i1",
             "strides": None,

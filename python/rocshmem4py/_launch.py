@@ -143,9 +143,14 @@ def init_with_mpi(mpi_comm: Any = None) -> None:
     _started.append(None)
 
 
+def forget_job() -> None:
+    """The extension calls this after the last finalize, which has destroyed every team."""
+    _started.clear()
+    _teams._live_teams.clear()
+
+
 def _wind_down() -> None:
     _rocshmem4py.hip_device_synchronize()
-    _teams.destroy_leftovers()
     _rocshmem4py.rocshmem_barrier_all()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Final
 
 import _rocshmem4py
@@ -41,11 +40,3 @@ def rocshmem_team_destroy(team: int) -> None:
     """Gives up `team`. Does nothing for `ROCSHMEM_TEAM_WORLD` and `ROCSHMEM_TEAM_INVALID`."""
     _rocshmem4py.rocshmem_team_destroy(team)
     _live_teams.discard(team)
-
-
-def destroy_leftovers() -> None:
-    """A destroy waits for no other PE, so the order is free."""
-    while _live_teams:
-        # A plain finalize, or the extension's own destroy, may have ended the team already.
-        with suppress(ValueError):
-            _rocshmem4py.rocshmem_team_destroy(_live_teams.pop())

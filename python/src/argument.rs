@@ -4,8 +4,10 @@ use std::any::type_name;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pyo3::exceptions::{PyBufferError, PyOverflowError, PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyInt, PyString};
 
 use crate::c;
 use crate::call::Call;
@@ -79,7 +81,10 @@ impl<'py> Call<'py> {
         static SEEN: [AtomicUsize; 61] = [const { AtomicUsize::new(0) }; 61];
         let stream: usize = match value.is_exact_instance_of::<PyInt>() {
             true => self.number("stream", value)?,
-            false => self.number("stream", &self.convert("stream", "stream_handle", (value,))?)?,
+            false => self.number(
+                "stream",
+                &self.convert("stream", intern!(self.py, "stream_handle"), (value,))?,
+            )?,
         };
         let seen = &SEEN[stream % SEEN.len()];
         if stream > LAST_DEFAULT_STREAM && seen.load(Relaxed) != stream {
@@ -101,10 +106,10 @@ impl<'py> Call<'py> {
     pub fn convert(
         &self,
         name: &str,
-        function: &str,
+        function: &Bound<'py, PyString>,
         arguments: impl pyo3::call::PyCallArgs<'py>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        static MODULE: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
+        static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
         let import = || self.py.import("rocshmem4py._arguments").map(Bound::unbind);
         let module = MODULE.get_or_try_init(self.py, import)?.bind(self.py);
         module.call_method1(function, arguments).map_err(|error| self.blame(name, error))

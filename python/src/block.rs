@@ -97,7 +97,7 @@ struct Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         // A forked child must leave its parent's GPU runtime alone.
-        if self.handle != 0 && self.process == std::process::id() {
+        if self.process == std::process::id() {
             // SAFETY: the library gave us the handle, and this is its only drop.
             catch(None, || unsafe { c::rocshmemx_heap_drop(self.handle) });
         }
@@ -108,6 +108,7 @@ impl Drop for Hold {
 #[pyclass(name = "_Block", module = "_rocshmem4py", frozen)]
 struct Block {
     claim: Option<Claim>,
+    /// `None` only during the drop.
     hold: Option<Hold>,
 }
 
@@ -115,11 +116,7 @@ struct Block {
 impl Block {
     #[new]
     fn new(py: Python, address: usize, own: bool) -> PyResult<Block> {
-        let call = Call::new(py, "SymmetricBuffer")?;
-        if call.platform().is_none() {
-            return Ok(Block { claim: None, hold: None });
-        }
-        let handle = call.ask(|| c::rocshmemx_heap_hold())?;
+        let handle = Call::new(py, "SymmetricBuffer")?.ask(|| c::rocshmemx_heap_hold())?;
         let mut books = books();
         let hold = Hold { handle, generation: books.generation, process: std::process::id() };
         books.serial += 1;
@@ -136,6 +133,12 @@ impl Block {
     #[getter]
     fn owned(&self) -> bool {
         self.claim.is_some_and(|claim| books().entry(claim).is_some())
+    }
+
+    /// Whether its job has finalized.
+    #[getter]
+    fn outlived(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.generation != c::rocshmemx_generation())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Memory as an argument: an address, a `SymmetricBuffer` or an array.
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
 
@@ -88,7 +89,7 @@ impl<'py> Call<'py> {
         // The runtimes reserve the addresses of device memory, without access for the CPU. In case
         // one does not, it has the last word.
         Ok(probe::is_mapped(address, bytes)
-            || self.convert(name, "is_on_gpu", (address, bytes))?.is_truthy()?)
+            || self.convert(name, intern!(self.py, "is_on_gpu"), (address, bytes))?.is_truthy()?)
     }
 
     /// An address at which the call touches nothing.
@@ -113,7 +114,7 @@ impl<'py> Call<'py> {
             _ => Some(-1),
         };
         let Located(address, size, readonly, element, owner) =
-            self.convert(name, "locate", (value, stream))?.extract()?;
+            self.convert(name, intern!(self.py, "locate"), (value, stream))?.extract()?;
         if let Some(size) = size.filter(|&size| size < bytes) {
             let problem = format!("{name} has {size} bytes, but the call needs {bytes}");
             return Err(self.error::<PyValueError>(problem));

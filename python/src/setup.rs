@@ -89,6 +89,7 @@ fn rocshmem_finalize(py: Python) -> PyResult<()> {
     let (outcome, interruption) = call.wait(|_| gate::run_signal_handlers(), finalize);
     if call.platform().is_none() {
         drop(rma::take_borrowed());
+        py.import("rocshmem4py._launch")?.call_method0("forget_job")?;
     }
     interruption.and_then(|()| call.check(outcome))
 }

@@ -37,16 +37,21 @@ def test_objects_outlive_their_job(jobs):
         old, dropped, freed = (shmem.SymmetricBuffer(8) for _ in range(3))
         old.put(bytes([me + 1] * 8), 8, me)
         view, _ = StridedMemoryView(old, -1), shmem.rocshmem_barrier_all()
-        address = old.ptr
+        address, peer = old.ptr, shmem.rocshmem_get_peer_buffer(freed, 1 - me)
         del old
+        shmem.rocshmem_team_split_strided(0, 0, 1, 2)
         shmem.rocshmem_finalize()
+        assert not shmem._live_teams
+        if os.environ["ROCSHMEM_PLATFORM"] != "host":
+            with raises(ValueError, "ended with its job"):
+                peer.view("int8")
         freed.free()
 
         shmem.rocshmem_init()
         new = [shmem.SymmetricBuffer(8) for _ in range(3)]
         with raises(ValueError, "not a symmetric address"):
             dropped.put(b"x", 1, me)
-        del dropped, freed
+        del dropped, freed, peer
         assert shmem.SymmetricBuffer(8).ptr not in [buffer.ptr for buffer in new]
         # The old heap is still there, as the local side of a transfer.
         new[0].put(address, 8, me)

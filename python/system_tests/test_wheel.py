@@ -12,19 +12,17 @@ import rocshmem4py
 from jobs import ROOT, SCRIPTS, Jobs
 
 HERE = Path(__file__).parent
-PAGES = [ROOT / "README.md", ROOT / "docs/python.md"]
+PAGES = ["docs/python.md"] + ["README.md"] * ("```python" in (ROOT / "README.md").read_text())
 
 
 def folder(jobs, name):
     return Path(jobs.command(sys.executable, "-m", "rocshmem4py", f"--{name}").strip())
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=str
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_example_in_the_manual(host_jobs, page):
     source, printed = re.search(
-        r"```python\n(.*?)```.*?```text\n(.*?)```", page.read_text(), re.S
+        r"```python\n(.*?)```.*?```text\n(.*?)```", (ROOT / page).read_text(), re.S
     ).groups()
     (host_jobs.folder / "ring.py").write_text(source)
     output = host_jobs.python("ring.py", pes=2, PYTHONUNBUFFERED="")

@@ -38,6 +38,7 @@ MISTAKES = [
     ("putmem", (BUFFER, ARRAY[:1], 5, 0), ValueError, "source has 4 bytes"),
     ("putmem", (BUFFER, ARRAY[::2], 4, 0), ValueError, "source: .*not contiguous"),
     ("putmem", (BUFFER, None, 4, 0), TypeError, "source: "),
+    ("putmem", (BUFFER, True, 4, 0), TypeError, "source: "),
     ("putmem", (BUFFER, "text", 4, 0), TypeError, "source: "),
     ("putmem", (BUFFER, 0, 4, 0), ValueError, "source = 0x0 "),
     ("putmem", (BUFFER, -8, 4, 0), ValueError, "source = -8"),

@@ -27,6 +27,15 @@ impl<'py> Call<'py> {
         value.extract().map_err(|error| self.bad_number(name, value, type_name::<T>(), error))
     }
 
+    /// As `number`. Python converts a large integer faster if it may be signed.
+    #[inline]
+    pub fn word(&self, name: &str, value: Argument) -> PyResult<usize> {
+        match value.extract::<i64>() {
+            Ok(word @ 0..) => Ok(word as usize),
+            _ => self.number(name, value),
+        }
+    }
+
     #[cold]
     fn bad_number(&self, name: &str, value: Argument, wanted: &str, error: PyErr) -> PyErr {
         if error.is_instance_of::<PyOverflowError>(self.py) {
@@ -79,8 +88,8 @@ impl<'py> Call<'py> {
     pub fn stream(&self, value: Argument<'_, 'py>) -> PyResult<usize> {
         /// Handles that have passed `handle`, which can cost a system call.
         static SEEN: [AtomicUsize; 61] = [const { AtomicUsize::new(0) }; 61];
-        let stream: usize = match value.is_exact_instance_of::<PyInt>() {
-            true => self.number("stream", value)?,
+        let stream = match value.is_exact_instance_of::<PyInt>() {
+            true => self.word("stream", value)?,
             false => self.number(
                 "stream",
                 &self.convert("stream", intern!(self.py, "stream_handle"), (value,))?,

@@ -113,7 +113,7 @@ impl Atomic {
     unsafe fn apply<'py, T: Element, R: Send>(
         &self,
         call: &Call<'py>,
-        arguments: &Arguments<'py>,
+        arguments: &Arguments<'_, 'py>,
     ) -> PyResult<R> {
         let [dest, first, second, ..] = arguments;
         let dest = call.remote(dest, Use::write("dest", size_of::<T>()).of(self.element))?.address;

@@ -3,7 +3,6 @@
 //! The library forbids calls during its last finalize, and trusts the program. With the GIL
 //! released a Python program cannot be trusted with that, so every call holds a `Pass`.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
@@ -16,15 +15,15 @@ static CLOSED: AtomicBool = AtomicBool::new(false);
 /// The only thread on which Python runs signal handlers.
 static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
 
-thread_local! {
-    static IN_HANDLER: Cell<bool> = const { Cell::new(false) };
-}
+/// The main thread is running them from inside a wait.
+static IN_HANDLER: AtomicBool = AtomicBool::new(false);
 
 pub fn prepare(py: Python) -> PyResult<()> {
     /// The threads that held passes are gone, and the one that forked is now the main one.
     extern "C" fn in_child() {
         PASSES.store(0, SeqCst);
         CLOSED.store(false, SeqCst);
+        IN_HANDLER.store(false, Relaxed);
         MAIN_THREAD.store(this_thread(), Relaxed);
     }
     let main = py.import("threading")?.call_method0("main_thread")?;
@@ -37,6 +36,10 @@ pub fn prepare(py: Python) -> PyResult<()> {
 fn this_thread() -> u64 {
     // SAFETY: no arguments.
     unsafe { libc::pthread_self() }
+}
+
+fn on_main_thread() -> bool {
+    this_thread() == MAIN_THREAD.load(Relaxed)
 }
 
 /// While one exists, Python does not finalize the library.
@@ -91,17 +94,17 @@ impl Drop for Closure {
 
 /// For a thread that waits without the GIL. The error is what a handler raised.
 pub fn run_signal_handlers() -> PyResult<()> {
-    if this_thread() != MAIN_THREAD.load(Relaxed) {
+    if !on_main_thread() {
         return Ok(());
     }
-    let outer = IN_HANDLER.replace(true);
+    let outer = IN_HANDLER.swap(true, Relaxed);
     let result = Python::try_attach(|py| py.check_signals());
-    IN_HANDLER.set(outer);
+    IN_HANDLER.store(outer, Relaxed);
     result.unwrap_or(Ok(()))
 }
 
 /// Whether this thread has interrupted a wait of its own, which may hold the library's locks.
 #[inline]
 pub fn in_signal_handler() -> bool {
-    IN_HANDLER.get()
+    IN_HANDLER.load(Relaxed) && on_main_thread()
 }

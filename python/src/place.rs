@@ -71,9 +71,10 @@ impl<'py> Call<'py> {
     ) -> PyResult<Place<'py>> {
         let place = self.place(value, wanted, order)?;
         let (Use { name, bytes, access, .. }, address) = (wanted, place.address);
-        // The library itself reports a range that overruns the heap.
-        let symmetric = || c::rocshmemx_is_symmetric(address, 1) != 0;
-        if bytes == 0 || self.ask(symmetric)? || self.can_reach(address, wanted)? {
+        // The library itself reports the lack of a job, and a range that overruns the heap.
+        let checked_later =
+            || c::rocshmemx_generation() == 0 || c::rocshmemx_is_symmetric(address, 1) != 0;
+        if bytes == 0 || checked_later() || self.can_reach(address, wanted)? {
             return Ok(place);
         }
         let verb = if access == Access::Read { "read" } else { "write" };
@@ -100,7 +101,7 @@ impl<'py> Call<'py> {
     #[inline]
     fn place(&self, value: Argument<'_, 'py>, wanted: Use, order: Order) -> PyResult<Place<'py>> {
         if value.is_exact_instance_of::<PyInt>() {
-            return Ok(Place { address: self.number(wanted.name, value)?, owner: None });
+            return Ok(Place { address: self.word(wanted.name, value)?, owner: None });
         }
         self.array(value, wanted, order)
     }

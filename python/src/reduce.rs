@@ -78,7 +78,7 @@ impl Reduction {
         })
     }
 
-    fn queue<'py>(self, call: &Call<'py>, arguments: &Arguments<'py>) -> PyResult<()> {
+    fn queue<'py>(self, call: &Call<'py>, arguments: &Arguments<'_, 'py>) -> PyResult<()> {
         let [team, dest, source, nreduce, stream] = arguments;
         let (team, count) = (call.team("team", team)?, call.number("nreduce", nreduce)?);
         let (entry, blocks): (unsafe extern "C" fn(_, _, _, _, _, _, _), _) = match self.scatter {
@@ -87,7 +87,7 @@ impl Reduction {
         };
         let write = Use::write("dest", call.bytes("nreduce", count, self.width)?);
         let read = Use::read("source", call.bytes("nreduce", count, self.width * blocks)?);
-        let buffers = [(dest, write.of(self.element)), (source, read.of(self.element))];
+        let buffers = [(&**dest, write.of(self.element)), (&**source, read.of(self.element))];
         // SAFETY: `collective` checks the buffers.
         collective(call, buffers, stream, |dest, source, stream| unsafe {
             entry(team, dest, source, count, self.type_code, self.op_code, stream)

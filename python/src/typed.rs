@@ -11,8 +11,8 @@ use crate::call::Call;
 /// No typed call has more.
 const MOST_PARAMETERS: usize = 5;
 
-/// The arguments, in the order of the parameters. The rest are `None`.
-pub type Arguments<'py> = [Bound<'py, PyAny>; MOST_PARAMETERS];
+/// The arguments, in the order of the parameters. The rest mean nothing.
+pub type Arguments<'a, 'py> = [Borrowed<'a, 'py, PyAny>; MOST_PARAMETERS];
 
 pub struct Function {
     pub name: &'static CStr,
@@ -29,7 +29,7 @@ impl Function {
         self,
         module: &Bound<PyModule>,
         doc: &str,
-        body: impl for<'py> Fn(&Call<'py>, &Arguments<'py>) -> PyResult<Py<PyAny>>
+        body: impl for<'py> Fn(&Call<'py>, &Arguments<'_, 'py>) -> PyResult<Py<PyAny>>
         + Send
         + Sync
         + 'static,
@@ -40,30 +40,29 @@ impl Function {
         let function =
             PyCFunction::new_closure(module.py(), Some(c_name), Some(doc), move |given, named| {
                 let call = Call::new(given.py(), name)?;
-                body(&call, &bind(&call, parameters, given, named)?)
+                let all = in_order(&call, parameters, given, named)?;
+                let mut arguments = [all.as_any().as_borrowed(); MOST_PARAMETERS];
+                arguments.iter_mut().zip(all.iter_borrowed()).for_each(|(slot, item)| *slot = item);
+                body(&call, &arguments)
             })?;
         function.setattr("__module__", module.name()?)?;
         module.add(name, function)
     }
 }
 
-fn bind<'py>(
+/// All the arguments, as if they had been given by position.
+fn in_order<'py>(
     call: &Call<'py>,
     parameters: &[&str],
     given: &Bound<'py, PyTuple>,
     named: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Arguments<'py>> {
+) -> PyResult<Bound<'py, PyTuple>> {
     let misfit = || call.error::<PyTypeError>(format!("takes {}", parameters.join(", ")));
-    let positional = given.len();
-    if positional + named.map_or(0, |named| named.len()) != parameters.len() {
+    if given.len() + named.map_or(0, |named| named.len()) != parameters.len() {
         return Err(misfit());
     }
-    let mut arguments = std::array::from_fn(|_| call.py.None().into_bound(call.py));
-    for (index, (slot, parameter)) in arguments.iter_mut().zip(parameters).enumerate() {
-        *slot = match named {
-            Some(named) if index >= positional => named.get_item(parameter)?.ok_or_else(misfit)?,
-            _ => given.get_item(index)?,
-        };
-    }
-    Ok(arguments)
+    let Some(named) = named else { return Ok(given.clone()) };
+    let rest =
+        parameters[given.len()..].iter().map(|name| named.get_item(name)?.ok_or_else(misfit));
+    PyTuple::new(call.py, given.iter().map(Ok).chain(rest).collect::<PyResult<Vec<_>>>()?)
 }

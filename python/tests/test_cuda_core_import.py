@@ -78,12 +78,15 @@ def test_install_leaves_the_rest_of_the_namespace(nvidia_packages):
 
 def test_host_platform_hides_the_gpu(tmp_path):
     program = """
-        import pytest
+        import os, pytest, rocshmem4py
         from rocshmem4py.cuda_core import Buffer, system
 
         assert system.get_num_devices() == 0
-        with pytest.raises(RuntimeError, match="ROCSHMEM_PLATFORM=host"):
+        rocshmem4py.rocshmem_init_attr(0, 1, rocshmem4py.rocshmem_get_uniqueid())
+        del os.environ["ROCSHMEM_PLATFORM"]  # The job now decides.
+        with pytest.raises(RuntimeError, match="the host platform has none"):
             Buffer.allocate(8)
+        rocshmem4py.rocshmem_finalize()
     """
     run(program, tmp_path, ROCSHMEM_PLATFORM="host")
 

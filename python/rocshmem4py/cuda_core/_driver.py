@@ -7,6 +7,8 @@ import os
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_void_p
 
+from _rocshmem4py import _platform
+
 from ._gpu import HOST_MEMORY, Gpu, Location
 
 # Both vendors give pinned host memory this kind.
@@ -119,16 +121,21 @@ _PLATFORMS = {"": ("hip", "cuda"), "hip": ("hip",), "cuda": ("cuda",), "host": (
 _opened: dict[str, Gpu] = {}
 
 
+def _choice() -> str:
+    """A running job decides: the library may have passed over a runtime that would do for us."""
+    return _platform() or os.environ.get("ROCSHMEM_PLATFORM", "").strip().lower()
+
+
 def gpu() -> Gpu | None:
     """The runtime that `rocshmem_init` picks too, or `None` if there is no GPU to use."""
-    choice = os.environ.get("ROCSHMEM_PLATFORM", "").strip().lower()
-    if choice in _opened:
+    if (choice := _choice()) in _opened:
         return _opened[choice]
     if choice not in _PLATFORMS:
         raise ValueError(f"ROCSHMEM_PLATFORM is {choice!r}, not hip, cuda or host")
     for platform in _PLATFORMS[choice]:
-        if opened := _open(platform):
-            return _opened.setdefault(choice, opened)
+        if opened := _opened.get(platform) or _open(platform):
+            _opened[choice] = _opened[platform] = opened
+            return opened
     return None
 
 
@@ -136,11 +143,6 @@ def require_gpu(purpose: str) -> Gpu:
     """As `gpu`, but a `RuntimeError` if there is none."""
     if found := gpu():
         return found
-    choice = os.environ.get("ROCSHMEM_PLATFORM")
-    why = f"ROCSHMEM_PLATFORM={choice} has none" if choice else "neither HIP nor CUDA finds one"
+    choice = _choice()
+    why = f"the {choice} platform has none" if choice else "neither HIP nor CUDA finds one"
     raise RuntimeError(f"{purpose} needs a GPU, and {why}")
-
-
-def dlpack_device(device: int) -> tuple[int, int]:
-    """DLPack's name for the memory of GPU number `device`."""
-    return require_gpu("device memory").dlpack_types[0], device

@@ -66,6 +66,8 @@ def test_unconsumed_capsule_releases_its_owner(max_version):
 
 @versions
 def test_consumer_takes_the_owner_over(max_version):
+    if max_version and max_version >= (1, 0):
+        pytest.importorskip("numpy", "2.1", "an older NumPy takes no versioned capsule")
     view, alive = host_view()
     producer = Producer(view.__dlpack__(max_version=max_version))
     consumer = np.from_dlpack(producer)
@@ -146,15 +148,19 @@ ENDINGS = {
     "after the interpreter has ended": """
     assert libc.__cxa_atexit(*consume(set()), None) == 0
     """,
-    "on threads that race with the exit": """
-    import time
+    "under way at the exit": """
+    import os, threading, time
+    begun = threading.Event()
 
     class Slow:
         def __del__(self):
-            time.sleep(0.05)
+            begun.set()
+            time.sleep(0.2)
+            os._exit(0)
 
-    for _ in range(50):
-        assert libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, *consume(Slow())) == 0
+    assert libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, *consume(Slow())) == 0
+    begun.wait()
+    raise SystemExit(1)  # The status, if the exit does not let the deleter finish.
     """,
 }
 

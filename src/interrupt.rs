@@ -36,6 +36,12 @@ pub fn deferred<T>(body: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether `check` can fail on this thread.
+#[inline]
+pub fn is_possible() -> bool {
+    HOOK.get().is_some()
+}
+
 /// Fails if the thread wants to stop waiting.
 pub fn check() -> Result<()> {
     let Some(Hook { interrupted, data }) = HOOK.get() else { return Ok(()) };

@@ -21,24 +21,25 @@ fn on<T>(op: AtomicOp, dest: *mut T, value: u64, pe: c_int) -> Atomic {
     }
 }
 
+// Taking a closure gives each operation and type its own copy, in which both are constants.
 #[inline(never)]
-fn fetching(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) -> u64 {
-    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, atomic, Completion::OnReturn))
+fn fetching(call: Name, ctx: rocshmem_ctx_t, atomic: impl FnOnce() -> Atomic) -> u64 {
+    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, &atomic(), Completion::OnReturn))
 }
 
 #[inline(never)]
-fn posted(call: Name, ctx: rocshmem_ctx_t, atomic: &Atomic) {
-    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, atomic, Completion::AtQuiet));
+fn posted(call: Name, ctx: rocshmem_ctx_t, atomic: impl FnOnce() -> Atomic) {
+    run_on(call, ctx, |runtime| runtime.atomic(Event::Atomics, &atomic(), Completion::AtQuiet));
 }
 
 macro_rules! with_operand {
     ($($fetching:ident: $fetching_op:ident, $posted:ident: $posted_op:ident;)*) => {$(
         pub(super) unsafe fn $fetching<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, value: T, pe: c_int) -> T {
-            T::from_word(fetching(call, ctx, &on(AtomicOp::$fetching_op, dest, value.to_word(), pe)))
+            T::from_word(fetching(call, ctx, move || on(AtomicOp::$fetching_op, dest, value.to_word(), pe)))
         }
 
         pub(super) unsafe fn $posted<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, value: T, pe: c_int) {
-            posted(call, ctx, &on(AtomicOp::$posted_op, dest, value.to_word(), pe))
+            posted(call, ctx, move || on(AtomicOp::$posted_op, dest, value.to_word(), pe))
         }
     )*};
 }
@@ -57,11 +58,10 @@ pub(super) unsafe fn fetch<T: Element>(
     source: *mut T,
     pe: c_int,
 ) -> T {
-    T::from_word(fetching(
-        call,
-        ctx,
-        &Atomic { name: "source", ..on(AtomicOp::Load, source, 0, pe) },
-    ))
+    T::from_word(fetching(call, ctx, move || Atomic {
+        name: "source",
+        ..on(AtomicOp::Load, source, 0, pe)
+    }))
 }
 
 pub(super) unsafe fn compare_swap<T: Element>(
@@ -72,8 +72,8 @@ pub(super) unsafe fn compare_swap<T: Element>(
     value: T,
     pe: c_int,
 ) -> T {
-    let swap = on(AtomicOp::CompareSwap, dest, value.to_word(), pe);
-    T::from_word(fetching(call, ctx, &Atomic { expected: cond.to_word(), ..swap }))
+    let swap = move || on(AtomicOp::CompareSwap, dest, value.to_word(), pe);
+    T::from_word(fetching(call, ctx, move || Atomic { expected: cond.to_word(), ..swap() }))
 }
 
 pub(super) unsafe fn fetch_inc<T: Element>(
@@ -82,9 +82,9 @@ pub(super) unsafe fn fetch_inc<T: Element>(
     dest: *mut T,
     pe: c_int,
 ) -> T {
-    T::from_word(fetching(call, ctx, &on(AtomicOp::Add, dest, 1, pe)))
+    T::from_word(fetching(call, ctx, move || on(AtomicOp::Add, dest, 1, pe)))
 }
 
 pub(super) unsafe fn inc<T: Element>(call: Name, ctx: rocshmem_ctx_t, dest: *mut T, pe: c_int) {
-    posted(call, ctx, &on(AtomicOp::Add, dest, 1, pe))
+    posted(call, ctx, move || on(AtomicOp::Add, dest, 1, pe))
 }

@@ -83,16 +83,18 @@ impl Heap {
     }
 
     /// Checks the local side of a transfer as far as it can be. True if it is symmetric too.
-    #[inline]
+    #[inline(always)]
     pub fn check_local(&self, name: &'static str, address: usize, bytes: usize) -> Result<bool> {
         match self.region.offset_of(address) {
-            Some(offset) => fits(&self.region, offset, name, bytes).map(|()| true),
+            Some(offset) if bytes <= self.region.bytes() - offset => Ok(true),
             None if address == 0 => Err(Error::null(name)),
             None if !self.has_aliases.load(Relaxed) => Ok(false),
-            None => Ok(self.locate(name, address, bytes, |_, _| ())?.is_some()),
+            _ => Ok(self.locate(name, address, bytes, |_, _| ())?.is_some()),
         }
     }
 
+    #[cold]
+    #[inline(never)]
     fn locate<T>(
         &self,
         name: &'static str,
@@ -127,7 +129,6 @@ impl Heap {
     }
 }
 
-#[inline]
 fn fits(region: &Region, offset: usize, name: &'static str, bytes: usize) -> Result<()> {
     let room = region.bytes() - offset;
     if bytes <= room {

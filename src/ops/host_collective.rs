@@ -72,6 +72,7 @@ impl Run<'_> {
         let row =
             bytes.min(if exchange.scatters() { STAGE_BYTES / size / 16 * 16 } else { STAGE_BYTES });
         let my_row = if exchange.scatters() { rank * row } else { 0 };
+        let staged = if exchange.scatters() { size * row } else { row };
         for done in (0..bytes).step_by(row) {
             let chunk = row.min(bytes - done);
             let (copies, each) =
@@ -80,7 +81,7 @@ impl Run<'_> {
             unsafe {
                 for block in 0..copies {
                     access.copy(
-                        turn.outgoing() + block * row,
+                        turn.outgoing(staged) + block * row,
                         source + block * bytes + done,
                         each,
                     )?;
@@ -89,7 +90,7 @@ impl Run<'_> {
                     0 => turn.meet(&self.call).map(drop)?,
                     _ => turn.barrier()?,
                 }
-                let from = |member| turn.incoming(member) + my_row;
+                let from = |member| turn.incoming(member, staged) + my_row;
                 match exchange {
                     Exchange::Broadcast { root, to_root: false } if rank == root => {}
                     Exchange::Broadcast { root, .. } => {
@@ -101,7 +102,13 @@ impl Run<'_> {
                         })?;
                     }
                     Exchange::Reduce(how) | Exchange::ReduceScatter(how) => {
-                        self.reduce_staged(how, (0..size).map(from), dest + done, chunk)?;
+                        // A peer may have taken the line of this member's own staged copy.
+                        let own_is_closer = access.gpu().is_none() && bytes <= row.min(cpu::CHUNK);
+                        let operand = |member| match member == rank && own_is_closer {
+                            true => source + my_row,
+                            false => from(member),
+                        };
+                        self.reduce_staged(how, (0..size).map(operand), dest + done, chunk)?;
                     }
                 }
             }

@@ -75,7 +75,7 @@ impl Runtime {
     }
 
     /// Where this process sees an aligned word of `width` bytes on `pe`.
-    #[inline]
+    #[inline(always)]
     fn remote_word(
         &self,
         name: &'static str,

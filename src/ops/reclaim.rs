@@ -34,12 +34,15 @@ impl Runtime {
             let in_round = |count: usize| count.saturating_sub(done).min(OFFSETS_IN_A_ROUND);
             let sent = &own[done.min(own.len())..][..in_round(own.len())];
             // SAFETY: a round's offsets fit a staging area, which is ours until the barrier.
-            unsafe { sent.as_ptr().copy_to(turn.outgoing() as *mut u64, sent.len()) };
+            unsafe { sent.as_ptr().copy_to(turn.outgoing(STAGE_BYTES) as *mut u64, sent.len()) };
             turn.barrier()?;
             for (pe, &count) in counts.iter().enumerate() {
                 // SAFETY: as above, and the owner leaves it alone until the next barrier but one.
                 let theirs = unsafe {
-                    std::slice::from_raw_parts(turn.incoming(pe) as *const u64, in_round(count))
+                    std::slice::from_raw_parts(
+                        turn.incoming(pe, STAGE_BYTES) as *const u64,
+                        in_round(count),
+                    )
                 };
                 let shared = theirs.iter().filter_map(|offset| own.binary_search(offset).ok());
                 shared.for_each(|index| votes[index] += 1);

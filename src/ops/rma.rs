@@ -44,13 +44,13 @@ pub struct Atomic {
 }
 
 impl Runtime {
-    #[inline]
+    #[inline(always)]
     pub(super) fn route_put(&self, put: &Transfer) -> Result<Option<Route>> {
         self.stats.count(Event::Puts);
         self.route(put, ("dest", put.dest), ("source", put.source))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn route_get(&self, get: &Transfer) -> Result<Option<Route>> {
         self.stats.count(Event::Gets);
         let outward = self.route(get, ("source", get.source), ("dest", get.dest))?;
@@ -59,7 +59,7 @@ impl Runtime {
 
     /// The route from the `local` argument to the `remote` one, each a name and an address. `None`
     /// when nothing moves, whatever the other arguments are.
-    #[inline]
+    #[inline(always)]
     fn route(
         &self,
         transfer: &Transfer,
@@ -84,7 +84,7 @@ impl Runtime {
 
     /// # Safety
     /// See the module above.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn put(&self, put: &Transfer, completion: Completion) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.carry(self.route_put(put)?, completion) }
@@ -92,7 +92,7 @@ impl Runtime {
 
     /// # Safety
     /// See the module above.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn get(&self, get: &Transfer, completion: Completion) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.carry(self.route_get(get)?, completion) }
@@ -100,7 +100,7 @@ impl Runtime {
 
     /// # Safety
     /// The route's local side is valid.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn carry(&self, route: Option<Route>, completion: Completion) -> Result<()> {
         let Some(Route { dest, source, bytes, .. }) = route else {
             return Ok(());
@@ -115,7 +115,7 @@ impl Runtime {
     }
 
     /// Returns the old value, or 0 if it does not wait. `event` says what to count it as.
-    #[inline]
+    #[inline(always)]
     pub fn atomic(&self, event: Event, atomic: &Atomic, completion: Completion) -> Result<u64> {
         self.stats.count(event);
         let args = AtomicArgs {
@@ -136,7 +136,7 @@ impl Runtime {
     }
 
     /// Stores one element, given as its low `width` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn put_value(&self, dest: usize, value: u64, width: usize, pe: i32) -> Result<()> {
         if dest & (width - 1) != 0 {
             let bytes = value.to_le_bytes();
@@ -157,7 +157,7 @@ impl Runtime {
         self.atomic(Event::Puts, &store, Completion::AtQuiet).map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_value(&self, source: usize, width: usize, pe: i32) -> Result<u64> {
         self.stats.count(Event::Gets);
         let remote = self.heap.remote("source", source, width, self.pe(pe)?)?;
@@ -165,14 +165,14 @@ impl Runtime {
         unsafe { self.access.load(remote, width) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fence(&self) -> Result<()> {
         self.stats.count(Event::Fences);
         self.access.fence();
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
         self.stats.count(Event::Quiets);
         self.access.quiet()

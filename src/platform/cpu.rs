@@ -51,11 +51,51 @@ impl Compare {
     }
 }
 
+/// As `memmove`, without its call for a word or two.
+///
+/// # Safety
+/// Both ranges are valid.
+#[inline(always)]
+pub unsafe fn copy(dest: usize, source: usize, bytes: usize) {
+    // SAFETY: the caller's promise. Both words are read before either is written.
+    unsafe {
+        if !(8..=16).contains(&bytes) {
+            return match bytes {
+                0..=PIECE => std::ptr::copy(source as *const u8, dest as *mut u8, bytes),
+                _ => copy_large(dest, source, bytes),
+            };
+        }
+        let words = [0, bytes - 8].map(|at| (at, ((source + at) as *const u64).read_unaligned()));
+        for (at, word) in words {
+            ((dest + at) as *mut u64).write_unaligned(word);
+        }
+    }
+}
+
+/// On AMD's processors, glibc copies with a slower loop from the size of the second-level cache on.
+const PIECE: usize = 256 << 10;
+
+/// A larger copy stays whole, so that glibc can choose to bypass the cache.
+const MOST_IN_PIECES: usize = 16 << 20;
+
+/// # Safety
+/// Both ranges are valid.
+#[inline(never)]
+unsafe fn copy_large(dest: usize, source: usize, bytes: usize) {
+    let whole = bytes > MOST_IN_PIECES || dest.abs_diff(source) < bytes;
+    let piece = if whole { bytes } else { PIECE };
+    for at in (0..bytes).step_by(piece) {
+        let (from, to) = ((source + at) as *const u8, (dest + at) as *mut u8);
+        // SAFETY: the caller's promise.
+        unsafe { std::ptr::copy(from, to, piece.min(bytes - at)) };
+    }
+}
+
 /// An acquiring load, zero-extended.
 ///
 /// # Safety
 /// `address` is valid for `width` bytes, and aligned to them.
-#[inline]
+#[inline(always)]
 pub unsafe fn load(address: usize, width: usize) -> u64 {
     let args = AtomicArgs {
         address: address as u64,
@@ -73,7 +113,7 @@ pub unsafe fn load(address: usize, width: usize) -> u64 {
 ///
 /// # Safety
 /// `args.address` is valid for `args.width` bytes, and aligned to them.
-#[inline]
+#[inline(always)]
 pub unsafe fn atomic(args: &AtomicArgs) -> u64 {
     macro_rules! apply {
         ($atomic:ty) => {{
@@ -105,6 +145,9 @@ pub unsafe fn atomic(args: &AtomicArgs) -> u64 {
     }
 }
 
+/// `reduce` reads this much of every source before it writes. It fits the first-level cache.
+pub const CHUNK: usize = 8192;
+
 /// Combines `bytes` at each of `sources`, in that order, and stores the result at each of
 /// `targets`. A target may be one of the sources.
 ///
@@ -116,8 +159,6 @@ pub unsafe fn reduce(
     sources: impl Iterator<Item = usize> + Clone,
     targets: impl Iterator<Item = usize> + Clone,
 ) {
-    // Small enough to stay in the first-level cache.
-    const CHUNK: usize = 8192;
     let mut buffer = std::mem::MaybeUninit::<[u64; CHUNK / 8]>::uninit();
     let total = buffer.as_mut_ptr().cast::<u8>();
     for offset in (0..bytes).step_by(CHUNK) {
@@ -184,5 +225,25 @@ unsafe fn combine(reduction: Reduction, total: *mut u8, operand: *const u8, byte
         Scalar::Bf16 => number!(bf16, Add::add, Mul::mul),
         Scalar::F32 => number!(f32, Add::add, Mul::mul),
         Scalar::F64 => number!(f64, Add::add, Mul::mul),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copy_is_memmove() {
+        for bytes in (0..20).chain([PIECE, 2 * PIECE + 3]) {
+            for (dest, source) in [(1, 4), (4, 1), (1, bytes + 2), (bytes + 2, 1)] {
+                let mut memory: Vec<u8> = (0..2 * bytes + 5).map(|i| (i % 251) as u8).collect();
+                let mut expected = memory.clone();
+                expected.copy_within(source..source + bytes, dest);
+                let base = memory.as_mut_ptr() as usize;
+                // SAFETY: both ranges lie in `memory`.
+                unsafe { copy(base + dest, base + source, bytes) };
+                assert!(memory == expected, "{bytes} bytes from {source} to {dest}");
+            }
+        }
     }
 }

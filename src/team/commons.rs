@@ -42,7 +42,12 @@ pub struct Notice {
     /// The barrier that the words belong to.
     pub epoch: AtomicU64,
     pub words: [AtomicU64; 6],
+    /// Takes the place of the staging area for one scalar, which then shares the notice's cache line.
+    pub payload: AtomicU64,
 }
+
+pub const PAYLOAD_BYTES: usize = size_of::<u64>();
+const _: () = assert!(size_of::<Notice>() == 64);
 
 /// Notices and staging areas come in pairs, used in turn. A member writes one again only after
 /// the barrier between, which its readers entered when they had finished.

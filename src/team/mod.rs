@@ -10,6 +10,7 @@ mod pool;
 mod shape;
 mod split;
 mod table;
+mod tally;
 mod turn;
 
 use std::collections::HashMap;
@@ -51,7 +52,7 @@ pub struct Team {
     /// The same on every member, and different for every team.
     tag: u64,
     splits: Mutex<HashMap<(Shape, split::Lifetime), split::History>>,
-    epoch: Mutex<u64>,
+    epochs: Mutex<tally::Epochs>,
     job: Arc<Job>,
     commons: Arc<Commons>,
 }

@@ -174,7 +174,7 @@ impl Teams {
             seats: seats.into(),
             tag,
             splits: Mutex::default(),
-            epoch: Mutex::new(0),
+            epochs: Mutex::default(),
             job: Arc::clone(&self.job),
             commons: Arc::clone(&self.commons),
         };

@@ -1,26 +1,34 @@
 //! One thread's turn on a team: a run of host barriers, with data staged between them.
+//!
+//! A barrier ends when the team's counter has every arrival. It also ends, without the counter, when
+//! every member has posted a firm notice: one that it will not withdraw. A small collective then
+//! costs one cache line from each member.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::MutexGuard;
-use rustix::thread::futex;
 
 use super::Team;
 use super::call::{Call, Words};
-use super::commons::{Desk, Notice};
+use super::commons::{Desk, Notice, PAYLOAD_BYTES};
+use super::tally::{Epochs, Tally};
 use crate::bootstrap::State;
 use crate::error::Result;
 use crate::interrupt;
 use crate::platform::abi::NOT_SYMMETRIC;
 
-/// A sleeper wakes this often to see whether a member has left, or it is interrupted.
-const NAP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// Added to a notice's epoch.
+const FIRM: u64 = 1 << 63;
+
+/// The counter is for when some member has no firm notice, which the others cannot tell from its
+/// being late.
+const POLLS_BEFORE_COUNTING: u32 = 64;
 
 pub struct Turn<'a> {
     team: &'a Team,
-    /// The barriers that this PE has entered on the team.
-    epoch: MutexGuard<'a, u64>,
-    /// The same when the turn began.
+    epochs: MutexGuard<'a, Epochs>,
+    /// The barriers entered when the turn began.
     first_epoch: u64,
 }
 
@@ -29,8 +37,8 @@ impl Team {
     #[inline]
     pub fn turn(&self) -> Result<Turn<'_>> {
         loop {
-            if let Some(epoch) = self.epoch.try_lock_for(interrupt::INTERVAL) {
-                return Ok(Turn { team: self, first_epoch: *epoch, epoch });
+            if let Some(epochs) = self.epochs.try_lock_for(interrupt::INTERVAL) {
+                return Ok(Turn { team: self, first_epoch: epochs.entered, epochs });
             }
             interrupt::check()?;
         }
@@ -44,7 +52,7 @@ impl Team {
     /// Waits until no member reads this PE's desk any more. All of them have entered its last
     /// barrier, so that takes no longer than their being scheduled.
     pub(super) fn await_readers(&self) -> Result<()> {
-        let epoch = *self.epoch.lock() as u32;
+        let epoch = self.epochs.lock().entered as u32;
         for (rank, seat) in self.seats.iter().enumerate() {
             let has_finished = || {
                 let done = self.desk(rank).done.0.load(Acquire);
@@ -61,56 +69,66 @@ impl Team {
 impl Turn<'_> {
     /// Returns when every member has entered, and makes their earlier stores visible. After an
     /// error, this member has not entered.
+    #[inline]
     pub fn barrier(&mut self) -> Result<()> {
-        let team = self.team;
-        *self.epoch += 1;
-        let counter = &team.desk(0).counter.0;
-        let target = (*self.epoch as u32).wrapping_mul(team.shape.size as u32);
-        let reached = |arrivals: u32| arrivals.wrapping_sub(target) as i32 >= 0;
-        // Sequential consistency here and below: either the last to arrive sees the sleeper, or
-        // the sleeper sees the last arrival.
-        if reached(counter.arrivals.fetch_add(1, SeqCst).wrapping_add(1)) {
-            if counter.sleepers.load(SeqCst) != 0 {
-                let _ = futex::wake(&counter.arrivals, futex::Flags::empty(), i32::MAX as u32);
+        self.pass(false)
+    }
+
+    /// `firm` says that this member has posted a firm notice.
+    #[inline(always)]
+    fn pass(&mut self, firm: bool) -> Result<()> {
+        let (team, size) = (self.team, self.team.shape.size);
+        self.epochs.entered += 1;
+        let epoch = self.epochs.entered;
+        let tally = Tally::new(&team.desk(0).counter.0, size, *self.epochs);
+        // Reading a line can take it from another processor, so no notice is read more than it
+        // must be, and this member's own not at all.
+        let seen = Cell::new(0);
+        let all_firm = || {
+            let is_firm = |rank| self.notice(rank, epoch).epoch.load(Acquire) == epoch | FIRM;
+            while firm && seen.get() < size && (seen.get() == team.rank || is_firm(seen.get())) {
+                seen.set(seen.get() + 1);
             }
-            return Ok(());
-        }
-        let sleep = |_| {
-            counter.sleepers.fetch_add(1, SeqCst);
-            let seen = counter.arrivals.load(SeqCst);
-            if !reached(seen) {
-                let _ = futex::wait(&counter.arrivals, futex::Flags::empty(), seen, Some(&NAP));
-            }
-            counter.sleepers.fetch_sub(1, Relaxed);
+            seen.get() == size
         };
+        let mut patience = if firm { POLLS_BEFORE_COUNTING } else { 0 };
         // After the turn's first barrier every member is in the call, and none can leave it undone.
-        let may_withdraw = *self.epoch == self.first_epoch + 1;
+        let may_withdraw = epoch == self.first_epoch + 1;
         let waited = team.job.wait_or_sleep(
-            || Ok(reached(counter.arrivals.load(Acquire)).then_some(())),
             || {
+                if all_firm() {
+                    tally.leave_early();
+                    return Ok(Some(()));
+                }
+                patience = patience.saturating_sub(1);
+                Ok((patience == 0 && tally.arrive()).then_some(()))
+            },
+            || {
+                tally.arrive();
                 team.job.check_before(State::Finalized, team.shape.pes())?;
                 if may_withdraw { interrupt::check() } else { Ok(()) }
             },
-            sleep,
+            |_| tally.sleep_unless(all_firm),
         );
-        let withdraw = |arrivals: u32| (!reached(arrivals)).then(|| arrivals.wrapping_sub(1));
-        if waited.is_ok() || counter.arrivals.fetch_update(SeqCst, SeqCst, withdraw).is_err() {
+        let withdrawn = waited.is_err() && tally.withdraw();
+        *self.epochs = tally.epochs();
+        if !withdrawn {
             return Ok(());
         }
         // The barrier cannot end without this member, so nobody is reading its notice.
-        self.notice(team.rank, *self.epoch).epoch.store(0, Relaxed);
-        *self.epoch -= 1;
+        self.notice(team.rank, epoch).epoch.store(0, Relaxed);
         waited
     }
 
+    #[inline]
     fn notice(&self, rank: usize, epoch: u64) -> &Notice {
         &self.team.desk(rank).notices[(epoch % 2) as usize].0
     }
 
     /// What `rank` entered the last barrier for, unless that was nothing in particular.
     fn stated(&self, rank: usize) -> Option<Words> {
-        let notice = self.notice(rank, *self.epoch);
-        let posted = notice.epoch.load(Relaxed) == *self.epoch;
+        let notice = self.notice(rank, self.epochs.entered);
+        let posted = notice.epoch.load(Relaxed) & !FIRM == self.epochs.entered;
         posted.then(|| notice.words.each_ref().map(|word| word.load(Relaxed)))
     }
 
@@ -125,13 +143,14 @@ impl Turn<'_> {
     /// A barrier in which the members compare their calls. True if all gave the same symmetric
     /// buffers.
     pub fn meet(&mut self, call: &Call) -> Result<bool> {
-        let (team, epoch) = (self.team, *self.epoch + 1);
+        let (team, epoch) = (self.team, self.epochs.entered + 1);
         let notice = self.notice(team.rank, epoch);
         for (word, value) in notice.words.iter().zip(call.words()) {
             word.store(value, Relaxed);
         }
-        notice.epoch.store(epoch, Relaxed);
-        self.barrier()?;
+        let firm = !interrupt::is_possible();
+        notice.epoch.store(if firm { epoch | FIRM } else { epoch }, Release);
+        self.pass(firm)?;
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);
         for rank in (0..team.shape.size).filter(|&rank| rank != team.rank) {
             direct &= call.check(team.shape.pe(rank), self.stated(rank))?;
@@ -139,18 +158,24 @@ impl Turn<'_> {
         Ok(direct)
     }
 
-    /// This PE's staging area for the next barrier.
-    pub fn outgoing(&self) -> usize {
-        self.stage(self.team.rank, *self.epoch + 1)
+    /// Where this PE stages `bytes` for the next barrier.
+    #[inline]
+    pub fn outgoing(&self, bytes: usize) -> usize {
+        self.stage(self.team.rank, self.epochs.entered + 1, bytes)
     }
 
-    /// What `rank` staged for the last barrier.
-    pub fn incoming(&self, rank: usize) -> usize {
-        self.stage(rank, *self.epoch)
+    /// Where `rank` staged `bytes` for the last barrier.
+    #[inline]
+    pub fn incoming(&self, rank: usize, bytes: usize) -> usize {
+        self.stage(rank, self.epochs.entered, bytes)
     }
 
-    fn stage(&self, rank: usize, epoch: u64) -> usize {
+    #[inline]
+    fn stage(&self, rank: usize, epoch: u64, bytes: usize) -> usize {
         let team = self.team;
+        if bytes <= PAYLOAD_BYTES {
+            return self.notice(rank, epoch).payload.as_ptr() as usize;
+        }
         team.commons.stage(team.shape.pe(rank), team.seats[rank].slot, epoch)
     }
 }
@@ -158,7 +183,7 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let team = self.team;
-        let done = u64::from(team.seat().generation) << 32 | u64::from(*self.epoch as u32);
+        let done = u64::from(team.seat().generation) << 32 | u64::from(self.epochs.entered as u32);
         team.desk(team.rank).done.0.store(done, Release);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, fence};
 
 use crate::error::Result;
 use crate::platform::abi::AtomicArgs;
-use crate::platform::{Gpu, Launch, cpu, kernels};
+use crate::platform::{Entered, Gpu, Launch, cpu, kernels};
 
 pub struct Access {
     gpu: Option<Arc<Gpu>>,
@@ -22,7 +22,7 @@ impl Access {
     }
 
     /// `None` on the host platform.
-    #[inline]
+    #[inline(always)]
     pub fn gpu(&self) -> Option<&Arc<Gpu>> {
         self.gpu.as_ref()
     }
@@ -31,13 +31,13 @@ impl Access {
     ///
     /// # Safety
     /// Both ranges are valid.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy(&self, dest: usize, source: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             match &self.gpu {
                 _ if dest == source => {}
-                None => std::ptr::copy(source as *const u8, dest as *mut u8, bytes),
+                None => cpu::copy(dest, source, bytes),
                 Some(gpu) => gpu.copy_now(dest, source, bytes)?,
             }
         }
@@ -46,15 +46,13 @@ impl Access {
 
     /// # Safety
     /// Both ranges stay valid until the next `quiet`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_copy(&self, dest: usize, source: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             match &self.gpu {
                 Some(gpu) if dest != source => {
-                    gpu.enter_own()?.copy(gpu.own_stream(), dest, source, bytes)?;
-                    self.started.fetch_add(1, Release);
-                    Ok(())
+                    self.start(gpu, move |own| own.copy(gpu.own_stream(), dest, source, bytes))
                 }
                 _ => self.copy(dest, source, bytes),
             }
@@ -78,7 +76,7 @@ impl Access {
     ///
     /// # Safety
     /// The range is valid.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn load(&self, address: usize, width: usize) -> Result<u64> {
         let mut bytes = [0; 8];
         // SAFETY: the caller's promise, and the destination is a local of at least that size.
@@ -95,7 +93,7 @@ impl Access {
     ///
     /// # Safety
     /// The address is symmetric memory, aligned to the width.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn atomic(&self, args: AtomicArgs) -> Result<u64> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -108,48 +106,55 @@ impl Access {
 
     /// # Safety
     /// As for `atomic`, until the next `quiet`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_atomic(&self, args: AtomicArgs) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             match &self.gpu {
-                None => drop(cpu::atomic(&args)),
-                Some(gpu) => {
-                    gpu.enter_own()?.launch(
-                        gpu.own_stream(),
-                        kernels::ATOMIC,
-                        Launch::ONE_THREAD,
-                        args,
-                    )?;
-                    self.started.fetch_add(1, Release);
+                None => {
+                    cpu::atomic(&args);
+                    Ok(())
                 }
+                Some(gpu) => self.start(gpu, move |own| {
+                    own.launch(gpu.own_stream(), kernels::ATOMIC, Launch::ONE_THREAD, args)
+                }),
             }
         }
+    }
+
+    /// Out of line, as all calls of the driver are here, to keep the CPU's paths short.
+    #[inline(never)]
+    fn start(&self, gpu: &Gpu, queue: impl FnOnce(&Entered) -> Result<()>) -> Result<()> {
+        queue(&gpu.enter_own()?)?;
+        self.started.fetch_add(1, Release);
         Ok(())
     }
 
     /// Orders earlier operations before later ones. One stream does that by itself on a GPU.
-    #[inline]
+    #[inline(always)]
     pub fn fence(&self) {
         fence(Release);
     }
 
     /// Completes every operation started so far.
-    #[inline]
+    #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
         fence(SeqCst);
         self.finish_started()
     }
 
     /// As `quiet`, for a caller that goes on to order the CPU's own stores.
-    #[inline]
+    #[inline(always)]
     pub fn finish_started(&self) -> Result<()> {
-        if let Some(gpu) = &self.gpu {
-            let started = self.started.load(Acquire);
-            if started != self.finished.load(Acquire) {
-                gpu.enter_own()?.drain()?;
-                self.finished.fetch_max(started, Release);
-            }
+        self.gpu.as_ref().map_or(Ok(()), |gpu| self.drain(gpu))
+    }
+
+    #[inline(never)]
+    fn drain(&self, gpu: &Gpu) -> Result<()> {
+        let started = self.started.load(Acquire);
+        if started != self.finished.load(Acquire) {
+            gpu.enter_own()?.drain()?;
+            self.finished.fetch_max(started, Release);
         }
         Ok(())
     }

@@ -13,12 +13,22 @@ impl Words {
         page.map_or(0, |page| page[index % PAGE_WORDS])
     }
 
+    #[inline]
     fn get_mut(&mut self, index: usize) -> &mut u64 {
+        #[cold]
+        fn blank() -> Box<[u64; PAGE_WORDS]> {
+            Box::new([0; PAGE_WORDS])
+        }
         let page = index / PAGE_WORDS;
         if page >= self.0.len() {
-            self.0.resize(page + 1, None);
+            self.lengthen(page + 1);
         }
-        &mut self.0[page].get_or_insert_with(|| Box::new([0; PAGE_WORDS]))[index % PAGE_WORDS]
+        &mut self.0[page].get_or_insert_with(blank)[index % PAGE_WORDS]
+    }
+
+    #[cold]
+    fn lengthen(&mut self, pages: usize) {
+        self.0.resize(pages, None);
     }
 }
 

@@ -118,6 +118,31 @@ CASE(catcher, a_withdrawal_never_skews_a_barrier) {
   }
 }
 
+// A collective skips the barrier's counter unless a member can be interrupted, or is late. The
+// counter must be right again whenever it is next needed, also after a long run without it.
+CASE(catcher, sums_agree_when_only_some_members_can_be_interrupted) {
+  const Signals entered(1);
+  uint64_t barriers = 0;
+  for (int round = 0; round < 1200; round++) {
+    note("round %d", round);
+    const bool mixed = round < 100 || round >= 1180;
+    if (mixed && noise(me, round, 0) % 8 == 0)
+      dawdle(2);
+    long own = round * (me + 1), total = 0;
+    {
+      const Catching catching(mixed && noise(me, round, 1) % 4 == 0 ? 1 << 30 : 0);
+      rocshmem_ctx_long_sum_reduce(DEFAULT_CTX, ROCSHMEM_TEAM_WORLD, &total, &own, 1);
+      CHECK_EQ(catching.take(), 0);
+    }
+    CHECK_EQ(total, round * npes * (npes + 1) / 2);
+    if (mixed && round % 5 == 0) {
+      rocshmem_uint64_atomic_fetch_inc(entered[0], 0);
+      rocshmem_barrier_all();
+      CHECK(rocshmem_uint64_atomic_fetch(entered[0], 0) >= ++barriers * npes);
+    }
+  }
+}
+
 SCENARIO(caught_at_start_and_end) {
   {
     const Catching catching(2);

@@ -54,7 +54,9 @@ inline void measure_copy(Harness &h, void *dest, const void *source, size_t byte
   require(h.me != kOrigin || (dest && source), "the peer's heap is not mapped");
   measure_origin(h, kFloor, [&](uint64_t) {
     runtime::copy(dest, source, bytes, h.stream);
-    // Or the compiler may keep only the last of the copies.
+    // A put needs this fence to be complete. A get needs only to stop the compiler.
+    if (!runtime::kGpu && dest != h.dest)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
     std::atomic_signal_fence(std::memory_order_seq_cst);
   });
 }

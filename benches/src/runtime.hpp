@@ -23,6 +23,7 @@ namespace runtime {
 #define BENCH_HOST_DEVICE __host__ __device__
 #define BENCH_KERNEL(threads) __global__ void __launch_bounds__(threads)
 
+constexpr bool kGpu = true;
 using Stream = GPU(Stream_t);
 
 inline void check(GPU(Error_t) status) {
@@ -91,6 +92,7 @@ inline int wave_size() {
 
 #define BENCH_HOST_DEVICE
 
+constexpr bool kGpu = false;
 using Stream = std::nullptr_t;
 
 inline Stream open(int) { return nullptr; }

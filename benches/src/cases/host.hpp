@@ -79,7 +79,7 @@ inline void ping_pong(Harness &h, size_t) {
 #ifdef BENCH_OURS
   uint64_t *const word = static_cast<uint64_t *>(shmem::address_on(h.signal, other));
   measure_ping_pong(
-      h, kFloor, [&](uint64_t n) { __atomic_store_n(word, n, __ATOMIC_RELEASE); },
+      h, kFloor, [&](uint64_t n) { __atomic_store_n(word, n, __ATOMIC_SEQ_CST); },
       [&](uint64_t n) {
         while (__atomic_load_n(h.signal, __ATOMIC_ACQUIRE) < n)
           __builtin_ia32_pause();

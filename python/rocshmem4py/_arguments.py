@@ -8,6 +8,7 @@ from numbers import Integral
 from ._buffer import SymmetricBuffer
 from .cuda_core import _driver
 from .cuda_core._stream import stream_handle as stream_handle
+from .cuda_core._word import word
 from .cuda_core.utils import StridedMemoryView
 
 # Arrays of these are raw memory, in which a call may find any type.
@@ -33,9 +34,9 @@ def locate(memory: object, stream: int | None) -> Located:
         raise TypeError(f"{memory} is neither an address nor an array")
     # NumPy's integers and ctypes' pointers are buffers too, but nobody means their own bytes.
     if isinstance(memory, Integral | ctypes.c_void_p):
-        address = int(memory) if isinstance(memory, Integral) else memory.value or 0
-        if not 0 <= address < 1 << 64:
-            raise ValueError(f"{address} is not an address")
+        address = (
+            word(int(memory), "an address") if isinstance(memory, Integral) else memory.value or 0
+        )
         return address, None, False, None, None
 
     if stream is None:

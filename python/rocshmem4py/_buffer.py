@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import gc
 import importlib
-import operator
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +16,7 @@ import _rocshmem4py
 import rocshmem4py
 
 from .cuda_core import _dlpack
+from .cuda_core._word import word
 
 _DLPACK_TYPES = {"hip": _dlpack.ROCM, "cuda": _dlpack.CUDA}
 
@@ -25,16 +25,6 @@ def _heap_device() -> tuple[int, int]:
     """DLPack's name for the place of the running job's heap."""
     device, kind = _rocshmem4py._device(), _DLPACK_TYPES.get(_rocshmem4py._platform() or "")
     return (kind, device) if kind else _dlpack.HOST
-
-
-def _word(name: str, value: SupportsIndex) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"SymmetricBuffer: {name} = {value!r} is not an integer") from None
-    if not 0 <= number < 1 << 64:
-        raise ValueError(f"SymmetricBuffer: {name} = {number} does not fit size_t")
-    return number
 
 
 def _allocate(size: int) -> int:
@@ -65,8 +55,8 @@ class SymmetricBuffer:
     def __init__(
         self, size: int, *, ptr: int | None = None, dtype: Any = None, own_data: bool = True
     ) -> None:
-        self.size = self.nbytes = _word("size", size)
-        self.ptr = _allocate(self.size) if ptr is None else _word("ptr", ptr)
+        self.size = self.nbytes = word(size, "SymmetricBuffer: size")
+        self.ptr = _allocate(self.size) if ptr is None else word(ptr, "SymmetricBuffer: ptr")
         self._block = _rocshmem4py._Block(self.ptr, bool(own_data))
         self.own_data = own_data
         self._freed = False

@@ -1,5 +1,10 @@
 """Before init, after finalize, in a forked child, and at exit."""
 
+import importlib.util
+import socket
+
+import pytest
+
 
 def test_calls_without_a_job(jobs):
     @jobs.script
@@ -156,6 +161,31 @@ def test_mpi4py_must_see_the_launchers_job(host_jobs):
         assert MPI.COMM_WORLD.allreduce(1) == 2
 
     host_jobs.script(script, launcher="mpirun")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+@pytest.mark.parametrize("launcher", ["rocshmem-run", "mpirun"])
+def test_torch_starts_a_job_of_a_group(jobs, launcher):
+    def script():
+        import torch.distributed as distributed
+
+        shmem.init_with_torch()
+        rank, group = distributed.get_rank(), distributed.new_group([1, 2])
+        assert (shmem.rocshmem_my_pe(), shmem.rocshmem_n_pes()) == (rank, 3)
+        shmem.rocshmem_finalize()
+        if rank == 0:
+            with raises(ValueError, "not a member"):
+                shmem.init_with_torch(group)
+            distributed.destroy_process_group()
+        else:
+            shmem.init_with_torch(group)
+            assert (shmem.rocshmem_my_pe(), shmem.rocshmem_n_pes()) == (rank - 1, 2)
+            shmem.finalize_with_torch()
+        assert not distributed.is_initialized()
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    jobs.script(script, pes=3, launcher=launcher, ROCSHMEM_MASTER_PORT=port)
 
 
 def test_optional_packages_are_named_when_missing(host_jobs):

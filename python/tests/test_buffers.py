@@ -67,6 +67,12 @@ def test_the_attributes():
     assert repr(buffer) == f"SymmetricBuffer(ptr={buffer.ptr:#x}, freed)"
 
 
+def test_a_bad_size_allocates_nothing():
+    for size, error in [(-1, ValueError), (1.5, TypeError), (0, RuntimeError)]:
+        with pytest.raises(error, match="size|0 bytes"):
+            shmem.SymmetricBuffer(size)
+
+
 def test_a_freed_buffer_and_its_peer_view_refuse_work():
     buffer = shmem.SymmetricBuffer(8)
     peer = shmem.rocshmem_get_peer_buffer(buffer, RIGHT)

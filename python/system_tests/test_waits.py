@@ -42,8 +42,8 @@ def test_ctrl_c_behind_a_stream_wait(jobs, ending):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         shmem.rocshmem_init()
         word = shmem.rocshmem_calloc(1, 8)
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
             shmem.rocshmem_signal_wait_until_on_stream(word, shmem.ROCSHMEM_CMP_EQ, 1, 0)
             shmem.hip_device_synchronize()
             sys.exit("the wait ended by itself")
@@ -102,7 +102,9 @@ def test_finalize_ends_the_calls_of_other_threads(jobs):
                 # PE 1 stays out of the barrier, and finalizes once these have ended.
                 calls[0].add_done_callback(lambda _: os.mkdir("ended"))
                 shmem.rocshmem_finalize()
-            for call in calls:
+            with raises(RuntimeError, "another thread has called rocshmem_finalize"):
+                calls[0].result()
+            for call in calls[1:]:
                 with raises(RuntimeError, "rocshmem_finalize"):
                     call.result()
         else:

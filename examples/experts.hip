@@ -43,6 +43,11 @@ __host__ __device__ float widen(Bfloat16 value) {
   return wide;
 }
 
+// As many elements as one access moves: 8 if the hidden size allows, else 1.
+template <int N> struct alignas(N * sizeof(Bfloat16)) Several {
+  Bfloat16 at[N];
+};
+
 // Where a real model has its matrix products.
 __host__ __device__ Bfloat16 apply_expert(int expert, Bfloat16 value) {
   return narrow(widen(value) * (1 + expert % 3) + expert % 251);
@@ -113,6 +118,17 @@ __global__ void __launch_bounds__(kThreads) await_flags(uint64_t *flags, int cou
     rocshmem_uint64_wait_until(&flags[i], ROCSHMEM_CMP_GE, flag_of(round, 0));
 }
 
+template <int N> __device__ void transform(int expert, Bfloat16 *values, size_t count) {
+  Several<N> *groups = reinterpret_cast<Several<N> *>(values);
+#pragma unroll 4
+  for (size_t i = threadIdx.x; i < count / N; i += kThreads) {
+    Several<N> group = groups[i];
+    for (Bfloat16 &value : group.at)
+      value = apply_expert(expert, value);
+    groups[i] = group;
+  }
+}
+
 // One block for each queue.
 __global__ void __launch_bounds__(kThreads) run_experts(Layer layer, int round) {
   const int queue = blockIdx.x, sender = queue % rocshmem_n_pes();
@@ -121,8 +137,10 @@ __global__ void __launch_bounds__(kThreads) run_experts(Layer layer, int round) 
   const size_t hidden = layer.hidden, first_slot = static_cast<size_t>(queue) * layer.tokens;
   Bfloat16 *slots = layer.slots + first_slot * hidden;
 
-  for (size_t i = threadIdx.x; i < count * hidden; i += blockDim.x)
-    slots[i] = apply_expert(expert, slots[i]);
+  if (hidden % 8 == 0)
+    transform<8>(expert, slots, count * hidden);
+  else
+    transform<1>(expert, slots, count * hidden);
   __syncthreads();
 
   for (int slot = threadIdx.x / warpSize; slot < count; slot += blockDim.x / warpSize)
@@ -131,15 +149,28 @@ __global__ void __launch_bounds__(kThreads) run_experts(Layer layer, int round) 
   raise_flag(&layer.answered[expert], flag_of(round, count), sender);
 }
 
+template <int N> __device__ void add_answers(const Layer &layer, size_t token) {
+  const size_t hidden = layer.hidden;
+  for (size_t i = threadIdx.x * N; i < hidden; i += kThreads * N) {
+    float sums[N] = {};
+#pragma unroll 4
+    for (size_t choice = token * layer.top; choice < (token + 1) * layer.top; choice++) {
+      const Several<N> answer =
+          *reinterpret_cast<Several<N> *>(layer.answers + choice * hidden + i);
+      for (int k = 0; k < N; k++)
+        sums[k] += layer.weights[choice] * widen(answer.at[k]);
+    }
+    for (int k = 0; k < N; k++)
+      layer.output[token * hidden + i + k] = sums[k];
+  }
+}
+
 // One block for each token.
 __global__ void __launch_bounds__(kThreads) combine(Layer layer) {
-  const size_t token = blockIdx.x, hidden = layer.hidden;
-  for (size_t i = threadIdx.x; i < hidden; i += blockDim.x) {
-    float sum = 0;
-    for (size_t choice = token * layer.top; choice < (token + 1) * layer.top; choice++)
-      sum += layer.weights[choice] * widen(layer.answers[choice * hidden + i]);
-    layer.output[token * hidden + i] = sum;
-  }
+  if (layer.hidden % 8 == 0)
+    add_answers<8>(layer, blockIdx.x);
+  else
+    add_answers<1>(layer, blockIdx.x);
 }
 
 void launch_round(const Layer &layer, int round) {

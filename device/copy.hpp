@@ -2,80 +2,80 @@
 #pragma once
 
 #include "group.hpp"
+#include "vector.hpp"
 
 namespace rocshmem::detail {
 
-// The widest access of either vendor.
-struct alignas(16) Vector {
-  uint64_t low;
-  uint64_t high;
-};
-
-// Assigning a whole `Vector` is a memcpy to the compiler, which routes some through the stack.
-template <typename Unit> ROCSHMEM_DEVICE Unit load(const Unit *from) { return *from; }
-template <typename Unit> ROCSHMEM_DEVICE void store(Unit *to, Unit value) { *to = value; }
-ROCSHMEM_DEVICE Vector load(const Vector *from) { return {from->low, from->high}; }
-ROCSHMEM_DEVICE void store(Vector *to, Vector value) {
-  to->low = value.low;
-  to->high = value.high;
-}
-
-// Copies whole batches of `depth` units a thread, from unit `i`, and returns where it stopped. All
-// loads go out before the first store, because a thread's rate is set by how many it has in flight.
-template <int depth, typename Unit>
-ROCSHMEM_DEVICE uint64_t copy_batches(Group group, Unit *dest, const Unit *source, uint64_t i,
-                                      uint64_t count) {
-  const uint64_t step = group.size;
+// Moves `count` vectors by `write(dest, read(source))`.
+//
+// All of a batch's loads go out before its first store, because a thread's rate is set by how many
+// it has in flight. Each run of `lanes` threads takes a contiguous batch, so that a thread's
+// vectors lie at constant distances and need no registers for their addresses.
+template <uint32_t depth, uint32_t lanes, typename Read, typename Write>
+ROCSHMEM_DEVICE void move_vectors(Group group, char *dest, const char *source, uint64_t count,
+                                  Read read, Write write) {
+  constexpr uint32_t apart = lanes * sizeof(Vector);
+  const uint32_t threads = group.size < lanes ? lanes : group.size - group.size % lanes;
 #pragma unroll 1
-  for (; i + (depth - 1) * step < count; i += depth * step) {
-    Unit units[depth];
-    const Unit *from = source + i;
+  for (uint32_t thread = group.index; thread < threads; thread += group.size) {
+    uint64_t offset = (uint64_t{thread / lanes} * depth * lanes + thread % lanes) * sizeof(Vector);
+    const uint64_t end = count * sizeof(Vector);
+    const auto batch = [&](uint32_t most, auto exists) {
+      // One that might stay unset would keep its registers all around any loop of the caller's.
+      Vector vectors[depth];
 #pragma unroll
-    for (int k = 0; k < depth; ++k, from += step)
-      store(units + k, load(from));
-    Unit *to = dest + i;
+      for (uint32_t k = 0; k < most; ++k)
+        store(vectors + k, exists(k) ? read(source + offset + k * apart) : Vector{0, 0});
 #pragma unroll
-    for (int k = 0; k < depth; ++k, to += step)
-      store(to, load(units + k));
-  }
-  return i;
-}
-
-// Copies the aligned middle in `Unit`s and the ragged ends in bytes.
-template <int depth, typename Unit>
-ROCSHMEM_DEVICE void copy_peeled(Group group, char *dest, const char *source, uint64_t bytes) {
-  const uint64_t head = least((0 - reinterpret_cast<uint64_t>(dest)) % sizeof(Unit), bytes);
-  const uint64_t count = (bytes - head) / sizeof(Unit);
-  Unit *to = reinterpret_cast<Unit *>(dest + head);
-  const Unit *from = reinterpret_cast<const Unit *>(source + head);
-  uint64_t unit = group.index;
-  if constexpr (depth > 4)
-    unit = copy_batches<depth>(group, to, from, unit, count);
-  unit = copy_batches<4>(group, to, from, unit, count);
-  copy_batches<1>(group, to, from, unit, count);
-  const uint64_t middle = count * sizeof(Unit);
+      for (uint32_t k = 0; k < most; ++k)
+        if (exists(k))
+          write(dest + offset + k * apart, load(vectors + k));
+    };
 #pragma unroll 1
-  for (uint64_t i = group.index; i < bytes - middle; i += group.size) {
-    const uint64_t offset = i < head ? i : i + middle;
-    dest[offset] = source[offset];
+    for (; offset + (depth - 1) * apart < end; offset += uint64_t{threads} * depth * sizeof(Vector))
+      batch(depth, [](uint32_t) { return true; });
+    const uint32_t left = static_cast<uint32_t>(end - offset);
+    if (offset < end)
+      batch(depth - 1, [=](uint32_t k) { return k == 0 || k * apart < left; });
   }
 }
 
-// Uses the widest unit to which peeling can align both addresses. A greater `depth` speeds up a
+ROCSHMEM_DEVICE Vector read_aligned(const char *address) {
+  return load(reinterpret_cast<const Vector *>(address));
+}
+
+// Stores whole aligned vectors, whatever the source's alignment. A greater `depth` speeds up a
 // small group, and costs registers that a whole grid has better use for.
-template <int depth = 4>
+template <uint32_t depth = 4, uint32_t lanes = 32>
 ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t bytes) {
-  const uint64_t skew = reinterpret_cast<uint64_t>(dest) ^ reinterpret_cast<uint64_t>(source);
-  if (skew % 16 == 0)
-    copy_peeled<depth, Vector>(group, dest, source, bytes);
-  else if (skew % 8 == 0)
-    copy_peeled<4, uint64_t>(group, dest, source, bytes);
-  else if (skew % 4 == 0)
-    copy_peeled<4, uint32_t>(group, dest, source, bytes);
-  else if (skew % 2 == 0)
-    copy_peeled<4, uint16_t>(group, dest, source, bytes);
+  const uint64_t to = reinterpret_cast<uint64_t>(dest), from = reinterpret_cast<uint64_t>(source);
+  // `load_unaligned` may touch the whole words around its bytes, so it keeps off both ends.
+  const uint64_t margin = (to ^ from) % 4 == 0 ? 0 : 3;
+  const uint64_t head = least(margin + (0 - to - margin) % sizeof(Vector), bytes);
+  const uint64_t count = (bytes - least(head + margin, bytes)) / sizeof(Vector);
+  const auto write = [](char *address, Vector value) {
+    store(reinterpret_cast<Vector *>(address), value);
+  };
+  if ((to ^ from) % sizeof(Vector) == 0)
+    move_vectors<depth, lanes>(
+        group, dest + head, source + head, count,
+        [](const char *address) { return read_aligned(address); }, write);
   else
-    copy_peeled<4, uint8_t>(group, dest, source, bytes);
+    move_vectors<depth - 1, lanes>(
+        group, dest + head, source + head, count,
+        [](const char *address) {
+          Vector vector;
+          load_unaligned(address, vector.low, vector.high);
+          return vector;
+        },
+        write);
+  const uint64_t middle = count * sizeof(Vector);
+  const uint32_t width = common_width(to | from | bytes), ragged = bytes - middle;
+#pragma unroll 1
+  for (uint32_t i = group.index * width; i < ragged; i += group.size * width) {
+    const uint64_t offset = i < head ? i : i + middle;
+    store_unit(dest + offset, width, load_unit(source + offset, width));
+  }
 }
 
 } // namespace rocshmem::detail

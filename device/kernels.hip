@@ -1,16 +1,22 @@
 // The kernels behind the stream calls and the host's atomics.
 //
-// At most one block of a kernel ever waits for another PE. A waiting kernel therefore never keeps
-// the work that it waits for off a GPU that PEs or streams share. For the same reason a kernel
-// admits its successor only when it has no more waiting to do.
+// At most one block of a kernel waits for another PE, or a few in `rocshmem_packed`. A waiting
+// kernel therefore never keeps the work that it waits for off a GPU that PEs or streams share. For
+// the same reason a kernel admits its successor only when it has no more waiting to do.
 #include "atomic.hpp"
-#include "collective.hpp"
+#include "direct.hpp"
 
 using namespace rocshmem::detail;
 
 static ROCSHMEM_DEVICE void start_waiting_kernel() {
   await_predecessor();
   kernel_acquire();
+}
+
+// For a first round that has no fence of its own.
+static ROCSHMEM_DEVICE void start_collective() {
+  start_waiting_kernel();
+  kernel_release();
 }
 
 static ROCSHMEM_DEVICE void start_kernel() {
@@ -98,8 +104,50 @@ ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
 ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
   start_waiting_kernel();
   Session<Block> session(args);
-  if (session.begin() && session.exchange())
-    session.end();
+  session.release();
+  if (!session.begin() || !session.exchange_released())
+    return;
+  admit_successor();
+  session.end();
+}
+
+// How many blocks started before this one. The last gives the counter back.
+static ROCSHMEM_DEVICE uint32_t take_place(const PackedArgs &args) {
+  uint32_t *counter = at<uint32_t>(args.counter);
+  const uint32_t place = Block::broadcast(thread_index() == 0 ? fetch_add(counter, 1u) : 0);
+  if (place == grid_size() - 1 && thread_index() == block_size() - 1) {
+    store_relaxed(counter, 0u);
+    fence_release_to_gpu();
+    store_relaxed(at<uint32_t>(args.counter_lent), 0u);
+  }
+  return place;
+}
+
+// Blocks take their shares in the order in which they start, and send all before they wait. So the
+// first share that any PE lacks is always on its way, however few blocks are resident.
+ROCSHMEM_KERNEL(rocshmem_packed, PackedArgs) {
+  const bool alone = args.counter == 0;
+  const uint32_t place = alone ? 0 : take_place(args);
+  start_collective();
+  Session<Block> session(args.call);
+  if (!(place == 0 ? session.begin() : session.join()))
+    return;
+  if (place == 0 && args.call.ticket != NO_TICKET)
+    session.invite();
+  const uint32_t first = place * args.share;
+  const uint32_t end = least(first + args.share, vectors_of(args.call));
+  if (!run_packed(session, args.call, first, end))
+    return;
+  admit_successor();
+  // A block that has come this far has read all its packets, so it has nothing to release.
+  if (!alone && thread_index() == 0) {
+    uint32_t *arrivals = &session.lane()->arrivals;
+    if (fetch_add(arrivals, 1u) != grid_size() - 1)
+      return;
+    store_relaxed(arrivals, 0u);
+    fence_release_to_gpu();
+  }
+  session.end();
 }
 
 ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
@@ -111,32 +159,46 @@ ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
 
 // The first half of a large collective. It does all the work if a buffer is not symmetric.
 ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
-  start_waiting_kernel();
+  start_collective();
   Session<Block> session(args);
-  bool direct = false;
-  if (!session.begin() || !compare_buffers(session, args, direct))
+  Handover handover = Handover::Nothing;
+  if (session.begin())
+    handover = compare_buffers(session, args);
+  if (handover == Handover::Nothing ||
+      (handover == Handover::Leave && !run_staged(session, args, [] {})))
     return;
-  if (!direct && !run_staged(session, args, [] {}))
-    return;
+  admit_successor();
   if (thread_index() == 0)
-    store_relaxed(&session.lane()->handover,
-                  static_cast<uint32_t>(direct ? Handover::MoveAndLeave : Handover::Leave));
+    store_relaxed(&session.lane()->handover, static_cast<uint32_t>(handover));
   session.suspend();
 }
 
-ROCSHMEM_KERNEL(rocshmem_direct_work, CollectiveArgs) {
+// The second half.
+template <typename Work>
+static ROCSHMEM_DEVICE void finish_direct(const CollectiveArgs &args, Work work) {
   start_waiting_kernel();
   Session<Block> session(args);
   const auto handover = static_cast<Handover>(load_relaxed(&session.lane()->handover));
   if (handover == Handover::Nothing || load_relaxed(&session.lane()->generation) != args.generation)
     return;
-  if (handover == Handover::MoveAndLeave)
-    run_direct(this_grid(), args);
+  if (handover != Handover::Leave)
+    work(handover);
   if (!is_last_block(&session.lane()->arrivals))
     return;
   if (thread_index() == 0)
     store_relaxed(&session.lane()->handover, static_cast<uint32_t>(Handover::Nothing));
   session.resume();
-  if (session.exchange())
-    session.end();
+  if (!session.exchange())
+    return;
+  admit_successor();
+  session.end();
+}
+
+ROCSHMEM_KERNEL(rocshmem_direct_copy, CollectiveArgs) {
+  finish_direct(args, [&](Handover how) { copy_directly(this_grid(), args, how); });
+}
+
+// Apart from the copies, it needs fewer registers, and so has more loads in flight.
+ROCSHMEM_KERNEL(rocshmem_direct_reduce, CollectiveArgs) {
+  finish_direct(args, [&](Handover) { reduce_directly(this_grid(), args); });
 }

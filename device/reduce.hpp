@@ -65,6 +65,11 @@ ROCSHMEM_DEVICE Vector combine_floats(ReduceOp op, Vector a, Vector b, Widen wid
 
 ROCSHMEM_DEVICE Vector combine(Reduction reduction, Vector a, Vector b) {
   const ReduceOp op = reduction.op;
+  // The commonest case goes first, since the branches below take longer than a load from the cache.
+  if (op == ReduceOp::Sum && reduction.scalar == Scalar::F32)
+    return each_lane<uint32_t>(a, b, [](uint32_t x, uint32_t y) {
+      return bit_cast<uint32_t>(bit_cast<float>(x) + bit_cast<float>(y));
+    });
   if (op == ReduceOp::And)
     return {a.low & b.low, a.high & b.high};
   if (op == ReduceOp::Or)
@@ -119,30 +124,6 @@ ROCSHMEM_DEVICE uint32_t size_of(Scalar scalar) {
   default:
     return 2;
   }
-}
-
-// A whole vector, or one element in its first lane.
-ROCSHMEM_DEVICE Vector load_unit(const char *address, uint32_t width) {
-  if (width == sizeof(Vector))
-    return load(reinterpret_cast<const Vector *>(address));
-  return {width == 8   ? *reinterpret_cast<const uint64_t *>(address)
-          : width == 4 ? *reinterpret_cast<const uint32_t *>(address)
-          : width == 2 ? *reinterpret_cast<const uint16_t *>(address)
-                       : *reinterpret_cast<const uint8_t *>(address),
-          0};
-}
-
-ROCSHMEM_DEVICE void store_unit(char *address, uint32_t width, Vector value) {
-  if (width == sizeof(Vector))
-    store(reinterpret_cast<Vector *>(address), value);
-  else if (width == 8)
-    *reinterpret_cast<uint64_t *>(address) = value.low;
-  else if (width == 4)
-    *reinterpret_cast<uint32_t *>(address) = static_cast<uint32_t>(value.low);
-  else if (width == 2)
-    *reinterpret_cast<uint16_t *>(address) = static_cast<uint16_t>(value.low);
-  else
-    *reinterpret_cast<uint8_t *>(address) = static_cast<uint8_t>(value.low);
 }
 
 // Combines `bytes` at `source(0)` to `source(sources - 1)` in that order, so that every PE gets

@@ -12,6 +12,9 @@
 
 namespace rocshmem::detail {
 
+template <typename A, typename B> constexpr bool is_same = false;
+template <typename A> constexpr bool is_same<A, A> = true;
+
 struct Thread {
   static ROCSHMEM_DEVICE Group group() { return {0, 1}; }
   static ROCSHMEM_DEVICE void sync() {}

@@ -7,7 +7,8 @@ use crate::bootstrap::Job;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::platform::abi::{
-    CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceAppendix, DeviceWorld, RegionEntry,
+    CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceAppendix, DeviceWorld, HeapMap, MAPPED_PES,
+    RegionEntry,
 };
 use crate::platform::{Gpu, Segment, module};
 use crate::team::{self, Lanes};
@@ -92,12 +93,14 @@ impl Directory {
             appendix: appendix_at as u32,
         };
         directory.upload(0, &[world])?;
-        directory.upload(appendix_at, &[DeviceAppendix { counters: (base + counts_at) as u64 }])?;
+        let (counters, packs) = ((base + counts_at) as u64, lanes.packs.into());
+        directory.upload(appendix_at, &[DeviceAppendix { counters, packs }])?;
         directory.write_region(0, Some(heap))?;
         let pool: Vec<Context> =
             (1..=contexts).map(|place| [base | place << CONTEXT_SHIFT, 0]).collect();
         directory.upload(array_at, &pool)?;
         module::set(gpu, module::CONTEXT, &[base, 0])?;
+        module::set(gpu, module::HEAP_MAP, &[heap_map(base, &world, heap, packs)])?;
         module::set(gpu, module::CONTEXT_ARRAY, &[base + array_at])?;
         module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
         module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
@@ -149,6 +152,17 @@ impl Directory {
         // SAFETY: the callers stay within the layout that `new` allocated.
         unsafe { self.gpu.copy_now(dest, values.as_ptr() as usize, bytes) }
     }
+}
+
+fn heap_map(address: usize, world: &DeviceWorld, heap: &Region, packs: u64) -> HeapMap {
+    let DeviceWorld { rank, size, health, lanes: lane, lane_offset, .. } = *world;
+    let (world, inbox) = (address as u64, lane - lane_offset);
+    let mut map = HeapMap { world, rank, size, health, lane, inbox, packs, ..HeapMap::default() };
+    if size as usize <= MAPPED_PES {
+        map.heap = RegionEntry { base: heap.own_base() as u64, bytes: heap.bytes() as u64 };
+        (0..size as usize).for_each(|pe| map.bases[pe] = heap.base(pe) as u64);
+    }
+    map
 }
 
 fn entry_at(pes: usize, index: usize) -> usize {

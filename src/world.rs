@@ -13,6 +13,7 @@ use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Heap};
 use crate::ops::{Runtime, Stats};
+use crate::platform::abi::PACKING_LAYOUT;
 use crate::platform::{self, Export, Gpu, Segment};
 use crate::team::{Commons, Lanes, Teams};
 use crate::transport::{Access, Region};
@@ -43,19 +44,20 @@ impl World {
         config: Config,
         seat: Seat,
         parting: Parting,
-        has_kernels: Result<bool>,
+        oldest_layout: Result<Option<u32>>,
     ) -> Result<World> {
         raise_file_limit();
         let star = Star::connect(&seat, config.bootstrap_timeout)?;
+        let packs = !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
         let opened = check(&config)
-            .and(has_kernels)
-            .and_then(|has| platform::open(config.platform, seat.size, has));
+            .and(oldest_layout)
+            .and_then(|layout| platform::open(config.platform, seat.size, layout.is_some()));
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
         let job = Arc::new(Job::start(&star, &seat)?);
         let on_this_gpu = find_neighbours(&star, &config, gpu.as_deref())?;
         let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
-        let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap)?;
+        let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap, packs)?;
         let describe = |(gpu, lanes)| Directory::new(gpu, &job, &config, &heap.region, lanes);
         let directory =
             star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
@@ -187,6 +189,7 @@ fn make_teams(
     config: &Config,
     gpu: Option<&Arc<Gpu>>,
     heap: &Heap,
+    packs: bool,
 ) -> Result<Teams> {
     let (rank, pes, slots) = (job.rank(), job.size(), Teams::slots(config.max_num_teams)?);
     let commons =
@@ -202,10 +205,12 @@ fn make_teams(
             bytes,
             Segment::create(Some(gpu), kind, bytes),
         )?;
+        let votes = star.share(Ok(Export { bytes: vec![packs.into()], file: None }))?;
         Ok::<_, Error>(Lanes::new(
             Arc::clone(gpu),
             region,
             (0..pes).map(|pe| heap.region.base(pe)).collect(),
+            votes.iter().all(|vote| vote.bytes == [1]),
         ))
     };
     let lanes = gpu.map(make_lanes).transpose()?;

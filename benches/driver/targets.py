@@ -37,7 +37,7 @@ GPU = [
     Target("wave_put_1", 2),
     Target("wave_put_1024 grid_put", 1),
     Target("grid_put", 0.93, FLOOR),
-    Target("device_p device_fetch_add device_ping_pong", 1),
+    Target("device_p device_fetch_add device_relaxed_add device_ping_pong", 1),
     Target("device_barrier wg_barrier wg_sum wg_alltoall", 1.5),
     Target("put get", 1),
     Target("put_signal put_signal_add", 2, largest=4 * MIB),

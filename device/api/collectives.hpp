@@ -2,22 +2,30 @@
 // lanes, so a call in a kernel on one PE can meet a stream call on another.
 #pragma once
 
-#include "../collective.hpp"
+#include "../direct.hpp"
 #include "context.hpp"
 #include "rma.hpp"
 
 namespace rocshmem::detail {
 
-template <typename A, typename B> constexpr bool is_same = false;
-template <typename A> constexpr bool is_same<A, A> = true;
-
 // The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
 ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
   const uint64_t handle = reinterpret_cast<uint64_t>(team);
   CollectiveArgs args{};
-  args.health = world.health;
+  args.ticket = NO_TICKET;
+  if (handle == WORLD_TEAM && is_mapped(world)) {
+    const HeapMap &map = rocshmemx_heap_map;
+    args.health = map.health;
+    args.lane = map.lane;
+    args.inbox = map.inbox;
+    args.rank = map.rank;
+    args.size = map.size;
+    args.stride = 1;
+    return args;
+  }
+  args.health = fixed(world.health);
   args.lane = lane_of(call, world, handle);
-  args.inbox = args.lane - world.lane_offset;
+  args.inbox = args.lane - fixed(world.lane_offset);
   const Lane &lane = *at<const Lane>(args.lane);
   args.rank = lane.rank;
   args.size = lane.size;
@@ -25,7 +33,6 @@ ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, Tea
   args.stride = lane.stride;
   args.signature = lane.signature;
   args.generation = static_cast<uint32_t>(handle >> 16);
-  args.ticket = NO_TICKET;
   return args;
 }
 
@@ -36,7 +43,8 @@ template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, T
   const CollectiveArgs args = describe(call, world_of(call, ctx), team);
   const auto meet = [&] {
     Session<Scope> session(args);
-    if (session.begin() && session.exchange())
+    session.release();
+    if (session.begin() && session.exchange_released())
       session.end();
   };
   forget_types();
@@ -56,6 +64,7 @@ ROCSHMEM_DEVICE void set_key(const DeviceWorld &world, CollectiveArgs &args) {
   const bool pulled = reduces(args.pattern) || args.pattern == Pattern::Broadcast;
   args.key[0] = pulled ? offset(args.source) : 0;
   args.key[1] = args.pattern != Pattern::Broadcast ? offset(args.dest) : 0;
+  args.landing = offset(args.dest);
   // Peers would read a block after its owner had overwritten it.
   const uint64_t all = args.bytes * args.size;
   const uint64_t dest_bytes = args.pattern == Pattern::Alltoall ? all : args.bytes;
@@ -78,21 +87,33 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
   args.bytes = bytes;
   args.reduction = reduction;
   args.root = root;
+  args.packed =
+      (is_mapped(*world) ? rocshmemx_heap_map.packs : fixed(appendix_of(*world).packs)) != 0;
   Session<Scope> session(args);
+  // Programs use a collective as their barrier, so even a packed one completes the callers' puts.
+  session.release();
   if (!session.begin())
     return;
+  if (args.packed != 0 && fits_packets(args)) {
+    if (run_packed(session, args, 0, vectors_of(args)))
+      session.end();
+    Scope::acquire();
+    return;
+  }
   if (bytes <= SMALL_BYTES && bytes * args.size <= SMALL_BYTES_IN_ALL) {
     if (run_staged(session, args, [] {}))
       session.end();
     return;
   }
   set_key(*world, args);
-  bool direct = false;
-  if (!compare_buffers(session, args, direct))
+  const Handover how = compare_buffers(session, args);
+  if (how == Handover::Nothing)
     return;
-  if (direct)
-    run_direct(Scope::group(), args);
-  if ((direct || run_staged(session, args, [] {})) && session.exchange())
+  if (how != Handover::Leave && reduces(pattern))
+    reduce_directly(Scope::group(), args);
+  else if (how != Handover::Leave)
+    copy_directly(Scope::group(), args, how);
+  if ((how != Handover::Leave || run_staged(session, args, [] {})) && session.exchange())
     session.end();
 }
 

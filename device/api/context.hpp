@@ -7,13 +7,17 @@
 namespace rocshmem::detail {
 
 ROCSHMEM_DEVICE int my_pe(Call call, Context ctx) {
+  if (is_mapped(ctx) && rocshmemx_heap_map.size != 0)
+    return static_cast<int>(rocshmemx_heap_map.rank);
   const DeviceWorld &world = world_of(call, ctx);
-  return static_cast<int>(ctx.team == 0 ? world.rank : team_of(call, world, ctx.team).rank);
+  return static_cast<int>(ctx.team == 0 ? fixed(world.rank) : team_of(call, world, ctx.team).rank);
 }
 
 ROCSHMEM_DEVICE int n_pes(Call call, Context ctx) {
+  if (is_mapped(ctx) && rocshmemx_heap_map.size != 0)
+    return static_cast<int>(rocshmemx_heap_map.size);
   const DeviceWorld &world = world_of(call, ctx);
-  return static_cast<int>(ctx.team == 0 ? world.size : team_of(call, world, ctx.team).size);
+  return static_cast<int>(ctx.team == 0 ? fixed(world.size) : team_of(call, world, ctx.team).size);
 }
 
 ROCSHMEM_DEVICE const Lane &team_of(Call call, Context ctx, TeamHandle team) {

@@ -53,15 +53,22 @@ ROCSHMEM_DEVICE void quiet() { fence_complete(); }
 
 ROCSHMEM_DEVICE void full_fence() { fence_release_and_acquire(); }
 
-template <typename Scope> constexpr int copy_depth = 8;
-template <> inline constexpr int copy_depth<Thread> = 4;
-
 // The barrier first lets one thread fill the source and another copy it.
 template <typename Scope>
 ROCSHMEM_DEVICE void transfer(char *dest, const char *source, uint64_t bytes) {
   forget_types();
   Scope::sync();
-  copy<copy_depth<Scope>>(Scope::group(), dest, source, bytes);
+  const Group group = Scope::group();
+  const uint64_t both = reinterpret_cast<uint64_t>(dest) | reinterpret_cast<uint64_t>(source);
+  // One word is the commonest small message, and working out the general case would take as long.
+  if (bytes == sizeof(uint64_t) && both % sizeof(uint64_t) == 0) {
+    if (group.index == 0)
+      store_unit(dest, sizeof(uint64_t), load_unit(source, sizeof(uint64_t)));
+  } else if constexpr (is_same<Scope, Thread>) {
+    copy<4, 1>(group, dest, source, bytes);
+  } else {
+    copy<8>(group, dest, source, bytes);
+  }
   forget_types();
 }
 
@@ -136,6 +143,14 @@ ROCSHMEM_DEVICE T fetch_atomic(Call call, Context ctx, AtomicOp op, T *dest,
   const Bits<T> old = apply_atomic(op, word, detail::to_bits(value), detail::to_bits(expected));
   acquire_through(word);
   return from_bits<T>(old);
+}
+
+// The same without any ordering, which is all that OpenSHMEM asks.
+template <typename T>
+ROCSHMEM_DEVICE T relaxed_atomic(Call call, Context ctx, AtomicOp op, T *dest, T value, int pe,
+                                 T expected = T()) {
+  return from_bits<T>(apply_atomic(op, remote_word(call, ctx, "dest", dest, pe),
+                                   detail::to_bits(value), detail::to_bits(expected)));
 }
 
 template <typename T>

@@ -1,6 +1,7 @@
 // From a context to the job: its teams, and the addresses of its PEs.
 //
-// All state hangs off `ctx_opaque`, because some clients set nothing else in their modules.
+// All state hangs off `ctx_opaque`, because some clients set nothing else in their modules. The
+// module's `rocshmemx_heap_map` is only a short cut.
 #pragma once
 
 #include "check.hpp"
@@ -12,32 +13,47 @@ namespace rocshmem::detail {
 struct Context {
   uint64_t opaque;
   uint64_t team;
+  // The call takes no context. Inlining makes this a constant.
+  bool implied;
 
   template <typename Public>
-  ROCSHMEM_DEVICE Context(const Public &ctx)
+  ROCSHMEM_DEVICE Context(const Public &ctx, bool implied = false)
       : opaque(reinterpret_cast<uint64_t>(ctx.ctx_opaque)),
-        team(reinterpret_cast<uint64_t>(ctx.team_opaque)) {}
+        team(reinterpret_cast<uint64_t>(ctx.team_opaque)), implied(implied) {}
 };
+
+// Whether the module's `HeapMap`, if it has been filled, describes `ctx`.
+ROCSHMEM_DEVICE bool is_mapped(Context ctx) {
+  return ctx.implied ||
+         (ctx.team == 0 && ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT) == rocshmemx_heap_map.world);
+}
+
+ROCSHMEM_DEVICE bool is_mapped(const DeviceWorld &world) {
+  return reinterpret_cast<uint64_t>(&world) == rocshmemx_heap_map.world;
+}
 
 using TeamHandle = uint64_t *;
 
 ROCSHMEM_DEVICE TeamHandle world_team() { return reinterpret_cast<TeamHandle>(WORLD_TEAM); }
 
 ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
+  if (ctx.implied && rocshmemx_heap_map.world != 0)
+    return *at<const DeviceWorld>(rocshmemx_heap_map.world);
   if (ctx.opaque == 0)
     stop_uninitialised(call);
   return *at<const DeviceWorld>(ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT));
 }
 
 ROCSHMEM_DEVICE const DeviceAppendix &appendix_of(const DeviceWorld &world) {
-  return *at<const DeviceAppendix>(reinterpret_cast<uint64_t>(&world) + world.appendix);
+  return *at<const DeviceAppendix>(reinterpret_cast<uint64_t>(&world) + fixed(world.appendix));
 }
 
 // The address of a live team's `Lane`.
 ROCSHMEM_DEVICE uint64_t lane_of(Call call, const DeviceWorld &world, uint64_t team) {
   const uint64_t slot = team & 0xffff;
-  const uint64_t lane = world.lanes + slot * world.lane_stride;
-  if (team >> 48 != WORLD_TEAM >> 48 || slot >= world.slots ||
+
+  const uint64_t lane = fixed(world.lanes) + slot * fixed(world.lane_stride);
+  if (team >> 48 != WORLD_TEAM >> 48 || slot >= fixed(world.slots) ||
       at<const Lane>(lane)->generation != static_cast<uint32_t>(team >> 16))
     stop(call, world, "team", reinterpret_cast<const void *>(team), "is not a live team");
   return lane;
@@ -93,11 +109,12 @@ ROCSHMEM_DEVICE bool locate(const DeviceWorld &world, const void *pointer, uint6
 // Where this PE sees the copy of `pointer` on the PE of world rank `pe`, or 0 if there is none.
 ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer, uint64_t bytes,
                                    uint32_t pe) {
-  // The three loads for the heap are independent, so a transfer waits for them only once.
-  const RegionEntry &heap = *at<const RegionEntry>(region_at(world, 0));
-  const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - heap.base;
-  const uint64_t in_heap = base_on(world, 0, pe) + offset;
-  if (!checked && __builtin_expect(offset < heap.bytes, 1))
+  // The three loads for the heap are independent, and stay cached across fences.
+  const uint64_t entry = region_at(world, 0);
+  const RegionEntry &heap = *at<const RegionEntry>(entry);
+  const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - fixed(heap.base);
+  const uint64_t in_heap = fixed(at<const uint64_t>(entry + sizeof(RegionEntry))[pe]) + offset;
+  if (!checked && __builtin_expect(offset < fixed(heap.bytes), 1))
     return in_heap;
   Place place;
   return locate(world, pointer, bytes, place) ? base_on(world, place.region, pe) + place.offset : 0;
@@ -106,6 +123,9 @@ ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer
 // As `translate`, for the argument `name` of a call on `ctx`.
 ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const char *name, const void *pointer,
                                 uint64_t bytes, int pe) {
+  const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - rocshmemx_heap_map.heap.base;
+  if (!checked && __builtin_expect(is_mapped(ctx) && offset < rocshmemx_heap_map.heap.bytes, 1))
+    return rocshmemx_heap_map.bases[static_cast<uint32_t>(pe)] + offset;
   const DeviceWorld &world = world_of(call, ctx);
   const uint64_t address = translate(world, pointer, bytes, world_rank(call, world, ctx, pe));
   if (address == 0)

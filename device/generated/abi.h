@@ -10,6 +10,12 @@ namespace detail {
 /// Bytes in each of the two staging areas of a team's inbox.
 constexpr static const uint64_t STAGE_BYTES = 131072;
 
+/// Bytes in each of the two packet areas, which lie just before the inbox.
+constexpr static const uint64_t PACKET_BYTES = 131072;
+
+/// The first layout whose small collectives are packed.
+constexpr static const uint32_t PACKING_LAYOUT = 2;
+
 /// In `CollectiveArgs::key`: a buffer that peers cannot reach.
 constexpr static const uint64_t NOT_SYMMETRIC = 18446744073709551615ull;
 
@@ -36,6 +42,9 @@ constexpr static const uint32_t OLDEST_DEVICE_LAYOUT = 1;
 constexpr static const uint32_t COUNTER_ROWS = 64;
 
 constexpr static const uint32_t COUNTER_COLUMNS = 3;
+
+/// The PEs that a `HeapMap` has room for. With nvcc every file has one, and all share 64 KiB.
+constexpr static const uintptr_t MAPPED_PES = 16;
 
 /// The handles of the predefined teams.
 constexpr static const uint64_t WORLD_TEAM = 9125137269982756864;
@@ -112,12 +121,14 @@ enum class Pattern : uint32_t {
   ReduceScatter,
 };
 
-/// What is left to do in the second kernel of a large collective.
+/// What is left to do after the first round of a large collective.
 enum class Handover : uint32_t {
-  /// The job ended during the first.
+  /// The job has ended.
   Nothing,
   Leave,
   MoveAndLeave,
+  /// A broadcast in which each member fetches one slice, and gives it to all.
+  SpreadAndLeave,
 };
 
 /// Why a kernel cannot go on.
@@ -174,7 +185,8 @@ struct Lane {
   uint32_t stride;
   /// The team's part of `CollectiveArgs::signature`.
   uint32_t signature;
-  uint32_t reserved[2];
+  /// `gate` as the latest packed stream call took it, for that call's other blocks.
+  uint64_t invitation;
 };
 
 /// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
@@ -201,6 +213,8 @@ struct DeviceWorld {
 struct DeviceAppendix {
   /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
   uint64_t counters;
+  /// 1 if small collectives are packed, else 0.
+  uint64_t packs;
 };
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
@@ -208,6 +222,23 @@ struct RegionEntry {
   uint64_t base;
   /// 0 for an unused entry.
   uint64_t bytes;
+};
+
+/// What the commonest calls need of a job, in each module's constant memory, where it takes no
+/// dependent load. All zeros in a module of which only the context was set.
+struct HeapMap {
+  /// The `DeviceWorld`.
+  uint64_t world;
+  uint32_t rank;
+  uint32_t size;
+  /// As in the `CollectiveArgs` of the world team, whose generation and signature are 0.
+  uint64_t health;
+  uint64_t lane;
+  uint64_t inbox;
+  uint64_t packs;
+  /// `bytes` is 0 in a job of more than `MAPPED_PES`.
+  RegionEntry heap;
+  uint64_t bases[MAPPED_PES];
 };
 
 struct CopyArgs {
@@ -279,6 +310,8 @@ struct CollectiveArgs {
   uint64_t bytes;
   /// The heap offsets of the source and the destination, as far as peers must reach them.
   uint64_t key[2];
+  /// The heap offset of a broadcast's destination, which `key` leaves out.
+  uint64_t landing;
   Pattern pattern;
   Reduction reduction;
   uint32_t root;
@@ -292,6 +325,17 @@ struct CollectiveArgs {
   uint32_t ticket;
   /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
   uint32_t signature;
+  /// 1 if the call uses packets, for its data if they hold it and else for `key`.
+  uint32_t packed;
+};
+
+struct PackedArgs {
+  CollectiveArgs call;
+  /// With several blocks, as in `PutSignalArgs`. They count themselves as they start.
+  uint64_t counter;
+  uint64_t counter_lent;
+  /// The vectors of 16 bytes that one block takes.
+  uint32_t share;
 };
 
 }  // namespace detail

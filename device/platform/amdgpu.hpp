@@ -45,6 +45,17 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
   return (T *)(__attribute__((address_space(1))) T *)address;
 }
 
+// The constant address space allows a scalar load, whose cache no fence empties.
+template <typename T> ROCSHMEM_DEVICE const T &fixed(const T &word) {
+  return *(const T *)(__attribute__((address_space(4))) const T *)reinterpret_cast<uint64_t>(&word);
+}
+
+// One instruction for global memory, which needs no alignment.
+ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
+  __builtin_memcpy(&low, address, sizeof low);
+  __builtin_memcpy(&high, address + sizeof low, sizeof high);
+}
+
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
   return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
@@ -141,6 +152,13 @@ ROCSHMEM_DEVICE void block_acquire() {
   fence_acquire();
 }
 
+ROCSHMEM_DEVICE uint64_t try_lock(uint64_t *word) {
+  const uint64_t before = load_relaxed(word);
+  const bool won = before % 2 == 0 && compare_exchange(word, before, before | 1) == before;
+  fence_acquire();
+  return before | !won;
+}
+
 ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   fence_release();
   const uint32_t before = fetch_add(counter, 1u);
@@ -177,6 +195,8 @@ ROCSHMEM_DEVICE uint64_t clock_ticks() { return __builtin_readcyclecounter(); }
 }
 
 ROCSHMEM_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+
+ROCSHMEM_DEVICE int leading_zeros(uint32_t value) { return __builtin_clz(value); }
 
 ROCSHMEM_DEVICE float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 

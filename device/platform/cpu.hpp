@@ -66,6 +66,13 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
   return reinterpret_cast<T *>(address);
 }
 
+template <typename T> ROCSHMEM_DEVICE const T &fixed(const T &word) { return word; }
+
+ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
+  __builtin_memcpy(&low, address, sizeof low);
+  __builtin_memcpy(&high, address + sizeof low, sizeof high);
+}
+
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
   return __atomic_load_n(checked_alignment(address), __ATOMIC_RELAXED);
 }
@@ -113,6 +120,10 @@ ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
 
 ROCSHMEM_DEVICE bool wave_all(uint32_t lanes, bool value) { return cpu::meet_wave(lanes, value); }
 
+ROCSHMEM_DEVICE uint64_t try_lock(uint64_t *word) {
+  return __atomic_fetch_or(word, uint64_t{1}, __ATOMIC_ACQUIRE);
+}
+
 ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return __atomic_fetch_add(counter, 1u, __ATOMIC_ACQ_REL);
 }
@@ -126,6 +137,8 @@ ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
 ROCSHMEM_DEVICE void pause() { cpu::yield(); }
 ROCSHMEM_DEVICE uint64_t clock_ticks() { return cpu::nanoseconds(); }
 [[noreturn]] ROCSHMEM_DEVICE void trap() { cpu::trap(); }
+
+ROCSHMEM_DEVICE int leading_zeros(uint32_t value) { return __builtin_clz(value); }
 
 ROCSHMEM_DEVICE float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 

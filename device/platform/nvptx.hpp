@@ -48,6 +48,31 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
 #endif
 }
 
+// An acquire leaves these loads' lines in the cache.
+ROCSHMEM_DEVICE uint32_t fixed(const uint32_t &word) {
+  uint32_t value;
+  asm("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(&word));
+  return value;
+}
+
+ROCSHMEM_DEVICE uint64_t fixed(const uint64_t &word) {
+  uint64_t value;
+  asm("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(&word));
+  return value;
+}
+
+// Neighbouring threads read the same lines, so most of these loads hit the cache.
+ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
+  const uint32_t skew = reinterpret_cast<uint64_t>(address) % 4;
+  const uint32_t *words = reinterpret_cast<const uint32_t *>(address - skew);
+  uint32_t parts[5] = {words[0], words[1], words[2], words[3], skew != 0 ? words[4] : 0};
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(parts[i]) : "r"(parts[i + 1]), "r"(8 * skew));
+  low = uint64_t{parts[1]} << 32 | parts[0];
+  high = uint64_t{parts[3]} << 32 | parts[2];
+}
+
 // PTX has no 8-bit register, so `Register` may be wider than `T`.
 #define ROCSHMEM_LOAD_STORE(T, Register, bits, constraint)                                         \
   ROCSHMEM_DEVICE T load_relaxed(const T *address) {                                               \
@@ -98,10 +123,17 @@ ROCSHMEM_COMPARE_EXCHANGE(uint64_t, "64", "l")
 #undef ROCSHMEM_COMPARE_EXCHANGE
 
 ROCSHMEM_DEVICE void fence_release() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
-ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+
 ROCSHMEM_DEVICE void fence_release_to_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// A fence also waits for every earlier store, and costs several times as much as this load.
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+// This fence, new in PTX 8.6, only empties the cache.
+ROCSHMEM_DEVICE void fence_acquire() { asm volatile("fence.acquire.sys;" ::: "memory"); }
+ROCSHMEM_DEVICE void acquire_through(const void *) { fence_acquire(); }
+#else
+ROCSHMEM_DEVICE void fence_acquire() { fence_release(); }
+
+// The older fences also wait for every earlier store, and cost several times as much as this load.
 // It synchronises only with a store of its own width.
 template <typename T> ROCSHMEM_DEVICE void acquire_through(const T *flag) {
 #define ROCSHMEM_ACQUIRE(reg, bits)                                                                \
@@ -117,12 +149,19 @@ template <typename T> ROCSHMEM_DEVICE void acquire_through(const T *flag) {
     ROCSHMEM_ACQUIRE("64", "64");
 #undef ROCSHMEM_ACQUIRE
 }
+#endif
 
 ROCSHMEM_DEVICE void fence_complete() { asm volatile("fence.sc.sys;" ::: "memory"); }
 ROCSHMEM_DEVICE void fence_release_and_acquire() { fence_complete(); }
 
 // Lanes make progress independently.
 template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) { work(); }
+
+ROCSHMEM_DEVICE int leading_zeros(uint32_t value) {
+  int zeros;
+  asm("clz.b32 %0, %1;" : "=r"(zeros) : "r"(value));
+  return zeros;
+}
 
 ROCSHMEM_DEVICE uint32_t lane_mask(uint32_t lanes) { return 0xffffffffu >> (32 - lanes); }
 
@@ -154,6 +193,12 @@ ROCSHMEM_DEVICE bool wave_all(uint32_t lanes, bool value) {
 ROCSHMEM_DEVICE void block_barrier() { __syncthreads(); }
 ROCSHMEM_DEVICE void block_release() { block_barrier(); }
 ROCSHMEM_DEVICE void block_acquire() { block_barrier(); }
+
+ROCSHMEM_DEVICE uint64_t try_lock(uint64_t *word) {
+  uint64_t before;
+  asm volatile("atom.acquire.gpu.global.or.b64 %0, [%1], 1;" : "=l"(before) : "l"(word) : "memory");
+  return before;
+}
 
 ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   uint32_t before;

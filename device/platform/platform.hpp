@@ -10,6 +10,8 @@
 //   wave_width
 //   wave_barrier, wave_broadcast, wave_all               among the `lanes` that the wave has
 //   at<T>(address)                                       a pointer known to be to global memory
+//   fixed             reads 4 or 8 bytes that never change while a kernel runs, past any fence
+//   load_unaligned    16 bytes at any address; it may touch the rest of their aligned 4-byte words
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope
@@ -21,12 +23,13 @@
 //   block_barrier     orders a block's shared variables
 //   block_release     a barrier after which one thread's fence_release covers the block's writes
 //   block_acquire     a barrier that extends one thread's fence_acquire to the block
+//   try_lock          returns a word of this GPU, sets its bit 0 if that is clear, and acquires
 //   count_arrival     adds one to a counter of this GPU, acquiring and releasing within the GPU
 //   kernel_acquire, kernel_release     whatever a launch boundary lacks of system scope
 //   await_predecessor     the first thing that a kernel does, since it may have started early
 //   admit_successor       lets the stream's next kernel take its place on the GPU
 //   pause             one step of a spin
-//   clock_ticks, trap, half_to_float, float_to_half
+//   clock_ticks, trap, leading_zeros, half_to_float, float_to_half
 #pragma once
 
 #if defined(ROCSHMEM_DEVICE_ON_CPU)

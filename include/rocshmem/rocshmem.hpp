@@ -38,6 +38,7 @@ struct ompi_communicator_t;
 #include "rocshmem_TILE.hpp"
 
 #include "kernels.hpp"
+#include "relaxed.hpp"
 
 #ifdef ROCSHMEM_DETAIL_DEVICE_API
 #include "generated/device/completion.hpp"

@@ -10,9 +10,10 @@ use super::lifecycle;
 use crate::error::Result;
 use crate::log;
 use crate::ops::Runtime;
-use crate::platform::module::{self, CONTEXT, CONTEXT_ARRAY};
+use crate::platform::module::{self, CONTEXT, CONTEXT_ARRAY, HEAP_MAP};
 
-/// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT` and `rocshmem_ctx_array`.
+/// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT`, `rocshmem_ctx_array` and, after
+/// the first layout, `rocshmemx_heap_map`.
 type Resolver = unsafe extern "C" fn(*mut *mut c_void) -> c_int;
 
 #[derive(Clone, Copy)]
@@ -56,11 +57,12 @@ pub unsafe extern "C" fn rocshmemx_module_withdraw(
     })
 }
 
-/// Whether the program has device code. Fails if some was built for another library.
-pub(super) fn survey() -> Result<bool> {
+/// The oldest layout of the program's device code, if it has any. Fails if some was built for
+/// another library.
+pub(super) fn survey() -> Result<Option<u32>> {
     let modules = MODULES.lock();
     modules.iter().try_for_each(|module| module::check_layout(module.layout))?;
-    Ok(!modules.is_empty())
+    Ok(modules.iter().map(|module| module.layout).min())
 }
 
 /// Gives every module the current values.
@@ -82,8 +84,8 @@ impl Module {
         let Some(gpu) = runtime.gpu() else { return Ok(()) };
         module::check_layout(self.layout)?;
         let _own = gpu.enter_own()?;
-        let mut addresses = [std::ptr::null_mut(); 2];
-        // SAFETY: the module is loaded, and the array has the two places that it fills.
+        let mut addresses = [std::ptr::null_mut(); 3];
+        // SAFETY: the module is loaded, and the array has the places that it fills.
         let code = unsafe { (self.resolve)(addresses.as_mut_ptr()) };
         if code != 0 {
             // A file may include the header and never launch anything on this kind of GPU.
@@ -92,7 +94,8 @@ impl Module {
             ));
             return Ok(());
         }
-        for (variable, address) in [CONTEXT, CONTEXT_ARRAY].into_iter().zip(addresses) {
+        let variables = [CONTEXT, CONTEXT_ARRAY, HEAP_MAP].into_iter().zip(addresses);
+        for (variable, address) in variables.filter(|(_, address)| !address.is_null()) {
             // SAFETY: the resolver gave the address of that variable.
             unsafe { module::write_now(gpu, variable, address as usize, live) }?;
         }

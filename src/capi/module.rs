@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::ops::Runtime;
 use crate::platform::Stream;
+use crate::platform::abi::HeapMap;
 use crate::platform::module::{self as variables, Variable};
 
 /// Queues copies that set `ROCSHMEM_CTX_DEFAULT`, `ROCSHMEM_TEAM_WORLD` and `ROCSHMEM_TEAM_SHARED`
@@ -55,6 +56,8 @@ pub unsafe extern "C" fn rocshmem_set_internal_ctx(ctx: *mut rocshmem_ctx_t) {
     // SAFETY: the caller's promise.
     let ctx = guard(CALL, || unsafe { ctx.as_ref() }.ok_or_else(|| Error::null("ctx")).map(Some));
     if let Some(ctx) = ctx {
+        // The map stands for the context that init made.
+        set(CALL, variables::HEAP_MAP, &[0; size_of::<HeapMap>() / size_of::<usize>()]);
         set(CALL, variables::CONTEXT, &[ctx.ctx_opaque as usize, ctx.team_opaque as usize])
     }
 }

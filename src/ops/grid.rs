@@ -20,6 +20,23 @@ pub fn one_block(bytes: usize) -> Launch {
     Launch::one_block(threads as u32)
 }
 
+/// A thread for each of `tasks` as far as one block goes, and a wave for the flags.
+pub fn waiting_alone(tasks: usize) -> Launch {
+    Launch::one_block((tasks.next_multiple_of(64) + 64).min(BLOCK_THREADS) as u32)
+}
+
+/// Blocks that all wait for the `members` of a team. A waiting kernel in each hardware queue still
+/// leaves room for the work that they wait for.
+pub fn waiting(gpu: &Gpu, tasks: usize, members: usize) -> Launch {
+    const THREADS: usize = 256;
+    // Sharing a turn costs about as much as a thread's second task, and more in a larger team.
+    if tasks <= (2 * BLOCK_THREADS).max(THREADS * members) {
+        return waiting_alone(tasks);
+    }
+    let most = (gpu.compute_units() as usize / 2).clamp(1, 32);
+    Launch { blocks: tasks.div_ceil(THREADS).min(most) as u32, threads: THREADS as u32 }
+}
+
 /// A thread for each vector, since each then loads from every member.
 pub fn reducing(gpu: &Gpu, bytes: usize) -> Launch {
     grid(gpu, bytes, 256, 1, RESIDENT_THREADS / 256)

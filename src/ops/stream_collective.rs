@@ -1,15 +1,13 @@
 //! Collectives in the order of a stream. `device/collective.hpp` has the algorithms.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::stream::unreachable_memory;
 use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{
-    BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, Pattern, ReduceOp, Reduction,
-    SMALL_BYTES, SMALL_BYTES_IN_ALL, Scalar, TICKET_MASK,
+    BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, PACKET_BYTES, PackedArgs,
+    Pattern, ReduceOp, Reduction, SMALL_BYTES, SMALL_BYTES_IN_ALL, Scalar, TICKET_MASK,
 };
-use crate::platform::{Entered, Gpu, Stream, kernels};
+use crate::platform::{Entered, Gpu, Launch, Stream, kernels};
 use crate::team::{Lanes, Team};
 
 /// The methods take the promise of the module above.
@@ -54,10 +52,13 @@ impl Runtime {
             source: collective.source as u64,
             bytes: call.bytes as u64,
             key: call.key,
+            landing: self.heap.key(collective.dest),
+            packed: lanes.packs.into(),
             ..barrier_args(gpu, lanes, team)
         };
         let sent = call.bytes.saturating_mul(team.shape.size);
-        let mut direct = grid::copying_and_counting(gpu, call.bytes);
+        let (mut work, mut direct) =
+            (kernels::DIRECT_COPY, grid::copying_and_counting(gpu, call.bytes));
         match collective.exchange {
             Exchange::Broadcast { root, .. } => {
                 (args.pattern, args.root) = (Pattern::Broadcast, root as u32)
@@ -67,11 +68,12 @@ impl Runtime {
             }
             Exchange::Reduce(how) => {
                 (args.pattern, args.reduction) = (Pattern::Reduce, how);
-                direct = grid::reducing(gpu, call.bytes / team.shape.size);
+                (work, direct) =
+                    (kernels::DIRECT_REDUCE, grid::reducing(gpu, call.bytes / team.shape.size));
             }
             Exchange::ReduceScatter(how) => {
                 (args.pattern, args.reduction) = (Pattern::ReduceScatter, how);
-                direct = grid::reducing(gpu, call.bytes);
+                (work, direct) = (kernels::DIRECT_REDUCE, grid::reducing(gpu, call.bytes));
             }
         }
         let sends = args.pattern != Pattern::Broadcast || args.root == args.rank;
@@ -88,14 +90,49 @@ impl Runtime {
         // SAFETY: the caller's promise.
         unsafe {
             in_order(&entered, stream, team, args, |args| {
+                if lanes.packs && fits_packets(&args) {
+                    return launch_packed(gpu, &entered, stream, args);
+                }
                 if args.bytes <= SMALL_BYTES && sent as u64 <= SMALL_BYTES_IN_ALL {
                     return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
                 }
                 entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
-                entered.launch(stream, kernels::DIRECT_WORK, direct, args)
+                entered.launch(stream, work, direct, args)
             })
         }
     }
+}
+
+/// `fits_packets` of `device/packed.hpp` must agree.
+fn fits_packets(args: &CollectiveArgs) -> bool {
+    let peers = u64::from(args.size) - 1;
+    let rows = if args.pattern == Pattern::Broadcast { peers.div_ceil(4) } else { peers };
+    args.bytes <= PACKET_BYTES / 2 && args.bytes.div_ceil(16) * 32 * rows <= PACKET_BYTES
+}
+
+/// # Safety
+/// `stream` belongs to the GPU, and the call's buffers are valid.
+unsafe fn launch_packed(
+    gpu: &Gpu,
+    entered: &Entered,
+    stream: Stream,
+    call: CollectiveArgs,
+) -> Result<()> {
+    let vectors = call.bytes.div_ceil(16) as usize;
+    let tasks =
+        vectors * (call.size as usize - usize::from(call.pattern == Pattern::Reduce)).max(1);
+    let spread = grid::waiting(gpu, tasks, call.size as usize);
+    // A graph could be replayed after its counter had been lent to another call.
+    let loan =
+        (spread.blocks > 1 && call.ticket != NO_TICKET).then(|| gpu.lend_counter()).flatten();
+    let shape = loan.map_or(grid::waiting_alone(tasks), |_| spread);
+    let (counter, counter_lent) = loan.unwrap_or_default();
+    let share = vectors.div_ceil(shape.blocks as usize);
+    let shape = Launch { blocks: vectors.div_ceil(share) as u32, ..shape };
+
+    let args = PackedArgs { call, counter, counter_lent, share: share as u32 };
+    // SAFETY: the caller's promise.
+    unsafe { entered.launch(stream, kernels::PACKED, shape, args) }
 }
 
 /// Launches a collective so that it runs after the team's earlier ones, on whatever stream.
@@ -132,6 +169,7 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         source: 0,
         bytes: 0,
         key: [NOT_SYMMETRIC; 2],
+        landing: NOT_SYMMETRIC,
         pattern: Pattern::Barrier,
         // All zeros, as in a kernel's call, since it is part of the signature.
         reduction: Reduction { scalar: Scalar::I8, op: ReduceOp::Sum },
@@ -143,12 +181,14 @@ fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
         generation: seat.generation,
         ticket: NO_TICKET,
         signature: team.signature(),
+        packed: 0,
     }
 }
 
 /// Never zero, which stands for any buffers.
 fn digest(key: [u64; 2]) -> u32 {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    (hasher.finish() as u32 & BUFFERS_MASK).max(1)
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed =
+        key.iter().fold(0, |hash: u64, word| (hash.rotate_left(32) ^ word).wrapping_mul(ODD));
+    ((mixed >> 48) as u32 & BUFFERS_MASK).max(1)
 }

@@ -4,6 +4,12 @@
 /// Bytes in each of the two staging areas of a team's inbox.
 pub const STAGE_BYTES: u64 = 131072;
 
+/// Bytes in each of the two packet areas, which lie just before the inbox.
+pub const PACKET_BYTES: u64 = 131072;
+
+/// The first layout whose small collectives are packed.
+pub const PACKING_LAYOUT: u32 = 2;
+
 /// In `CollectiveArgs::key`: a buffer that peers cannot reach.
 pub const NOT_SYMMETRIC: u64 = 0xffff_ffff_ffff_ffff;
 
@@ -29,6 +35,9 @@ pub const OLDEST_DEVICE_LAYOUT: u32 = 1;
 /// The room for the counts of calls: a column each for a thread, a wave and a block.
 pub const COUNTER_ROWS: u32 = 64;
 pub const COUNTER_COLUMNS: u32 = 3;
+
+/// The PEs that a `HeapMap` has room for. With nvcc every file has one, and all share 64 KiB.
+pub const MAPPED_PES: usize = 16;
 
 /// The handles of the predefined teams.
 pub const WORLD_TEAM: u64 = 0x7ea3_0000_0000_0000;
@@ -114,14 +123,16 @@ pub enum Pattern {
     ReduceScatter,
 }
 
-/// What is left to do in the second kernel of a large collective.
+/// What is left to do after the first round of a large collective.
 #[repr(u32)]
 #[allow(dead_code, reason = "only the kernels use it")]
 pub enum Handover {
-    /// The job ended during the first.
+    /// The job has ended.
     Nothing,
     Leave,
     MoveAndLeave,
+    /// A broadcast in which each member fetches one slice, and gives it to all.
+    SpreadAndLeave,
 }
 
 /// Why a kernel cannot go on.
@@ -186,7 +197,8 @@ pub struct Lane {
     pub stride: u32,
     /// The team's part of `CollectiveArgs::signature`.
     pub signature: u32,
-    pub reserved: [u32; 2],
+    /// `gate` as the latest packed stream call took it, for that call's other blocks.
+    pub invitation: u64,
 }
 
 /// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
@@ -217,11 +229,32 @@ pub struct DeviceWorld {
 pub struct DeviceAppendix {
     /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
     pub counters: u64,
+    /// 1 if small collectives are packed, else 0.
+    pub packs: u64,
+}
+
+/// What the commonest calls need of a job, in each module's constant memory, where it takes no
+/// dependent load. All zeros in a module of which only the context was set.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct HeapMap {
+    /// The `DeviceWorld`.
+    pub world: u64,
+    pub rank: u32,
+    pub size: u32,
+    /// As in the `CollectiveArgs` of the world team, whose generation and signature are 0.
+    pub health: u64,
+    pub lane: u64,
+    pub inbox: u64,
+    pub packs: u64,
+    /// `bytes` is 0 in a job of more than `MAPPED_PES`.
+    pub heap: RegionEntry,
+    pub bases: [u64; MAPPED_PES],
 }
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct RegionEntry {
     pub base: u64,
     /// 0 for an unused entry.
@@ -313,6 +346,8 @@ pub struct CollectiveArgs {
     pub bytes: u64,
     /// The heap offsets of the source and the destination, as far as peers must reach them.
     pub key: [u64; 2],
+    /// The heap offset of a broadcast's destination, which `key` leaves out.
+    pub landing: u64,
     pub pattern: Pattern,
     pub reduction: Reduction,
     pub root: u32,
@@ -326,4 +361,17 @@ pub struct CollectiveArgs {
     pub ticket: u32,
     /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
     pub signature: u32,
+    /// 1 if the call uses packets, for its data if they hold it and else for `key`.
+    pub packed: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PackedArgs {
+    pub call: CollectiveArgs,
+    /// With several blocks, as in `PutSignalArgs`. They count themselves as they start.
+    pub counter: u64,
+    pub counter_lent: u64,
+    /// The vectors of 16 bytes that one block takes.
+    pub share: u32,
 }

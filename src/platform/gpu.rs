@@ -35,7 +35,7 @@ struct Owned {
 }
 
 const COUNTER_BYTES: usize = COUNTERS * size_of::<u32>();
-const CONSTANT_BYTES: usize = 256;
+const CONSTANT_BYTES: usize = 512;
 
 pub struct Gpu {
     pub(super) vendor: Box<dyn Vendor>,

@@ -47,7 +47,9 @@ kernels! {
     FENCE: FenceArgs = c"rocshmem_fence";
     REDUCE: ReduceArgs = c"rocshmem_reduce";
     BARRIER: CollectiveArgs = c"rocshmem_barrier";
+    PACKED: PackedArgs = c"rocshmem_packed";
     STAGED: CollectiveArgs = c"rocshmem_staged";
     DIRECT_ENTER: CollectiveArgs = c"rocshmem_direct_enter";
-    DIRECT_WORK: CollectiveArgs = c"rocshmem_direct_work";
+    DIRECT_COPY: CollectiveArgs = c"rocshmem_direct_copy";
+    DIRECT_REDUCE: CollectiveArgs = c"rocshmem_direct_reduce";
 }

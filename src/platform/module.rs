@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::abi::{DEVICE_LAYOUT, OLDEST_DEVICE_LAYOUT};
+use super::abi::{DEVICE_LAYOUT, HeapMap, OLDEST_DEVICE_LAYOUT};
 use super::driver::{Address, Handle};
 use super::runtime::call;
 use super::vendor::Vendor;
@@ -19,7 +19,7 @@ pub struct Variable {
 }
 
 /// The part of the block that nothing is written to.
-const ZEROS_AT: usize = 128;
+const ZEROS_AT: usize = 256;
 
 pub const CONTEXT: Variable = Variable { name: c"ROCSHMEM_CTX_DEFAULT", offset: 0, bytes: 16 };
 pub const TEAM_WORLD: Variable = Variable { name: c"ROCSHMEM_TEAM_WORLD", offset: 16, bytes: 8 };
@@ -27,6 +27,9 @@ pub const TEAM_SHARED: Variable = Variable { name: c"ROCSHMEM_TEAM_SHARED", offs
 
 pub const CONTEXT_ARRAY: Variable =
     Variable { name: c"_ZN8rocshmem18rocshmem_ctx_arrayE", offset: 32, bytes: 8 };
+
+pub const HEAP_MAP: Variable =
+    Variable { name: c"rocshmemx_heap_map", offset: 64, bytes: size_of::<HeapMap>() };
 
 /// nvcc can give that variable only its plain name.
 const NVCC_CONTEXT_ARRAY: Variable = Variable { name: c"rocshmem_ctx_array", ..CONTEXT_ARRAY };
@@ -54,7 +57,7 @@ pub unsafe fn write_now(gpu: &Gpu, variable: Variable, address: Address, live: b
 }
 
 /// Sets what modules get for `variable` from now on.
-pub fn set(gpu: &Gpu, variable: Variable, words: &[usize]) -> Result<()> {
+pub fn set<T>(gpu: &Gpu, variable: Variable, words: &[T]) -> Result<()> {
     assert_eq!(size_of_val(words), variable.bytes);
     // SAFETY: both ranges have the variable's size.
     unsafe {
@@ -90,6 +93,7 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
             check_layout(layout)?;
         }
         each_variable(&*gpu.vendor, module, write)?;
+
         find(&*gpu.vendor, module, CONTEXT_ARRAY)
             .or_else(|_| find(&*gpu.vendor, module, NVCC_CONTEXT_ARRAY))
             .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))
@@ -125,7 +129,9 @@ unsafe fn each_variable(
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let one = |variable| write(variable, unsafe { find(vendor, module, variable) }?);
-    [CONTEXT, TEAM_WORLD, TEAM_SHARED].into_iter().try_for_each(one)
+    [CONTEXT, TEAM_WORLD, TEAM_SHARED].into_iter().try_for_each(one)?;
+    // SAFETY: the caller's promise. The first layout has no map.
+    unsafe { find(vendor, module, HEAP_MAP) }.map_or(Ok(()), |address| write(HEAP_MAP, address))
 }
 
 /// # Safety

@@ -1,13 +1,17 @@
-//! The device memory in which teams meet: for each slot an inbox, a `Lane` and its members.
+//! The device memory in which teams meet: for each slot the packet areas, an inbox, a `Lane` and its
+//! members.
 
 use std::sync::Arc;
 
 use super::{Seat, Team};
 use crate::error::Result;
 use crate::platform::Gpu;
-use crate::platform::abi::{Lane, Member, STAGE_BYTES, TICKET_MASK};
+use crate::platform::abi::{Lane, Member, PACKET_BYTES, STAGE_BYTES, TICKET_MASK};
 use crate::transport::Region;
 
+const INBOX_AT: usize = 2 * PACKET_BYTES as usize;
+
+/// From the inbox, as `lane_at` is.
 const FLAGS_AT: usize = 2 * STAGE_BYTES as usize;
 
 pub struct Lanes {
@@ -15,6 +19,8 @@ pub struct Lanes {
     pub region: Region,
     /// Where this PE sees each PE's heap.
     heaps: Vec<usize>,
+    /// False if some PE has device code from before packets, which could not meet a packed call.
+    pub packs: bool,
 }
 
 fn lane_at(pes: usize) -> usize {
@@ -22,7 +28,7 @@ fn lane_at(pes: usize) -> usize {
 }
 
 fn slot_bytes(pes: usize) -> usize {
-    (lane_at(pes) + size_of::<Lane>() + pes * size_of::<Member>()).next_multiple_of(256)
+    (INBOX_AT + lane_at(pes) + size_of::<Lane>() + pes * size_of::<Member>()).next_multiple_of(256)
 }
 
 impl Lanes {
@@ -31,12 +37,13 @@ impl Lanes {
     }
 
     /// `region` has `Lanes::bytes` bytes.
-    pub fn new(gpu: Arc<Gpu>, region: Region, heaps: Vec<usize>) -> Lanes {
-        Lanes { gpu, region, heaps }
+    pub fn new(gpu: Arc<Gpu>, region: Region, heaps: Vec<usize>, packs: bool) -> Lanes {
+        Lanes { gpu, region, heaps, packs }
     }
 
+    /// Of the slot's inbox.
     fn offset(&self, slot: usize) -> usize {
-        slot * slot_bytes(self.heaps.len())
+        slot * slot_bytes(self.heaps.len()) + INBOX_AT
     }
 
     pub fn inbox(&self, slot: usize) -> usize {
@@ -49,13 +56,13 @@ impl Lanes {
 
     /// The step from one slot's lane to the next, and the distance from a lane back to its inbox.
     pub fn geometry(&self) -> (usize, usize) {
-        (self.offset(1), lane_at(self.heaps.len()))
+        (slot_bytes(self.heaps.len()), lane_at(self.heaps.len()))
     }
 
-    /// Clears a slot's flags for a new team, before any peer learns of it.
+    /// Clears a slot's packets and flags for a new team, before any peer learns of it.
     pub fn reset(&self, slot: usize) -> Result<()> {
-        let flags = self.inbox(slot) + FLAGS_AT;
-        self.upload(flags, &vec![0u8; self.lane(slot) + size_of::<Lane>() - flags])
+        // SAFETY: a slot lies within our part of the region.
+        unsafe { self.gpu.zero_now(self.inbox(slot) - INBOX_AT, slot_bytes(self.heaps.len())) }
     }
 
     /// Describes `team` to kernels. Only this PE's read what it writes.

@@ -133,6 +133,8 @@ __device__ inline void p(uint64_t *dest, uint64_t value, int pe) {
   nvshmem_uint64_p(dest, value, pe);
 }
 
+// NVSHMEM's is always relaxed.
+template <bool Relaxed>
 __device__ inline uint64_t fetch_add(uint64_t *dest, uint64_t value, int pe) {
   return nvshmem_uint64_atomic_fetch_add(dest, value, pe);
 }

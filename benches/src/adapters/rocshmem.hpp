@@ -148,7 +148,10 @@ __device__ inline void p(uint64_t *dest, uint64_t value, int pe) {
   rocshmem_ulong_p(dest, value, pe);
 }
 
+template <bool Relaxed>
 __device__ inline uint64_t fetch_add(uint64_t *dest, uint64_t value, int pe) {
+  if constexpr (Relaxed)
+    return rocshmemx_relaxed_fetch_add(dest, value, pe);
   return rocshmem_uint64_atomic_fetch_add(dest, value, pe);
 }
 

@@ -24,19 +24,19 @@ inline void p(Harness &h, size_t) {
 }
 
 // Each addition waits for the result of the one before. A wrong one spoils the count.
-BENCH_KERNEL(1) fetch_add_kernel(uint64_t *counter, Calls calls) {
+template <bool Relaxed> BENCH_KERNEL(1) fetch_add_kernel(uint64_t *counter, Calls calls) {
   for (uint64_t n = calls.first; n <= calls.last; n++) {
-    if (call::fetch_add(counter, 1, kTarget) != n - 1) {
+    if (call::fetch_add<Relaxed>(counter, 1, kTarget) != n - 1) {
       call::p(counter, 0, kTarget);
       return;
     }
   }
 }
 
-inline void fetch_add(Harness &h, size_t) {
+template <bool Relaxed> void fetch_add(Harness &h, size_t) {
   h.measure_batches("blocking", [&](Calls calls) {
     if (h.me == kOrigin)
-      launch(h, fetch_add_kernel, 1, 1, h.signal, calls);
+      launch(h, fetch_add_kernel<Relaxed>, 1, 1, h.signal, calls);
   });
   if (h.me == kTarget)
     h.expect_one_signal_per_call();
@@ -118,7 +118,8 @@ inline void alltoall(Harness &h, size_t bytes) {
 inline std::vector<Case> all() {
   return {
       {"device_p", p, {8}},
-      {"device_fetch_add", fetch_add, {8}},
+      {"device_fetch_add", fetch_add<false>, {8}},
+      {"device_relaxed_add", fetch_add<true>, {8}},
       {"device_ping_pong", ping_pong, {8}},
       {"device_barrier", barrier<false>},
       {"wg_barrier", barrier<true>},

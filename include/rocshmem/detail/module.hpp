@@ -25,6 +25,7 @@ extern "C" {
 ROCSHMEM_DETAIL_GLOBAL(device) rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
 /// The version of the device state that this module was compiled to read.
 ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = detail::DEVICE_LAYOUT;
+ROCSHMEM_DETAIL_GLOBAL(constant) detail::HeapMap rocshmemx_heap_map;
 }
 
 /// Compares equal to a context that could not be created.
@@ -53,6 +54,7 @@ rocshmem_team_t ROCSHMEM_TEAM_SHARED = reinterpret_cast<rocshmem_team_t>(detail:
 
 ROCSHMEM_DETAIL_GLOBAL(device) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
 ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = rocshmem::detail::DEVICE_LAYOUT;
+ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::detail::HeapMap rocshmemx_heap_map;
 ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
 ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t *rocshmem_ctx_array;
 
@@ -105,6 +107,8 @@ static int resolve(void **addresses) {
   int status = symbol_address(&addresses[0], &ROCSHMEM_CTX_DEFAULT);
   if (status == 0)
     status = symbol_address(&addresses[1], &rocshmem_ctx_array);
+  if (status == 0)
+    status = symbol_address(&addresses[2], &rocshmemx_heap_map);
   if (status != 0)
     take_error();
   return status;

@@ -12,6 +12,9 @@
 #define ROCSHMEM_DETAIL_WRAPPER ROCSHMEM_DEVICE
 #endif
 
+// The context of the calls that take none.
+#define ROCSHMEM_DETAIL_CTX ::rocshmem::detail::Context(ROCSHMEM_CTX_DEFAULT, true)
+
 #define ROCSHMEM_DETAIL_RETURN(result, ...)                                                        \
   using namespace ::rocshmem::detail;                                                              \
   return static_cast<result>(__VA_ARGS__)

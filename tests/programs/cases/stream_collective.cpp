@@ -2,6 +2,8 @@
 #include "harness.hpp"
 #include "names.hpp"
 
+#include <algorithm>
+
 namespace {
 
 const Type FLOAT = TYPE(float, float), SHORT = TYPE(short, short);
@@ -50,10 +52,11 @@ void check_alltoall(const Team &team, size_t size, size_t to, size_t from, const
 }
 
 // Unlike the host call, this writes the root's dest too.
-void check_broadcast(const Team &team, size_t size, size_t to, size_t from, const Stream &stream) {
+void check_broadcast(const Team &team, size_t size, size_t to, size_t from, const Stream &stream,
+                     size_t largest_to = 0) {
   const int root = size % team.members.size;
   note("broadcast of %zu bytes from rank %d of %d", size, root, team.members.size);
-  const Buffer dest(to + size), source(from + size);
+  const Buffer dest(std::max(to, largest_to) + size), source(from + size);
   upload(source.at(from), pattern(size, me, 2));
   rocshmem_barrier_all();
   const Bytes sent = pattern(size, team.members.pe(root), 2);
@@ -190,6 +193,30 @@ CASE(stream_collective, teams_sizes_and_misalignments) {
       check_broadcast(team, shape.size, shape.to, shape.from, stream);
       check_reduce(team, shape.size, shape.to, shape.from, stream);
     }
+  }
+}
+
+// On each side of the most that packets carry, in a broadcast and in the others.
+CASE(stream_collective, around_the_packet_limit) {
+  const Stream stream;
+  const Team team(everyone());
+  for (const size_t rows : {std::max((npes + 2) / 4, 1), std::max(npes - 1, 1)})
+    for (const int beyond : {-18, 0, 2}) {
+      const size_t size = 65536 / rows / 16 * 16 + beyond;
+      check_alltoall(team, size, 0, size % 4, stream);
+      check_broadcast(team, size, size % 4, 0, stream);
+      check_reduce(team, size / sizeof(short), 0, 0, stream);
+    }
+}
+
+// From 1 MiB, each member forwards a slice, if the buffers allow.
+CASE(stream_collective, large_broadcasts) {
+  const Stream stream;
+  for (const Members members : {everyone(), team_shapes().back()}) {
+    const Team team(members);
+    check_broadcast(team, (1 << 20) + 16 * 7 + 5, 16, 32, stream);
+    check_broadcast(team, 1 << 20, 4, 0, stream);
+    check_broadcast(team, 1 << 20, 16 * (me % 2), 0, stream, 16);
   }
 }
 

@@ -132,6 +132,29 @@ CASE(atomic, all_threads_on_one_word) {
   CHECK_EQ(load(words[2]), mixed);
 }
 
+// Every thread of every PE draws a ticket at PE 0, and trades a word of its own at the next PE.
+KERNEL void relax_and_trade(uint64_t *counter, uint64_t *sum, int *words, int next) {
+  rocshmemx_relaxed_fetch_add(sum, rocshmemx_relaxed_fetch_add(counter, 3, 0), 0);
+  int *word = words + thread_id();
+  const int mine = int(token(next, 0, thread_id()));
+  DEVICE_CHECK_EQ(rocshmemx_relaxed_swap(word, -5, next), int(0xEEEEEEEE));
+  DEVICE_CHECK_EQ(rocshmemx_relaxed_compare_swap(word, -4, 1, next), -5);
+  DEVICE_CHECK_EQ(rocshmemx_relaxed_compare_swap(word, -5, mine, next), -5);
+}
+
+CASE(atomic, relaxed) {
+  constexpr unsigned threads = 70;
+  const Signals counts(2);
+  const Buffer words(threads * sizeof(int));
+  run(relax_and_trade, 1, {threads}, counts[0], counts[1], words.at<int>(), right());
+  rocshmem_barrier_all();
+  for (unsigned thread = 0; thread < threads; thread++)
+    CHECK_EQ(load(words.at<int>() + thread), int(token(me, 0, thread)));
+  const uint64_t tickets = me == 0 ? threads * npes : 0;
+  CHECK_EQ(load(counts[0]), 3 * tickets);
+  CHECK_EQ(load(counts[1]), 3 * tickets * (tickets - 1) / 2);
+}
+
 CASE(atomic, kernels_against_hosts) {
   constexpr int HOST_ROUNDS = 7;
   const Signals words(4);

@@ -107,7 +107,31 @@ void check_alltoallv(const Route &route, Shape shape, size_t longest) {
   CHECK_MEMORY(result.at(), expected);
 }
 
+KERNEL void alltoall_in_place(void *blocks, size_t size) {
+  rocshmem_alltoallmem_wg(ROCSHMEM_TEAM_WORLD, blocks, blocks, size);
+}
+
 } // namespace
+
+// The host and the kernels choose the algorithm apart, and must choose alike.
+CASE(collective, a_kernel_meets_a_stream) {
+  const size_t limit = 65536 / (npes > 1 ? npes - 1 : 1) / 16 * 16;
+  for (const size_t size : {size_t{5}, limit, limit + 1, LARGE_BYTES}) {
+    note("%zu bytes", size);
+    const int round = next_round();
+    const Buffer blocks(npes * size);
+    upload(blocks.at(), pattern(npes * size, me, round));
+    if ((me + round) % 2 == 0) {
+      run(alltoall_in_place, 1, {96}, blocks.at<void>(), size);
+    } else {
+      const Stream stream;
+      rocshmem_alltoallmem_on_stream(ROCSHMEM_TEAM_WORLD, blocks.at(), blocks.at(), size, stream);
+      stream.sync();
+    }
+    for (int pe = 0; pe < npes; pe++)
+      CHECK_MEMORY(blocks.at(pe * size), slice(pattern(npes * size, pe, round), me * size, size));
+  }
+}
 
 CASE(collective, in_every_block) {
   int turn = 0;

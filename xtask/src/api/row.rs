@@ -192,7 +192,7 @@ impl Instance {
     fn body(self, pattern: &str, takes_ctx: bool) -> String {
         let mut body = pattern
             .replace("CALL", "ROCSHMEM_DETAIL_CALL")
-            .replace("CTX", if takes_ctx { "ctx" } else { "ROCSHMEM_CTX_DEFAULT" })
+            .replace("CTX", if takes_ctx { "ctx" } else { "ROCSHMEM_DETAIL_CTX" })
             .replace("GROUP", self.group.cpp);
         if let Some(op) = self.reduce_op {
             body = body.replace("REDUCTION", &format!("Reduction{{SCALAR, ReduceOp::{op}}}"));

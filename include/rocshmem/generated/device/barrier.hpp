@@ -4,17 +4,17 @@
 namespace rocshmem {
 
 /// Collective. Completes the group's earlier operations, then waits for a group on every PE.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_all_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_all_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_all_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_all_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 
 /// Collective. Waits for a group on every PE.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_sync_all_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_sync_all_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_sync_all_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_sync_all_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 
 /// Collective. As `rocshmem_barrier_all`.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier, (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier, (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_wave, (), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_barrier_wg, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Barrier), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 
 /// Collective. Completes earlier operations, then waits for the team.
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_barrier, (rocshmem_ctx_t ctx, rocshmem_team_t team), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Barrier), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ctx, team))
@@ -27,15 +27,15 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_sync_wave, (rocshmem_ctx_t ctx, r
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_sync_wg, (rocshmem_ctx_t ctx, rocshmem_team_t team), ROCSHMEM_DETAIL_COUNT(Block, ctx, Sync), barrier<Block>(ROCSHMEM_DETAIL_CALL, ctx, team))
 
 /// Legacy name of `rocshmem_barrier_all_wg`.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_barrier_all, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_barrier_all, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_wg_barrier_all, (rocshmem_ctx_t ctx), ROCSHMEM_DETAIL_COUNT(Block, ctx, BarrierAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ctx, world_team()))
 
 /// Legacy name of `rocshmem_sync_all_wg`.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_sync_all, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_sync_all, (), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_wg_sync_all, (rocshmem_ctx_t ctx), ROCSHMEM_DETAIL_COUNT(Block, ctx, SyncAll), barrier<Block>(ROCSHMEM_DETAIL_CALL, ctx, world_team()))
 
 /// Legacy name of `rocshmem_ctx_sync_wg`.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_team_sync, (rocshmem_team_t team), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Sync), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, team))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_team_sync, (rocshmem_team_t team), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Sync), barrier<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_wg_team_sync, (rocshmem_ctx_t ctx, rocshmem_team_t team), ROCSHMEM_DETAIL_COUNT(Block, ctx, Sync), barrier<Block>(ROCSHMEM_DETAIL_CALL, ctx, team))
 
 } // namespace rocshmem

@@ -13,10 +13,10 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_init_thread, ([[maybe_unused]] int
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_finalize, (), Block::sync())
 
 /// The whole work-group takes one context from the pool. Returns 0 on success.
-ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_wg_ctx_create, ([[maybe_unused]] int64_t options, rocshmem_ctx_t *ctx), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Create), create_context(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team(), ctx))
+ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_wg_ctx_create, ([[maybe_unused]] int64_t options, rocshmem_ctx_t *ctx), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Create), create_context(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team(), ctx))
 
 /// As `rocshmem_wg_ctx_create`, for a context on which PEs are ranks in `team`.
-ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_wg_team_create_ctx, (rocshmem_team_t team, [[maybe_unused]] long options, rocshmem_ctx_t *ctx), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Create), create_context(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, team, ctx))
+ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_wg_team_create_ctx, (rocshmem_team_t team, [[maybe_unused]] long options, rocshmem_ctx_t *ctx), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Create), create_context(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team, ctx))
 
 /// The whole work-group returns its context to the pool.
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_wg_ctx_destroy, (rocshmem_ctx_t *ctx), destroy_context(ROCSHMEM_DETAIL_CALL, ctx))

@@ -4,6 +4,6 @@
 namespace rocshmem {
 
 /// Returns the local address of the symmetric `dest` on `pe`, or null if it has none.
-ROCSHMEM_DETAIL_TWIN(void *, rocshmem_ptr, (const void *dest, int pe), (dest, pe), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, SHMEM_PTR), peer_pointer(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, dest, pe))
+ROCSHMEM_DETAIL_TWIN(void *, rocshmem_ptr, (const void *dest, int pe), (dest, pe), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, SHMEM_PTR), peer_pointer(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, dest, pe))
 
 } // namespace rocshmem

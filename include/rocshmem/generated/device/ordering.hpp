@@ -12,9 +12,9 @@ ROCSHMEM_DETAIL_TWIN(void, rocshmem_quiet, (), (), ROCSHMEM_DETAIL_COUNT(Thread,
 ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_quiet, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Quiet), quiet())
 
 /// Collective. Completes earlier operations, then waits for every PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_barrier_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_barrier_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 
 /// Collective. Waits for every PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_sync_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, world_team()))
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_sync_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, SyncAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))
 
 } // namespace rocshmem

@@ -4,10 +4,10 @@
 namespace rocshmem {
 
 /// Returns the caller's PE number, or -1 before init.
-ROCSHMEM_DETAIL_TWIN(int, rocshmem_my_pe, (), (), my_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT))
+ROCSHMEM_DETAIL_TWIN(int, rocshmem_my_pe, (), (), my_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX))
 
 /// Returns the number of PEs in the job, or -1 before init.
-ROCSHMEM_DETAIL_TWIN(int, rocshmem_n_pes, (), (), n_pes(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT))
+ROCSHMEM_DETAIL_TWIN(int, rocshmem_n_pes, (), (), n_pes(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX))
 
 /// Gives the `ROCSHMEM_THREAD_` level that the caller's side supports.
 ROCSHMEM_DETAIL_TWIN(void, rocshmem_query_thread, (int *provided), (provided), *provided = ROCSHMEM_THREAD_WG_FUNNELED)

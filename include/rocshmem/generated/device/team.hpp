@@ -4,12 +4,12 @@
 namespace rocshmem {
 
 /// Returns the caller's rank in `team`, or -1 for the invalid team.
-ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_my_pe, (rocshmem_team_t team), (team), team_my_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, team))
+ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_my_pe, (rocshmem_team_t team), (team), team_my_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team))
 
 /// Returns the size of `team`, or -1 for the invalid team.
-ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_n_pes, (rocshmem_team_t team), (team), team_n_pes(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, team))
+ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_n_pes, (rocshmem_team_t team), (team), team_n_pes(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team))
 
 /// Returns the rank in `dest_team` of a member of `src_team`, or -1 if it has none.
-ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_translate_pe, (rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team), (src_team, src_pe, dest_team), translate_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_CTX_DEFAULT, src_team, src_pe, dest_team))
+ROCSHMEM_DETAIL_TWIN(int, rocshmem_team_translate_pe, (rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team), (src_team, src_pe, dest_team), translate_pe(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, src_team, src_pe, dest_team))
 
 } // namespace rocshmem

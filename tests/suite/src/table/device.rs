@@ -35,6 +35,14 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
         }
     }
 
+    for (name, program, group) in
+        [("kernel", Program::Device, "collective"), ("stream", Program::Cases, "stream_collective")]
+    {
+        let job = Job::new(platform, program, &[group], few).set("SUITE_FIRST_LAYOUT", 1);
+        let job = job.set("CUDA_MODULE_LOADING", "EAGER").set("CUDA_DEVICE_MAX_CONNECTIONS", 8);
+        table.job(format!("device::without_packets::{name}"), job, Outcome::passed);
+    }
+
     let pool = job(platform, "context", few);
     add_quiet(table, "context", pool.clone().set("SUITE_CONTEXTS", 32));
     for size in [1, 144] {

@@ -119,7 +119,7 @@ impl Kernel {
 fn origin_of(file_directive: &str) -> Origin {
     if file_directive.contains("amdgpu.hpp\"") {
         Origin::Platform
-    } else if file_directive.contains("copy.hpp\"") {
+    } else if ["copy.hpp\"", "vector.hpp\""].iter().any(|name| file_directive.contains(name)) {
         Origin::Copy
     } else if file_directive.contains(".hip\"") {
         Origin::Caller

@@ -1,0 +1,39 @@
+// Atomics for kernels that order nothing, as in OpenSHMEM. rocSHMEM's own are sequentially
+// consistent, and their fence takes several times as long as the atomic. T is a 4- or 8-byte
+// integer.
+#pragma once
+
+#include "rocshmem_common.hpp"
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+
+#include <type_traits>
+
+namespace rocshmem {
+
+#define ROCSHMEM_DETAIL_RELAXED(op, ...)                                                           \
+  static_assert(std::is_integral_v<T> && sizeof(T) >= 4, "T must be a 4- or 8-byte integer");      \
+  return detail::relaxed_atomic<T>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX,                      \
+                                   detail::AtomicOp::op, __VA_ARGS__)
+
+template <typename T>
+ROCSHMEM_DEVICE T rocshmemx_relaxed_fetch_add(T *dest, std::common_type_t<T> value, int pe) {
+  ROCSHMEM_DETAIL_RELAXED(Add, dest, value, pe);
+}
+
+template <typename T>
+ROCSHMEM_DEVICE T rocshmemx_relaxed_swap(T *dest, std::common_type_t<T> value, int pe) {
+  ROCSHMEM_DETAIL_RELAXED(Swap, dest, value, pe);
+}
+
+template <typename T>
+ROCSHMEM_DEVICE T rocshmemx_relaxed_compare_swap(T *dest, std::common_type_t<T> cond,
+                                                 std::common_type_t<T> value, int pe) {
+  ROCSHMEM_DETAIL_RELAXED(CompareSwap, dest, value, pe, cond);
+}
+
+#undef ROCSHMEM_DETAIL_RELAXED
+
+} // namespace rocshmem
+
+#endif

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import rocshmem4py as shmem
 from rocshmem4py.cuda_core import Buffer, Device, system
 
-BATCH, ROUNDS = 200, 200
+BATCH, ROUNDS = 200, 300
 LIMIT_US = 1.0
 
 
@@ -61,7 +61,7 @@ def build_c_side() -> ctypes.CDLL:
 
 
 def measure(case: Case, c_side: ctypes.CDLL, names: dict[str, object]) -> tuple[float, float]:
-    """The median microseconds of a call from C, and from Python."""
+    """The median microseconds of a call from C, and those that Python adds."""
     call = getattr(shmem, f"rocshmem_{case.function}_on_stream")
     names = names | {"source": names[case.source], "call": call}
     from_python = timeit.Timer(f"call({case.arguments})", globals=names)
@@ -76,7 +76,9 @@ def measure(case: Case, c_side: ctypes.CDLL, names: dict[str, object]) -> tuple[
         c_times.append(time.perf_counter() - start)
         shmem.hip_device_synchronize()
         python_times.append(from_python.timeit(BATCH))
-    return statistics.median(c_times) / BATCH * 1e6, statistics.median(python_times) / BATCH * 1e6
+    # By pairs, so that a drift of the machine's speed cancels.
+    extra = statistics.median(python - c for c, python in zip(c_times, python_times, strict=True))
+    return statistics.median(c_times) / BATCH * 1e6, extra / BATCH * 1e6
 
 
 def main() -> int:
@@ -96,12 +98,12 @@ def main() -> int:
         "buffer2": source,
         "array": source.view("int8"),
     }
-    print("| Call, in microseconds | C | Python | Extra | Ratio |\n|---|--:|--:|--:|--:|")
+    print("| Call, in microseconds | From C | Python adds | Ratio |\n|---|--:|--:|--:|")
     misses = []
     for case in CASES:
-        c, python = measure(case, c_side, names)
-        print(f"| {case.label} | {c:.2f} | {python:.2f} | {python - c:.2f} | {python / c:.2f} |")
-        if case.plain and python - c > LIMIT_US:
+        c, extra = measure(case, c_side, names)
+        print(f"| {case.label} | {c:.2f} | {extra:.2f} | {1 + extra / c:.2f} |")
+        if case.plain and extra > LIMIT_US:
             misses.append(case.label)
     shmem.rocshmem_finalize()
     if misses:

@@ -1,6 +1,6 @@
 //! The host's atomics, `rocshmem_<type>_atomic_<operation>`.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::mem::transmute;
 
 use pyo3::IntoPyObjectExt;
@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use crate::argument::Number;
 use crate::call::Call;
 use crate::place::Use;
-use crate::typed::{Arguments, Function, permanent};
+use crate::typed::{Arguments, Body, Function};
 
 /// The families of operations. A type has some of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,23 +71,25 @@ fn add<T: Element>(
 ) -> PyResult<()> {
     let rows = OPERATIONS.into_iter().filter(|row| families.contains(&row.1));
     for (operation, _, parameters, fetches, effect) in rows {
-        let name = permanent(format!("rocshmem_{type_name}_atomic_{operation}"))?;
+        let name = format!("rocshmem_{type_name}_atomic_{operation}").leak();
         let atomic = Atomic { entry: find(name)?, operands: parameters.len() - 2, element };
         let result = if fetches { "Returns the value it had." } else { "A quiet completes it." };
         let doc = format!("Atomically {effect} the symmetric {element} `dest` on `pe`. {result}");
         // SAFETY: the row and `T` give the signature that `rocshmem.h` has for the name.
-        Function { name, parameters }.add(module, &doc, move |call, arguments| unsafe {
+        let body: Body = Box::new(move |call, arguments| unsafe {
             match fetches {
                 true => atomic.apply::<T, T>(call, arguments)?.into_py_any(call.py),
                 false => atomic.apply::<T, ()>(call, arguments).map(|()| call.py.None()),
             }
-        })?;
+        });
+        Function { name, parameters, body }.add(module, &doc)?;
     }
     Ok(())
 }
 
 /// The function `name` of the library that this module is linked to.
-fn find(name: &CStr) -> PyResult<usize> {
+fn find(name: &str) -> PyResult<usize> {
+    let name = CString::new(name)?;
     // SAFETY: both names are C strings, and nothing is loaded.
     let entry: *mut c_void = unsafe {
         let library =

@@ -8,7 +8,7 @@ use crate::c;
 use crate::call::Call;
 use crate::place::Use;
 use crate::stream::collective;
-use crate::typed::{Arguments, Function, permanent};
+use crate::typed::{Arguments, Body, Function};
 
 const PARAMETERS: &[&str] = &["team", "dest", "source", "nreduce", "stream"];
 
@@ -72,10 +72,10 @@ impl Reduction {
              values in {part}.\n\nThe buffers are addresses or contiguous arrays.",
             self.element
         );
-        let name = permanent(format!("{stem}_{form}_on_stream"))?;
-        Function { name, parameters: PARAMETERS }.add(module, &doc, move |call, arguments| {
-            self.queue(call, arguments).map(|()| call.py.None())
-        })
+        let name = format!("{stem}_{form}_on_stream").leak();
+        let body: Body =
+            Box::new(move |call, arguments| self.queue(call, arguments).map(|()| call.py.None()));
+        Function { name, parameters: PARAMETERS, body }.add(module, &doc)
     }
 
     fn queue<'py>(self, call: &Call<'py>, arguments: &Arguments<'_, 'py>) -> PyResult<()> {

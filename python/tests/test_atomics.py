@@ -59,7 +59,7 @@ def test_atomic(name):
 
 def test_a_failed_compare_swap_stores_nothing():
     word = symmetric(np.int32([ME]))
-    assert shmem.rocshmem_int_atomic_compare_swap(word, cond=-1, value=9, pe=RIGHT) == RIGHT
+    assert shmem.rocshmem_int_atomic_compare_swap(word, pe=RIGHT, value=9, cond=-1) == RIGHT
     with pytest.raises(TypeError, match="takes dest, cond, value, pe"):
         shmem.rocshmem_int_atomic_compare_swap(word, dest=word, value=9, pe=RIGHT)
     assert_holds(word, np.int32([ME]))

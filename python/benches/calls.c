@@ -2,9 +2,10 @@
 #include <rocshmem/rocshmem.h>
 #include <rocshmem/rocshmemx.h>
 
-#define REPEAT(name, call)                                                                    \
-  void name(long calls, void* dest, void* source, uint64_t* word, rocshmem_stream_t stream) { \
-    while (calls--) call;                                                                     \
+#define REPEAT(name, call)                                                                         \
+  void name(long calls, void *dest, void *source, uint64_t *word, rocshmem_stream_t stream) {      \
+    while (calls--)                                                                                \
+      call;                                                                                        \
   }
 
 REPEAT(put, rocshmem_putmem_on_stream(dest, source, 8, 0, stream))

@@ -6,5 +6,5 @@ using namespace rocshmem;
 extern "C" {
 void start() { rocshmem_init(); }
 int my_pe() { return rocshmem_my_pe(); }
-void put(long* dest, long value, int pe) { rocshmem_long_p(dest, value, pe); }
+void put(long *dest, long value, int pe) { rocshmem_long_p(dest, value, pe); }
 }

@@ -35,9 +35,9 @@ pub fn add(table: &mut Table, platform: Platform) {
                 );
             };
             add("odd_sizes", odd_sizes);
-if name == "experts" && pes == 3 {
-add("whole_vectors", &["11", "208", "3", "3"]);
-}
+            if name == "experts" && pes == 3 {
+                add("whole_vectors", &["11", "208", "3", "3"]);
+            }
             if platform.is_real_gpu() {
                 add("defaults", &[]);
             }

@@ -18,7 +18,7 @@ const TORCH_KERNELS: &str = "-D__HIP_NO_HALF_OPERATORS__=1 -D__HIP_NO_HALF_CONVE
 pub fn deep_ep(platform: Platform) -> Result<PathBuf> {
     let compile = format!("{TORCH_EXTENSION} {TORCH_KERNELS} -std=c++17 -O3 -fgpu-rdc");
     let link = "-l:librocshmem.a -fgpu-rdc --hip-link -lamdhip64 -lhsa-runtime64 -libverbs";
-    hipcc("deep_ep", &targets(platform, &["gfx950"])?, &compile, link)
+    hipcc("deep_ep", platform, &["gfx950"], &compile, link)
 }
 
 pub fn primus_turbo(platform: Platform) -> Result<PathBuf> {
@@ -33,7 +33,7 @@ pub fn primus_turbo(platform: Platform) -> Result<PathBuf> {
          -l:libmpi.so -libverbs -lmlx5",
         mpi_flags("-L")?.join(" ")
     );
-    hipcc("primus_turbo", &targets(platform, &[])?, &compile, &link)
+    hipcc("primus_turbo", platform, &[], &compile, &link)
 }
 
 /// Only its link asks for relocatable device code.
@@ -43,7 +43,7 @@ pub fn triton_distributed(platform: Platform) -> Result<PathBuf> {
         "-lamdhip64 -lhsa-runtime64 -libverbs {} -lmpi --hip-link -fgpu-rdc -lrocshmem",
         mpi_flags("-L")?.join(" ")
     );
-    hipcc("triton_distributed", &targets(platform, &[])?, &compile, &link)
+    hipcc("triton_distributed", platform, &[], &compile, &link)
 }
 
 /// Its flags are not known, so this takes the fewest: no GPU compiler, and the archive.
@@ -63,34 +63,41 @@ pub fn seissol(_: Platform) -> Result<PathBuf> {
 }
 
 pub fn pytorch(platform: Platform) -> Result<PathBuf> {
-    cmake("pytorch", "c++".into(), &targets(platform, &["gfx1201"])?)
+    cmake("pytorch", "c++".into(), platform, &["gfx1201"])
 }
 
 pub fn rccl(platform: Platform) -> Result<PathBuf> {
-    cmake("rccl", settings().hipcc(), &targets(platform, &[])?)
+    cmake("rccl", settings().hipcc(), platform, &[])
 }
 
 pub fn transformer_engine(platform: Platform) -> Result<PathBuf> {
-    cmake("transformer_engine", settings().hipcc(), &targets(platform, &[])?)
+    cmake("transformer_engine", settings().hipcc(), platform, &[])
 }
 
 pub fn rocshmem4py(platform: Platform) -> Result<PathBuf> {
-    cmake("rocshmem4py", settings().hipcc(), &targets(platform, &[])?)
+    cmake("rocshmem4py", settings().hipcc(), platform, &[])
 }
 
 pub fn with_headers(command: &mut Command) -> Result<&mut Command> {
     Ok(command.arg("-I").arg(prefix()?.join("include")).arg("-I").arg(settings().source("support")))
 }
 
-/// Builds a Python extension, in the two steps of setuptools.
-fn hipcc(name: &str, targets: &[String], compile: &str, link: &str) -> Result<PathBuf> {
+/// Builds a Python extension, in the two steps of setuptools, for the platform's GPU and `more`.
+fn hipcc(
+    name: &str,
+    platform: Platform,
+    more: &[&str],
+    compile: &str,
+    link: &str,
+) -> Result<PathBuf> {
+    let targets = targets(platform, more)?;
     let driver = || {
         let mut command = Command::new(settings().hipcc());
         command.args(targets.iter().map(|target| format!("--offload-arch={target}")));
         command
     };
     let (source, lib) = (source(&format!("{name}.cpp")), prefix()?.join("lib"));
-    let folder = format!("clients/{}", targets.join("_"));
+    let folder = format!("clients/{platform}");
     let mut command = driver();
     with_headers(&mut command)?.args(compile.split_whitespace()).arg("-c").arg(&source);
     let object = make(&format!("{folder}/{name}.o"), &[source], &mut command)?;
@@ -103,9 +110,9 @@ fn hipcc(name: &str, targets: &[String], compile: &str, link: &str) -> Result<Pa
 }
 
 /// Builds the project in the folder `name`. Each reads the variables that its client would.
-fn cmake(name: &str, cxx: PathBuf, targets: &[String]) -> Result<PathBuf> {
-    let (prefix, rocm, targets) = (prefix()?, &settings().rocm, targets.join(";"));
-    let build = fresh_folder(&format!("{name}_{}", targets.replace(';', "_")))?;
+fn cmake(name: &str, cxx: PathBuf, platform: Platform, more: &[&str]) -> Result<PathBuf> {
+    let (prefix, rocm, targets) = (prefix()?, &settings().rocm, targets(platform, more)?.join(";"));
+    let build = fresh_folder(&format!("{platform}/{name}"))?;
     let hip_compiler = rocm.join("llvm/bin/clang++");
     let hip_compiler =
         if hip_compiler.exists() { hip_compiler } else { (&settings().clang).into() };

@@ -3,6 +3,8 @@
 // variables are only declared. Part of rocshmem_common.hpp.
 #pragma once
 
+#include "../device/generated/abi.h"
+
 #ifdef ROCSHMEM_DETAIL_DEVICE_PASS
 #error "ROCSHMEM_HOST_ONLY is for files that are compiled with --offload-host-only"
 #endif
@@ -10,6 +12,7 @@
 namespace rocshmem {
 
 extern "C" __attribute__((device)) rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
+extern "C" __attribute__((constant)) detail::HeapMap rocshmemx_heap_map;
 extern __attribute__((constant)) rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
 extern __attribute__((constant)) rocshmem_ctx_t *rocshmem_ctx_array;
 

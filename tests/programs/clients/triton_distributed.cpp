@@ -3,7 +3,17 @@
 
 namespace {
 
-KERNEL void forget_the_context() { ROCSHMEM_CTX_DEFAULT = {}; }
+// Undoes what init did to a device variable.
+template <class T> void forget(T &variable) {
+  const T zero = {};
+#if defined(__HIP__)
+  CHECK_EQ(hipMemcpyToSymbol(static_cast<const void *>(&variable), &zero, sizeof zero), 0);
+#elif defined(__CUDACC__)
+  CHECK_EQ(cudaMemcpyToSymbol(variable, &zero, sizeof zero), 0);
+#else
+  variable = zero;
+#endif
+}
 
 KERNEL void signal_the_next(void *context, char *inbox, const char *data, size_t size,
                             uint64_t *signal) {
@@ -47,7 +57,9 @@ SCENARIO(triton_distributed_sets_only_the_first_word_of_the_context) {
     const Buffer inbox(size), data(size);
     const Signals signals(1);
     upload(data.at(), pattern(size, me, 0));
-    run(forget_the_context, 1, {1});
+    forget(ROCSHMEM_CTX_DEFAULT);
+    forget(rocshmem_ctx_array);
+    forget(rocshmemx_heap_map);
     run(signal_the_next, 1, {128}, rocshmem_get_device_ctx(), inbox.at<char>(), data.at<char>(),
         size, signals[0]);
     CHECK_MEMORY(inbox.at(), pattern(size, left(), 0));

@@ -13,7 +13,6 @@ use crate::process::output_of;
 use crate::settings::settings;
 
 /// The result of work that several tests need, and only the first does.
-
 pub struct Once(OnceLock<Result<PathBuf, String>>);
 
 impl Once {

@@ -5,18 +5,6 @@
 
 #ifdef HAVE_EXTERNAL_MPI
 #include <mpi.h>
-#elif defined(ROCSHMEM_DETAIL_DEVICE_API) && __has_include(<mpi.h>)
-// GPU programs count on this, since upstream does it when built with MPI. MPI-2's C++ bindings
-// stay out: they would need a library of their own.
-#pragma push_macro("OMPI_SKIP_MPICXX")
-#pragma push_macro("MPICH_SKIP_MPICXX")
-#undef OMPI_SKIP_MPICXX
-#undef MPICH_SKIP_MPICXX
-#define OMPI_SKIP_MPICXX 1
-#define MPICH_SKIP_MPICXX 1
-#include <mpi.h>
-#pragma pop_macro("MPICH_SKIP_MPICXX")
-#pragma pop_macro("OMPI_SKIP_MPICXX")
 #endif
 
 // `MPI_Comm` is a pointer to this in Open MPI, and an `int` in MPICH. With an overload for each,

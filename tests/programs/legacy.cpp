@@ -5,11 +5,8 @@
 
 using namespace rocshmem;
 
-#if defined(__HIP__) || defined(__CUDACC__)
-static_assert(MPI_VERSION >= 3, "the header brings in the mpi.h that is on the path");
-#endif
-#ifdef OMPI_SKIP_MPICXX
-#error "the header leaves a macro behind"
+#if defined(HAVE_EXTERNAL_MPI) != defined(MPI_VERSION)
+#error "the header must bring in mpi.h on request, and only then"
 #endif
 
 // With an argument, it allocates behind a block whose size differs by PE, which must fail.

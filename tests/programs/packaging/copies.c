@@ -1,45 +1,52 @@
-/* copies local|global|linked FIRST SECOND: three copies of the library, with a job each. */
+/* copies local|global apart|together FIRST SECOND: two shared objects that embed the library. */
 #include "check.h"
 #include "part.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-enum { PARTS = 3 };
+enum { PARTS = 2 };
 
-extern const struct part own;
-
-int main(int argc, char **argv) {
-  const struct part *parts[PARTS] = {&own, NULL, NULL};
-  const char *names[PARTS] = {"own", "first", "second"};
-  void *objects[PARTS];
-  int me, mode = RTLD_NOW;
-
-  CHECK(argc == 4);
-  mode |= strcmp(argv[1], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
-  mode |= strcmp(argv[1], "linked") == 0 ? RTLD_NOLOAD : 0;
-  for (int i = 1; i < PARTS; i++) {
-    CHECK((objects[i] = dlopen(argv[i + 1], mode)) != NULL);
-    CHECK((parts[i] = dlsym(objects[i], names[i])) != NULL);
-  }
-
+static void with_a_job_each(const struct part **parts, void **objects) {
   for (int started = 0; started < PARTS; started++) {
     CHECK(parts[started]->my_pe() == -1);
     parts[started]->init();
     for (int i = 0; i <= started; i++)
       parts[i]->round(PARTS * started + i);
   }
-  me = own.my_pe();
+  printf("PE %d passed\n", parts[0]->my_pe());
   for (int ended = 0; ended < PARTS; ended++) {
-    for (int i = ended; i < PARTS; i++) {
-      CHECK(parts[i]->my_pe() == me);
+    for (int i = ended; i < PARTS; i++)
       parts[i]->round(10 + PARTS * ended + i);
-    }
     parts[ended]->finalize();
     CHECK(parts[ended]->my_pe() == -1);
-    if (ended > 0)
-      CHECK(dlclose(objects[ended]) == 0);
+    CHECK(dlclose(objects[ended]) == 0);
   }
-  printf("PE %d passed\n", me);
+}
+
+static void with_one_job(const struct part **parts) {
+  parts[0]->init();
+  for (int i = 0; i < PARTS; i++)
+    parts[i]->round(i);
+  printf("PE %d passed\n", parts[1]->my_pe());
+  parts[1]->finalize();
+  CHECK(parts[0]->my_pe() == -1);
+}
+
+int main(int argc, char **argv) {
+  const struct part *parts[PARTS];
+  const char *names[PARTS] = {"first", "second"};
+  void *objects[PARTS];
+
+  CHECK(argc == 5);
+  for (int i = 0; i < PARTS; i++) {
+    const int scope = strcmp(argv[1], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
+    CHECK((objects[i] = dlopen(argv[i + 3], RTLD_NOW | scope)) != NULL);
+    CHECK((parts[i] = dlsym(objects[i], names[i])) != NULL);
+  }
+  if (strcmp(argv[2], "apart") == 0)
+    with_a_job_each(parts, objects);
+  else
+    with_one_job(parts);
   return 0;
 }

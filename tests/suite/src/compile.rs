@@ -83,7 +83,11 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The words that pkg-config gives for the tree at `prefix`.
 pub fn pkg_config(prefix: &Path, query: &[&str]) -> Result<Vec<String>> {
+    package_flags(prefix, "rocshmem", query)
+}
+
+pub fn package_flags(prefix: &Path, package: &str, query: &[&str]) -> Result<Vec<String>> {
     let mut command = Command::new("pkg-config");
-    command.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig")).args(query).arg("rocshmem");
+    command.env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig")).args(query).arg(package);
     Ok(output_of(&mut command)?.split_whitespace().map(Into::into).collect())
 }

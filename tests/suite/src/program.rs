@@ -189,9 +189,13 @@ fn legacy(platform: Platform) -> Result<PathBuf> {
         return link("legacy", platform, vec![object]);
     }
     let wrapped = output_of(Command::new("mpicc").arg("-show"))?;
-    let includes: Vec<_> =
+    let mut flags: Vec<_> =
         wrapped.split_whitespace().filter(|word| word.starts_with("-I")).collect();
-    as_gpu_source("legacy", platform, &includes)
+    // One stand-in has mpi.h on its path without asking for it.
+    if platform != Platform::Hip6 {
+        flags.extend(["-DHAVE_EXTERNAL_MPI", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]);
+    }
+    as_gpu_source("legacy", platform, &flags)
 }
 
 /// A program without kernels, built by the platform's real GPU compiler.

@@ -32,29 +32,18 @@ pub fn build(built: &Path) -> Result<PathBuf> {
 fn prelink(sh: &Shell, built: &Path) -> Result<()> {
     let listing = cmd!(sh, "nm -D --defined-only -P {built}/librocshmem.so").quiet().read()?;
     let (mut exports, mut roots) = (String::new(), String::new());
-    let mut visibility = String::from(".section .note.GNU-stack,\"\",@progbits\n");
-    for (name, rest) in listing.lines().filter_map(|line| line.split_once(' ')) {
+    for (name, _) in listing.lines().filter_map(|line| line.split_once(' ')) {
         exports += &format!("{name}\n");
         roots += &format!("--require-defined={name}\n");
-        // A shared object that embeds a protected function calls its own copy, and still exports
-        // it. Variables cannot be protected, since programs copy them; but all copies are equal.
-        if rest.starts_with('T') {
-            visibility += &format!(".protected {name}\n");
-        }
     }
     ensure!(!exports.is_empty(), "nm found no exports in librocshmem.so");
     sh.write_file("exports", exports)?;
     sh.write_file("roots", roots)?;
-    sh.write_file("visibility.s", visibility)?;
 
-    // The linker gives a symbol the strictest visibility that any object asks for.
-    cmd!(sh, "as visibility.s -o visibility.o").quiet().run()?;
     // Functions keep their own sections. Groups are dissolved, or the final link could drop ours
     // for another Rust library's of the same name.
     let flags = ["--gc-sections", "--force-group-allocation", "--strip-debug"];
-    cmd!(sh, "ld -r {flags...} @roots visibility.o {built}/librocshmem.a -o all.o")
-        .quiet()
-        .run()?;
+    cmd!(sh, "ld -r {flags...} @roots  {built}/librocshmem.a -o all.o").quiet().run()?;
     // Imports that only discarded code used are still listed, and no longer as optional, so they
     // must go. The names of Rust's functions stay, for debuggers and profilers.
     let strip =

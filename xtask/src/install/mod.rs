@@ -76,8 +76,6 @@ pub fn contents(bitcode: Bitcode, prefix: Option<&Path>) -> Result<Tree> {
     // The name that Mojo opens.
     tree.link("lib/librocshmem_host.so", SONAME);
     tree.copy("lib/librocshmem.a", &archive::build(&built)?)?;
-    // `pkg-config --static` puts this folder first, where `-lrocshmem` finds no shared library.
-    tree.link("lib/rocshmem/static/librocshmem.a", "../../librocshmem.a");
     tree.copy("lib/pkgconfig", &root.join("pkgconfig"))?;
     tree.copy("lib/cmake/rocshmem", &root.join("cmake"))?;
     for tool in ["rocshmem_info", "rocshmem-run"] {

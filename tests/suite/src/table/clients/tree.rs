@@ -32,7 +32,7 @@ pub fn add(table: &mut Table) {
         command.arg("-DROCSHMEM_HOST_ONLY");
         fakes("hip", command)
     });
-    table.test("clients::rccl::its_device_linker_is_refused", device_linker_is_refused);
+    table.test("clients::rccl::its_device_linker_gets_a_warning", device_linker_gets_a_warning);
     table.test("clients::rccl::bitcode_defines_what_was_only_declared", links_declared_functions);
     table.test("clients::mojo::finds_c_names_but_a_thread_is_no_pe", mojo);
 }
@@ -72,9 +72,11 @@ fn fakes(variant: &str, mut command: Command) -> Result<()> {
     Job::new(Host, Program::At(program), &[], 1).check(Outcome::passed_quietly)
 }
 
-fn device_linker_is_refused() -> Result<()> {
+fn device_linker_gets_a_warning() -> Result<()> {
     let mut command = host_only_hip();
-    with_headers(&mut command)?.args(["-DRCCL_DEVICE_LINKER", "-E"]).arg(source("rccl/fakes.cpp"));
+    with_headers(&mut command)?
+        .args(["-DRCCL_DEVICE_LINKER", "-Werror=#warnings", "-E"])
+        .arg(source("rccl/fakes.cpp"));
     let said = output_of(&mut command).err().map(|error| error.to_string()).unwrap_or_default();
     ensure!(said.contains("ENABLE_DEVICE_LINKER=OFF"), "the compiler said: {said}");
     Ok(())

@@ -10,15 +10,19 @@ use super::{job, library, run, source, symbols};
 use crate::compile::make;
 use crate::outcome::Outcome;
 use crate::process::{Scratch, output_of};
-use crate::program::link_library;
+
 use crate::settings::settings;
 
 pub fn add(table: &mut Table) {
     table.test("packaging::archive::shows_only_the_exports", shows_only_the_exports);
     table.test("packaging::archive::links_with_no_flags", links_with_no_flags);
     table.test("packaging::archive::serves_users_of_its_shared_object", is_exported_again);
-    for how in ["local", "global", "linked"] {
-        table.test(format!("packaging::archive::a_job_for_each_copy::{how}"), move || copies(how));
+    for (name, scope, jobs, private) in [
+        ("a_job_for_each_copy::local", "local", "apart", false),
+        ("a_job_for_each_copy::private", "global", "apart", true),
+        ("global_copies_share_a_job", "global", "together", false),
+    ] {
+        table.test(format!("packaging::archive::{name}"), move || copies(scope, jobs, private));
     }
     add_with_rust(table, "packaging::archive::beside_another_rust_library", beside_rust);
 }
@@ -58,35 +62,32 @@ fn links_with_no_flags() -> Result<()> {
     Ok(())
 }
 
-/// A shared object that embeds the archive, linked with no flag about symbols.
-fn part(name: &str) -> Result<PathBuf> {
+/// A shared object that embeds the archive. Unless `private`, it has no flag about symbols.
+fn part(name: &str, private: bool) -> Result<PathBuf> {
     let inputs = [source("part.c"), archive(), source("part.h"), source("ring.h")];
     let mut command = compiler("cc");
     command.args(["-shared", "-fPIC", "-Wl,-z,defs", &format!("-DPART={name}")]).args(&inputs[..2]);
-    make(&format!("host/libpart_{name}.so"), &inputs, &mut command)
+    command.args(private.then_some("-Wl,--exclude-libs,librocshmem.a"));
+    make(&format!("host/libpart_{name}_{private}.so"), &inputs, &mut command)
 }
 
 /// As with upstream's archive, a program may take the library from a shared object that embeds it.
 fn is_exported_again() -> Result<()> {
     let scratch = Scratch::new()?;
     let program = scratch.path.join("ring");
-    output_of(compiler("cc").arg(source("ring.c")).arg(part("first")?).arg("-o").arg(&program))?;
+    output_of(
+        compiler("cc").arg(source("ring.c")).arg(part("first", false)?).arg("-o").arg(&program),
+    )?;
     run(&program)
 }
 
-/// The program itself uses the shared library, whose symbols the loader therefore finds first.
-fn copies(how: &str) -> Result<()> {
+fn copies(scope: &str, jobs: &str, private: bool) -> Result<()> {
     let scratch = Scratch::new()?;
-    let (program, parts) = (scratch.path.join("copies"), [part("first")?, part("second")?]);
-    let mut command = compiler("cc");
-    command.args(["-DPART=own", "-Wl,--no-as-needed"]).args(["copies.c", "part.c"].map(source));
-    link_library(&mut command, &settings().prefix)?;
-    if how == "linked" {
-        command.args(&parts);
-    }
-    output_of(command.args(["-ldl", "-o"]).arg(&program))?;
+    let program = scratch.path.join("copies");
+    output_of(compiler("cc").arg(source("copies.c")).args(["-ldl", "-o"]).arg(&program))?;
+    let parts = [part("first", private)?, part("second", private)?];
     let [first, second] = parts.map(|part| part.display().to_string());
-    job(&program, &[how, &first, &second]).check(Outcome::passed_quietly)
+    job(&program, &[scope, jobs, &first, &second]).check(Outcome::passed_quietly)
 }
 
 /// The neighbour's runtime is the same release as ours; with LTO, it is another build of it.

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::{Table, copy_tree, dynamic_entries, ensure_static, run};
-use crate::compile::{files_under, pkg_config};
+use crate::compile::{files_under, package_flags, pkg_config};
 use crate::platform::Platform::Host;
 use crate::process::{Scratch, clean_command, output_of};
 use crate::program;
@@ -31,7 +31,7 @@ fn static_link() -> Result<()> {
     let scratch = Scratch::new()?;
     let (moved, output) = (copy_tree(&scratch, "moved")?, scratch.path.join("static"));
     link_and_run(&output, |command| {
-        command.args(pkg_config(&moved, &["--static", "--libs"])?);
+        command.args(package_flags(&moved, "rocshmem-static", &["--libs"])?);
         Ok(())
     })?;
     ensure_static(&output)
@@ -43,8 +43,8 @@ fn moved_tree() -> Result<()> {
     // Nothing may lead back to the original.
     let home = moved.canonicalize()?;
     let mut paths = files_under(&moved)?;
-    let flags = pkg_config(&moved, &["--static", "--cflags-only-I", "--libs-only-L"])?;
-    ensure!(flags.len() == 3, "pkg-config gives {flags:?}");
+    let flags = pkg_config(&moved, &["--cflags-only-I", "--libs-only-L"])?;
+    ensure!(flags.len() == 2, "pkg-config gives {flags:?}");
     paths.extend(flags.iter().map(|flag| PathBuf::from(&flag[2..])));
     for path in paths {
         ensure!(path.canonicalize()?.starts_with(&home), "{} leads outside", path.display());

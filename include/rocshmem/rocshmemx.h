@@ -21,7 +21,8 @@
 /// The call waits for a PE that has left the job.
 #define ROCSHMEMX_ERROR_PEER 4
 
-/// The catcher ended a wait. The call had no effect, except that a finalize still finalizes.
+/// The catcher ended a wait, and the call can be made again. It had no effect, except that an init
+/// fails on the other PEs too, a split goes on without this PE, and a finalize still finalizes.
 #define ROCSHMEMX_ERROR_INTERRUPTED 5
 
 /// The operating system or the GPU runtime failed.

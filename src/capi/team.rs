@@ -7,6 +7,7 @@ use super::boundary::{Name, complain, guard, refuse, run, store};
 use super::lifecycle;
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_team_config_t, rocshmem_team_t};
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::ops::{Answer, Refusal, Runtime};
 use crate::team::{self as teams, Team};
 
@@ -148,7 +149,8 @@ pub unsafe extern "C" fn rocshmem_team_split_2d(
         let mut status = ROCSHMEM_SUCCESS;
         // The column is formed even if the row is not, because its other members wait for us.
         for (output, (start, stride, size)) in outputs.into_iter().zip([row, column]) {
-            match split(runtime, Some(&parent), start, stride, size)? {
+            // A retry could not tell which of the two had been formed.
+            match interrupt::deferred(|| split(runtime, Some(&parent), start, stride, size))? {
                 Ok(handle) => give(output, handle)?,
                 Err(why) => status = refuse(CALL, why, ROCSHMEM_ERROR),
             }

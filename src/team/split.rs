@@ -66,8 +66,8 @@ impl Teams {
         // A member that left early would give away a slot in which the others still meet.
         interrupt::deferred(|| {
             let team = self.form(self.world(), shape, rank, Lifetime::OneCall)?.map_err(crowded)?;
-            work(&team)?;
-            self.dissolve(&team, Lifetime::OneCall)
+            let done = work(&team);
+            done.and(self.dissolve(&team, Lifetime::OneCall))
         })
     }
 

@@ -15,7 +15,8 @@ pub const ROCSHMEMX_ERROR_STATE: c_int = 2;
 pub const ROCSHMEMX_ERROR_EXHAUSTED: c_int = 3;
 /// The call waits for a PE that has left the job.
 pub const ROCSHMEMX_ERROR_PEER: c_int = 4;
-/// The catcher ended a wait. The call had no effect, except that a finalize still finalizes.
+/// The catcher ended a wait, and the call can be made again. It had no effect, except that an init
+/// fails on the other PEs too, a split goes on without this PE, and a finalize still finalizes.
 pub const ROCSHMEMX_ERROR_INTERRUPTED: c_int = 5;
 /// The operating system or the GPU runtime failed.
 pub const ROCSHMEMX_ERROR_SYSTEM: c_int = 6;

@@ -70,6 +70,20 @@ CASE(catcher, an_allocation_that_disagrees_loses_nothing) {
   rocshmem_free(after);
 }
 
+// More often than there are slots for active sets.
+CASE(catcher, a_failed_call_on_an_active_set_gives_its_slot_back) {
+  if (npes < 3)
+    return;
+  const Buffer buffer(4 * sizeof(int));
+  int *data = buffer.at<int>();
+  for (int round = 0; round <= 6 && me < 2; round++) {
+    const Catching catching;
+    const int count = round < 6 ? 1 + me : 1;
+    rocshmem_ctx_int_sum_to_all(DEFAULT_CTX, data + 2, data, count, 0, 0, 2, nullptr, nullptr);
+    catching.expect(round < 6 ? ROCSHMEMX_ERROR_ARGUMENT : 0, "");
+  }
+}
+
 CASE(catcher, interrupted_calls_can_be_made_again) {
   const Signals flags(2);
   interrupt_and_retry("barrier", rocshmem_barrier_all);

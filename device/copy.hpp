@@ -2,9 +2,10 @@
 #pragma once
 
 #include "group.hpp"
+#include "platform/unaligned.hpp"
 #include "vector.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 // Moves `count` vectors by `write(dest, read(source))`.
 //
@@ -22,14 +23,15 @@ ROCSHMEM_DEVICE void move_vectors(Group group, char *dest, const char *source, u
     const uint64_t end = count * sizeof(Vector);
     const auto batch = [&](uint32_t most, auto exists) {
       // One that might stay unset would keep its registers all around any loop of the caller's.
-      Vector vectors[depth];
+      using Held = decltype(read(source));
+      Held held[depth];
 #pragma unroll
       for (uint32_t k = 0; k < most; ++k)
-        store(vectors + k, exists(k) ? read(source + offset + k * apart) : Vector{0, 0});
+        store(held + k, exists(k) ? read(source + offset + k * apart) : Held{});
 #pragma unroll
       for (uint32_t k = 0; k < most; ++k)
         if (exists(k))
-          write(dest + offset + k * apart, load(vectors + k));
+          write(dest + offset + k * apart, load(held + k));
     };
 #pragma unroll 1
     for (; offset + (depth - 1) * apart < end; offset += uint64_t{threads} * depth * sizeof(Vector))
@@ -51,24 +53,11 @@ ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t 
   const uint64_t to = reinterpret_cast<uint64_t>(dest), from = reinterpret_cast<uint64_t>(source);
   // `load_unaligned` may touch the whole words around its bytes, so it keeps off both ends.
   const uint64_t margin = (to ^ from) % 4 == 0 ? 0 : 3;
-  const uint64_t head = least(margin + (0 - to - margin) % sizeof(Vector), bytes);
+  // A long copy starts on a cache line, so that no line is written in two halves.
+  const uint64_t grain = lanes > 1 && bytes >= 1 << 16 ? 128 : sizeof(Vector);
+  const uint64_t head = least(margin + ((0 - to - margin) & (grain - 1)), bytes);
   const uint64_t count = (bytes - least(head + margin, bytes)) / sizeof(Vector);
-  const auto write = [](char *address, Vector value) {
-    store(reinterpret_cast<Vector *>(address), value);
-  };
-  if ((to ^ from) % sizeof(Vector) == 0)
-    move_vectors<depth, lanes>(
-        group, dest + head, source + head, count,
-        [](const char *address) { return read_aligned(address); }, write);
-  else
-    move_vectors<depth - 1, lanes>(
-        group, dest + head, source + head, count,
-        [](const char *address) {
-          Vector vector;
-          load_unaligned(address, vector.low, vector.high);
-          return vector;
-        },
-        write);
+  // The ends go first, so that their registers are free for the vectors.
   const uint64_t middle = count * sizeof(Vector);
   const uint32_t width = common_width(to | from | bytes), ragged = bytes - middle;
 #pragma unroll 1
@@ -76,6 +65,22 @@ ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t 
     const uint64_t offset = i < head ? i : i + middle;
     store_unit(dest + offset, width, load_unit(source + offset, width));
   }
+  const auto write = [](char *address, Vector value) {
+    store(reinterpret_cast<Vector *>(address), value);
+  };
+  if ((to ^ from) % sizeof(Vector) == 0)
+    move_vectors<depth, lanes>(
+        group, dest + head, source + head, count,
+        [](const char *address) { return read_aligned(address); }, write);
+  else // Each takes a fifth register on NVIDIA, and the shift some more.
+    move_vectors<(depth * 5 + 4) / 8, lanes>(
+        group, dest + head, source + head, count,
+        [](const char *address) { return load_unaligned(address); },
+        [=](char *address, Unaligned bytes) {
+          Vector vector;
+          realign(bytes, from + head, vector.low, vector.high);
+          write(address, vector);
+        });
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

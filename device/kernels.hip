@@ -13,12 +13,6 @@ static ROCSHMEM_DEVICE void start_waiting_kernel() {
   kernel_acquire();
 }
 
-// For a first round that has no fence of its own.
-static ROCSHMEM_DEVICE void start_collective() {
-  start_waiting_kernel();
-  kernel_release();
-}
-
 static ROCSHMEM_DEVICE void start_kernel() {
   start_waiting_kernel();
   admit_successor();
@@ -26,6 +20,12 @@ static ROCSHMEM_DEVICE void start_kernel() {
 
 static ROCSHMEM_DEVICE void copy_on_grid(const CopyArgs &args) {
   copy(this_grid(), at<char>(args.dest), at<const char>(args.source), args.bytes);
+}
+
+// Once the counter is zero again. The store crosses the bus, so no other work should follow it.
+static ROCSHMEM_DEVICE void return_counter(uint64_t lent) {
+  fence_release_to_gpu();
+  store_relaxed(at<uint32_t>(lent), 0u);
 }
 
 ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
@@ -41,6 +41,8 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
     block_release();
   else if (!is_last_block(at<uint32_t>(args.counter)))
     return;
+  if (args.counter != 0 && thread_index() == block_size() - 1)
+    return_counter(args.counter_lent);
   if (thread_index() != 0)
     return;
   fence_release();
@@ -48,8 +50,6 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
     fetch_add(at<uint64_t>(args.signal), args.value);
   else
     store_relaxed(at<uint64_t>(args.signal), args.value);
-  if (args.counter != 0)
-    store_relaxed(at<uint32_t>(args.counter_lent), 0u);
   kernel_release();
 }
 
@@ -117,8 +117,7 @@ static ROCSHMEM_DEVICE uint32_t take_place(const PackedArgs &args) {
   const uint32_t place = Block::broadcast(thread_index() == 0 ? fetch_add(counter, 1u) : 0);
   if (place == grid_size() - 1 && thread_index() == block_size() - 1) {
     store_relaxed(counter, 0u);
-    fence_release_to_gpu();
-    store_relaxed(at<uint32_t>(args.counter_lent), 0u);
+    return_counter(args.counter_lent);
   }
   return place;
 }
@@ -128,8 +127,11 @@ static ROCSHMEM_DEVICE uint32_t take_place(const PackedArgs &args) {
 ROCSHMEM_KERNEL(rocshmem_packed, PackedArgs) {
   const bool alone = args.counter == 0;
   const uint32_t place = alone ? 0 : take_place(args);
-  start_collective();
+  start_waiting_kernel();
   Session<Block> session(args.call);
+  // Programs use a collective as their barrier, so even a packed one completes earlier puts.
+  if (place == 0)
+    session.release();
   if (!(place == 0 ? session.begin() : session.join()))
     return;
   if (place == 0 && args.call.ticket != NO_TICKET)
@@ -139,14 +141,9 @@ ROCSHMEM_KERNEL(rocshmem_packed, PackedArgs) {
   if (!run_packed(session, args.call, first, end))
     return;
   admit_successor();
-  // A block that has come this far has read all its packets, so it has nothing to release.
-  if (!alone && thread_index() == 0) {
-    uint32_t *arrivals = &session.lane()->arrivals;
-    if (fetch_add(arrivals, 1u) != grid_size() - 1)
-      return;
-    store_relaxed(arrivals, 0u);
-    fence_release_to_gpu();
-  }
+  if (!alone && !is_last_block(&session.lane()->arrivals))
+    return;
+  session.settle();
   session.end();
 }
 
@@ -159,8 +156,9 @@ ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
 
 // The first half of a large collective. It does all the work if a buffer is not symmetric.
 ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
-  start_collective();
+  start_waiting_kernel();
   Session<Block> session(args);
+  session.release();
   Handover handover = Handover::Nothing;
   if (session.begin())
     handover = compare_buffers(session, args);

@@ -1,5 +1,5 @@
-// Small collectives in one round and without a fence: every 8-byte word that is sent holds 4 bytes
-// of data and the round's mark, so it tells its reader that it has come.
+// Small collectives in one round, with no fence after the data: every 8-byte word that is sent
+// holds 4 bytes of data and the round's mark, so it tells its reader that it has come.
 //
 // A word that still has this mark from 2^32 rounds ago would deceive. That takes two calls exactly
 // so far apart, with none between them that reaches as far into the area.
@@ -7,7 +7,7 @@
 
 #include "collective.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 constexpr uint32_t WORDS_IN_VECTOR = 4;
 
@@ -75,6 +75,27 @@ ROCSHMEM_DEVICE void each_step(Group group, uint32_t lowest, uint32_t beyond, ui
       work(step, vector);
 }
 
+// Where to read the call's source: from a copy, if the destination overlaps it at a shift. The host
+// gives such a call one block. The copy is in the staging area, which a packed round leaves unused.
+template <typename Scope>
+ROCSHMEM_DEVICE const char *untangled_source(const Session<Scope> &session,
+                                             const CollectiveArgs &args) {
+  const uint32_t bytes = static_cast<uint32_t>(args.bytes), all = bytes * args.size;
+  const bool gathers = args.pattern == Pattern::Alltoall || args.pattern == Pattern::Allgather;
+  const bool sends = args.pattern != Pattern::Broadcast || args.rank == args.root;
+  const uint32_t read = scatters(args.pattern) ? all : bytes, written = gathers ? all : bytes;
+  const bool apart = args.source - args.dest >= written && args.dest - args.source >= read;
+  if (__builtin_expect(apart || args.dest == args.source || !sends, 1))
+    return buffer(args.source);
+  char *copy = session.outgoing(args.rank);
+#pragma unroll 1
+  for (uint32_t i = Scope::group().index * 16; i < read; i += Scope::group().size * 16)
+    store(reinterpret_cast<Vector *>(copy + i),
+          load_part(buffer(args.source) + i, least(read - i, 16)));
+  Scope::sync();
+  return copy;
+}
+
 // Runs the vectors from `first` to `end` of every block of a collective, which may be in place. The
 // callers that have vector 0 also exchange the round's flags: those show a
 // disagreement, and keep a member from getting two rounds ahead. False if the job has ended.
@@ -86,9 +107,10 @@ ROCSHMEM_DEVICE bool run_packed(Session<Scope> &session, const CollectiveArgs &a
   const uint32_t bytes = static_cast<uint32_t>(args.bytes), vectors = vectors_of(args);
   const uint32_t source_stride = scatters(args.pattern) ? bytes : 0;
   const uint32_t dest_stride = broadcast || reducing ? 0 : bytes;
+  const char *source = untangled_source(session, args);
   const bool whole = (args.source | args.dest | bytes) % sizeof(Vector) == 0;
   const auto read = [&](uint32_t rank, uint32_t vector) {
-    const char *from = buffer(args.source) + (rank * source_stride + vector * 16);
+    const char *from = source + (rank * source_stride + vector * 16);
     return whole ? read_aligned(from) : load_part(from, least(bytes - vector * 16, 16));
   };
   const auto write = [&](uint32_t rank, uint32_t vector, Vector value) {
@@ -146,4 +168,4 @@ ROCSHMEM_DEVICE bool run_packed(Session<Scope> &session, const CollectiveArgs &a
   return Scope::all(alive);
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

@@ -78,9 +78,9 @@ __device__ uint64_t flag_of(int round, uint32_t count) {
   return static_cast<uint64_t>(round) << 32 | count;
 }
 
-// Raises a flag at `pe` behind everything that the block has put there.
+// Raises a flag at `pe` behind everything that the block has put there. An atomic is a release, so
+// it needs no fence.
 __device__ void raise_flag(uint64_t *flag, uint64_t value, int pe) {
-  rocshmem_fence();
   __syncthreads();
   if (threadIdx.x == 0)
     rocshmem_uint64_atomic_set(flag, value, pe);

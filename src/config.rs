@@ -40,6 +40,7 @@ pub struct Config {
     pub host_id: Option<String>,
     /// Whether programs may rely on what only rocSHMEM 2.0 promised.
     pub legacy: bool,
+    pub packets: bool,
     /// Whether calls are counted.
     pub stats: bool,
     /// Which messages are printed.
@@ -65,6 +66,7 @@ impl Config {
             bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
             host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", |text| Some(text.to_owned())),
             legacy: env.value("ROCSHMEM_LEGACY", parse::boolean),
+            packets: env.value("ROCSHMEM_PACKETS", parse::boolean),
             stats: env.value("ROCSHMEM_STATS", parse::boolean),
             log: LogFilter::read(env),
         };

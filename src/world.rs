@@ -48,7 +48,8 @@ impl World {
     ) -> Result<World> {
         raise_file_limit();
         let star = Star::connect(&seat, config.bootstrap_timeout)?;
-        let packs = !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
+        let packs =
+            config.packets && !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
         let opened = check(&config)
             .and(oldest_layout)
             .and_then(|layout| platform::open(config.platform, seat.size, layout.is_some()));

@@ -6,7 +6,7 @@
 #include "context.hpp"
 #include "rma.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 // The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
 ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
@@ -95,8 +95,10 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
   if (!session.begin())
     return;
   if (args.packed != 0 && fits_packets(args)) {
-    if (run_packed(session, args, 0, vectors_of(args)))
-      session.end();
+    if (!run_packed(session, args, 0, vectors_of(args)))
+      return;
+    session.settle();
+    session.end();
     Scope::acquire();
     return;
   }
@@ -229,4 +231,4 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
   forget_types();
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

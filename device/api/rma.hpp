@@ -8,7 +8,7 @@
 #include "../scope.hpp"
 #include "world.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 // The unsigned integer of an element's size.
 template <int bytes> struct Unsigned;
@@ -199,4 +199,4 @@ template <typename Scope> ROCSHMEM_DEVICE uint64_t signal_fetch(Call, const uint
   return Scope::broadcast(value);
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

@@ -8,7 +8,7 @@
 #include "tile_element.hpp"
 #include "tile_walk.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 // The status for a bad argument. Checked mode stops instead, and names it.
 template <typename Value>
@@ -214,4 +214,4 @@ ROCSHMEM_DEVICE int tile_collective_wait(Call call, Context ctx, TeamHandle team
   return 0;
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

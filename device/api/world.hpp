@@ -6,7 +6,7 @@
 
 #include "check.hpp"
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 // `ctx_opaque` is the address of the `DeviceWorld`, below the context's place in the pool.
 // `team_opaque` is a team's handle, or null for the world.
@@ -19,13 +19,15 @@ struct Context {
   template <typename Public>
   ROCSHMEM_DEVICE Context(const Public &ctx, bool implied = false)
       : opaque(reinterpret_cast<uint64_t>(ctx.ctx_opaque)),
-        team(reinterpret_cast<uint64_t>(ctx.team_opaque)), implied(implied) {}
+        team(implied ? fixed(reinterpret_cast<const uint64_t &>(ctx.team_opaque))
+                     : reinterpret_cast<uint64_t>(ctx.team_opaque)),
+        implied(implied) {}
 };
 
 // Whether the module's `HeapMap`, if it has been filled, describes `ctx`.
 ROCSHMEM_DEVICE bool is_mapped(Context ctx) {
-  return ctx.implied ||
-         (ctx.team == 0 && ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT) == rocshmemx_heap_map.world);
+  return ctx.team == 0 &&
+         (ctx.implied || ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT) == rocshmemx_heap_map.world);
 }
 
 ROCSHMEM_DEVICE bool is_mapped(const DeviceWorld &world) {
@@ -141,4 +143,4 @@ ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int
   return reinterpret_cast<void *>(rank < world.size ? translate(world, dest, 0, rank) : 0);
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

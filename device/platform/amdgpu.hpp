@@ -20,7 +20,7 @@
 #define ROCSHMEM_ANY_MEMORY
 #endif
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 ROCSHMEM_DEVICE uint32_t thread_index() {
   const uint32_t row = __builtin_amdgcn_workitem_id_y() +
@@ -48,12 +48,6 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
 // The constant address space allows a scalar load, whose cache no fence empties.
 template <typename T> ROCSHMEM_DEVICE const T &fixed(const T &word) {
   return *(const T *)(__attribute__((address_space(4))) const T *)reinterpret_cast<uint64_t>(&word);
-}
-
-// One instruction for global memory, which needs no alignment.
-ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
-  __builtin_memcpy(&low, address, sizeof low);
-  __builtin_memcpy(&high, address + sizeof low, sizeof high);
 }
 
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
@@ -204,4 +198,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

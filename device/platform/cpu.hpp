@@ -47,7 +47,7 @@ inline bool in_kernel() { return running.block_size != 0; }
 } // namespace rocshmem::cpu
 #pragma GCC visibility pop
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 ROCSHMEM_DEVICE uint32_t thread_index() { return cpu::running.thread_index; }
 ROCSHMEM_DEVICE uint32_t block_size() { return cpu::running.block_size; }
@@ -67,11 +67,6 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
 }
 
 template <typename T> ROCSHMEM_DEVICE const T &fixed(const T &word) { return word; }
-
-ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
-  __builtin_memcpy(&low, address, sizeof low);
-  __builtin_memcpy(&high, address + sizeof low, sizeof high);
-}
 
 template <typename T> ROCSHMEM_DEVICE T load_relaxed(const T *address) {
   return __atomic_load_n(checked_alignment(address), __ATOMIC_RELAXED);
@@ -146,4 +141,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

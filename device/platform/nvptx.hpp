@@ -14,7 +14,7 @@
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
-namespace rocshmem::detail {
+namespace rocshmem::detail::layout2 {
 
 #define ROCSHMEM_SPECIAL_REGISTER(name, reg)                                                       \
   ROCSHMEM_DEVICE uint32_t name() {                                                                \
@@ -59,18 +59,6 @@ ROCSHMEM_DEVICE uint64_t fixed(const uint64_t &word) {
   uint64_t value;
   asm("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(&word));
   return value;
-}
-
-// Neighbouring threads read the same lines, so most of these loads hit the cache.
-ROCSHMEM_DEVICE void load_unaligned(const char *address, uint64_t &low, uint64_t &high) {
-  const uint32_t skew = reinterpret_cast<uint64_t>(address) % 4;
-  const uint32_t *words = reinterpret_cast<const uint32_t *>(address - skew);
-  uint32_t parts[5] = {words[0], words[1], words[2], words[3], skew != 0 ? words[4] : 0};
-#pragma unroll
-  for (int i = 0; i < 4; ++i)
-    asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(parts[i]) : "r"(parts[i + 1]), "r"(8 * skew));
-  low = uint64_t{parts[1]} << 32 | parts[0];
-  high = uint64_t{parts[3]} << 32 | parts[2];
 }
 
 // PTX has no 8-bit register, so `Register` may be wider than `T`.
@@ -249,4 +237,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return bits;
 }
 
-} // namespace rocshmem::detail
+} // namespace rocshmem::detail::layout2

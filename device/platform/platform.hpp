@@ -11,7 +11,6 @@
 //   wave_barrier, wave_broadcast, wave_all               among the `lanes` that the wave has
 //   at<T>(address)                                       a pointer known to be to global memory
 //   fixed             reads 4 or 8 bytes that never change while a kernel runs, past any fence
-//   load_unaligned    16 bytes at any address; it may touch the rest of their aligned 4-byte words
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
 //   fetch_add, exchange, compare_exchange                4 or 8 bytes, relaxed, at system scope
 //   fence_release, fence_acquire                         one thread, at system scope
@@ -31,6 +30,13 @@
 //   pause             one step of a spin
 //   clock_ticks, trap, leading_zeros, half_to_float, float_to_half
 #pragma once
+
+// The linker keeps one copy of each inline function, and may be given objects that older headers
+// built. So this name changes with `DEVICE_LAYOUT`.
+namespace rocshmem::detail {
+namespace layout2 {}
+using namespace layout2;
+} // namespace rocshmem::detail
 
 #if defined(ROCSHMEM_DEVICE_ON_CPU)
 #include "cpu.hpp"

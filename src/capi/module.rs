@@ -24,9 +24,10 @@ pub unsafe extern "C" fn rocshmem_hipmodule_init(
     let stream = if stream.is_null() { Stream::PER_THREAD } else { Stream(stream as usize) };
     // SAFETY: the caller's promise.
     status("rocshmem_hipmodule_init", || unsafe {
-        match lifecycle::current().map(Runtime::gpu) {
-            Some(Some(gpu)) => variables::initialise(gpu, module as usize, stream),
-            Some(None) => Err(variables::no_modules()),
+        match lifecycle::current().map(|runtime| (runtime, runtime.gpu())) {
+            Some((runtime, Some(gpu))) => variables::initialise(gpu, module as usize, stream)
+                .map(|layout| enrolment::note_late_module(runtime, layout)),
+            Some((_, None)) => Err(variables::no_modules()),
             None => variables::clear(Config::from_env().0.platform, module as usize, stream),
         }
     })

@@ -71,6 +71,9 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
             "For programs written for rocSHMEM 2.0. Outside a job, `rocshmem_my_pe` and \
              `rocshmem_n_pes` give the launcher's rank and size instead of -1. PEs may pass \
              different sizes to an allocation, while their blocks still start at one offset."),
+        row("ROCSHMEM_PACKETS", Bool, Some("true"), Added,
+            "Small collectives on the GPU take one round. Turn it off, on any PE, if device code of \
+             layout version 1 is loaded after init and its collectives meet stream calls or newer code."),
         row("ROCSHMEM_DEBUG_LEVEL", LogLevel, Some("error"), Applied,
             "Which messages are printed: a level, then any modifiers, joined by colons."),
         row("ROCSHMEM_STATS", Bool, Some("false"), Added,

@@ -33,6 +33,7 @@ fn an_empty_environment_gives_the_defaults() {
         bootstrap_timeout: Some(Duration::from_secs(300)),
         host_id: None,
         legacy: false,
+        packets: true,
         stats: false,
         log: LogFilter {
             error: true,

@@ -25,16 +25,16 @@ pub fn waiting_alone(tasks: usize) -> Launch {
     Launch::one_block((tasks.next_multiple_of(64) + 64).min(BLOCK_THREADS) as u32)
 }
 
-/// Blocks that all wait for the `members` of a team. A waiting kernel in each hardware queue still
-/// leaves room for the work that they wait for.
-pub fn waiting(gpu: &Gpu, tasks: usize, members: usize) -> Launch {
-    const THREADS: usize = 256;
+/// Blocks that all wait for the `members` of a team, on a GPU that `sharers` PEs use. Such a kernel
+/// in each of 8 hardware queues still leaves room for the work that they wait for.
+pub fn waiting(gpu: &Gpu, tasks: usize, members: usize, sharers: usize) -> Launch {
     // Sharing a turn costs about as much as a thread's second task, and more in a larger team.
-    if tasks <= (2 * BLOCK_THREADS).max(THREADS * members) {
+    if tasks <= (2 * BLOCK_THREADS).max(256 * members) {
         return waiting_alone(tasks);
     }
-    let most = (gpu.compute_units() as usize / 2).clamp(1, 32);
-    Launch { blocks: tasks.div_ceil(THREADS).min(most) as u32, threads: THREADS as u32 }
+    let most = (gpu.compute_units() as usize / 8).clamp(2, 16) / sharers.div_ceil(4).max(1);
+    let blocks = tasks.div_ceil(BLOCK_THREADS).min(most).max(1);
+    Launch { blocks: blocks as u32, threads: BLOCK_THREADS as u32 }
 }
 
 /// A thread for each vector, since each then loads from every member.

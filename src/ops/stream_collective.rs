@@ -91,7 +91,8 @@ impl Runtime {
         unsafe {
             in_order(&entered, stream, team, args, |args| {
                 if lanes.packs && fits_packets(&args) {
-                    return launch_packed(gpu, &entered, stream, args);
+                    let sharers = self.on_this_gpu.iter().filter(|&&shares| shares).count();
+                    return launch_packed(gpu, sharers, &entered, stream, args);
                 }
                 if args.bytes <= SMALL_BYTES && sent as u64 <= SMALL_BYTES_IN_ALL {
                     return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
@@ -114,6 +115,7 @@ fn fits_packets(args: &CollectiveArgs) -> bool {
 /// `stream` belongs to the GPU, and the call's buffers are valid.
 unsafe fn launch_packed(
     gpu: &Gpu,
+    sharers: usize,
     entered: &Entered,
     stream: Stream,
     call: CollectiveArgs,
@@ -121,10 +123,18 @@ unsafe fn launch_packed(
     let vectors = call.bytes.div_ceil(16) as usize;
     let tasks =
         vectors * (call.size as usize - usize::from(call.pattern == Pattern::Reduce)).max(1);
-    let spread = grid::waiting(gpu, tasks, call.size as usize);
+    let spread = grid::waiting(gpu, tasks, call.size as usize, sharers);
+    // One block must see all of a source that the destination may overlap at a shift.
+    let reach = if call.pattern == Pattern::Alltoall || call.pattern == Pattern::ReduceScatter {
+        u64::from(call.size)
+    } else {
+        1
+    };
+    let tangled = (1..call.bytes * reach).contains(&call.dest.abs_diff(call.source));
     // A graph could be replayed after its counter had been lent to another call.
-    let loan =
-        (spread.blocks > 1 && call.ticket != NO_TICKET).then(|| gpu.lend_counter()).flatten();
+    let loan = (spread.blocks > 1 && !tangled && call.ticket != NO_TICKET)
+        .then(|| gpu.lend_counter())
+        .flatten();
     let shape = loan.map_or(grid::waiting_alone(tasks), |_| spread);
     let (counter, counter_lent) = loan.unwrap_or_default();
     let share = vectors.div_ceil(shape.blocks as usize);

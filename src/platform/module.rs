@@ -75,12 +75,14 @@ pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
     Ok(word)
 }
 
-/// Queues copies from device memory and does not wait, so that a graph can capture them.
+/// Queues copies from device memory and does not wait, so that a graph can capture them. Returns
+/// the module's layout.
 ///
 /// # Safety
 /// `module` is null or a loaded module, and `stream` is a stream of the GPU.
-pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()> {
+pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<u32> {
     let entered = gpu.enter()?;
+    let mut layout = DEVICE_LAYOUT;
     let write = |variable: Variable, address| {
         // SAFETY: the caller's promise, and the variable has the size of its value.
         unsafe { entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes) }
@@ -88,7 +90,6 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
     // SAFETY: the caller's promise.
     unsafe {
         if let Ok(address) = find(&*gpu.vendor, module, LAYOUT) {
-            let mut layout = 0u32;
             gpu.copy_now(&raw mut layout as usize, address, LAYOUT.bytes)?;
             check_layout(layout)?;
         }
@@ -96,8 +97,9 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<()
 
         find(&*gpu.vendor, module, CONTEXT_ARRAY)
             .or_else(|_| find(&*gpu.vendor, module, NVCC_CONTEXT_ARRAY))
-            .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))
+            .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))?;
     }
+    Ok(layout)
 }
 
 /// What `initialise` comes to before init, when the values are all zero.

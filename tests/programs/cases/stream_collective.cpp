@@ -209,6 +209,23 @@ CASE(stream_collective, around_the_packet_limit) {
     }
 }
 
+CASE(stream_collective, a_destination_that_overlaps_its_source_at_a_shift) {
+  const Stream stream;
+  for (const size_t count : {13, 4000}) {
+    const size_t size = count * sizeof(short), all = npes * size;
+    const Buffer blocks(all + size), values(size + 32);
+    upload(blocks.at(), pattern(all, me, 4));
+    upload(values.at(), operand(SHORT, Op::sum_, count, me, 4));
+    rocshmem_alltoallmem_on_stream(ROCSHMEM_TEAM_WORLD, blocks.at(size), blocks.at(), size, stream);
+    rocshmem_ctx_short_sum_reduce_on_stream(DEFAULT_CTX, ROCSHMEM_TEAM_WORLD, values.at<short>(18),
+                                            values.at<short>(), count, stream);
+    stream.sync();
+    for (int pe = 0; pe < npes; pe++)
+      CHECK_MEMORY(blocks.at((pe + 1) * size), slice(pattern(all, pe, 4), me * size, size));
+    CHECK_MEMORY(values.at(18), reduced(SHORT, Op::sum_, count, everyone(), 4));
+  }
+}
+
 // From 1 MiB, each member forwards a slice, if the buffers allow.
 CASE(stream_collective, large_broadcasts) {
   const Stream stream;

@@ -43,6 +43,18 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
         table.job(format!("device::without_packets::{name}"), job, Outcome::passed);
     }
 
+    for packets in [true, false].into_iter().filter(|_| platform.is_standin()) {
+        let late = job(platform, "late_module_of_the_first_layout", few);
+
+        let late = late.set("ROCSHMEM_PACKETS", packets);
+        table.job(format!("device::late_module::packets_{packets}"), late, move |outcome| {
+            outcome.passed()?;
+            let advised = outcome.said(&["ROCSHMEM_PACKETS=0"]).is_ok();
+            ensure!(advised == packets, "the advice was given: {advised}");
+            Ok(())
+        });
+    }
+
     let pool = job(platform, "context", few);
     add_quiet(table, "context", pool.clone().set("SUITE_CONTEXTS", 32));
     for size in [1, 144] {

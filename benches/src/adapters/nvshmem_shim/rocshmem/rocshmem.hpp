@@ -24,10 +24,7 @@ __device__ inline void rocshmem_int_put_wg(int *dest, const int *source, size_t 
   nvshmemx_int_put_nbi_block(dest, source, count, pe);
 }
 
-// The example has every thread fence before the block's barrier, and one set the flag after it.
-// NVSHMEM needs only the fence of that one, as in its own put with a signal from a block.
-__device__ inline void rocshmem_fence() {}
-
+// rocSHMEM's is a release. One fence, as in NVSHMEM's own put with a signal from a block.
 __device__ inline void rocshmem_uint64_atomic_set(uint64_t *flag, uint64_t value, int pe) {
   nvshmem_fence();
   nvshmemx_signal_op(flag, value, NVSHMEM_SIGNAL_SET, pe);

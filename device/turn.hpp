@@ -1,0 +1,117 @@
+// One caller's turn on a team. Callers on this PE, from any block, kernel or stream, pass the
+// team's gate one at a time, and eager stream calls pass it in the order of their tickets.
+#pragma once
+
+#include "scope.hpp"
+#include "spin.hpp"
+
+namespace rocshmem::detail::layout2 {
+
+// Every thread of `Scope` makes every call.
+template <typename Scope> class Turn {
+public:
+  ROCSHMEM_DEVICE explicit Turn(const CollectiveArgs &args) : args(args), group(Scope::group()) {}
+
+  // Waits until earlier calls on the team have ended. False if the job has.
+  ROCSHMEM_DEVICE bool begin() {
+    return enter([&](uint64_t &gate, bool first_try) {
+      // A caller that has to wait leaves the gate alone until its turn has come.
+      if (!first_try && !is_open(load_relaxed(&lane()->gate)))
+        return false;
+      gate = try_lock(&lane()->gate);
+      if ((gate & locked) == 0 && !(is_open(gate) && is_live()))
+        store_relaxed(&lane()->gate, gate);
+      return is_open(gate) && is_live();
+    });
+  }
+
+  // Lets the other blocks of an eager call `join` the turn.
+  ROCSHMEM_DEVICE void invite() const {
+    if (group.index == 0 && grid_size() > 1)
+      fence_release_to_gpu();
+    publish(&lane()->invitation, served_before, locked);
+  }
+
+  ROCSHMEM_DEVICE bool join() {
+    return enter([&](uint64_t &gate, bool) {
+      if (!is_open(gate = load_relaxed(&lane()->invitation) ^ locked))
+        return false;
+      acquire_through(&lane()->invitation);
+      return true;
+    });
+  }
+
+  // Continues the turn that an earlier kernel on this stream began and paused.
+  ROCSHMEM_DEVICE void resume() { adopt(load_relaxed(&lane()->gate)); }
+
+  ROCSHMEM_DEVICE void suspend() const { publish(&lane()->gate, served_before, locked); }
+
+  ROCSHMEM_DEVICE void end() const {
+    const uint32_t used = args.ticket == NO_TICKET ? 0 : 1;
+    publish(&lane()->gate, (served_before + used) & TICKET_MASK, 0);
+  }
+
+  ROCSHMEM_DEVICE Lane *lane() const { return at<Lane>(args.lane); }
+
+protected:
+  ROCSHMEM_DEVICE Health *health() const { return at<Health>(args.health); }
+
+  ROCSHMEM_DEVICE uint32_t world_rank(uint32_t rank) const {
+    return args.start + rank * args.stride;
+  }
+
+  ROCSHMEM_DEVICE uint64_t fault(Fault kind, uint32_t rank) const {
+    const bool in_kernel = args.ticket == NO_TICKET && (args.signature & CAPTURED) == 0;
+    return fault_word(kind, args.pattern, world_rank(rank)) | (in_kernel ? FAULT_IN_KERNEL : 0);
+  }
+
+  const CollectiveArgs &args;
+  const Group group;
+  // The team's last round.
+  uint32_t epoch = 0;
+
+private:
+  static constexpr uint64_t locked = 1;
+
+  static ROCSHMEM_DEVICE uint32_t served(uint64_t gate) { return gate >> 1 & TICKET_MASK; }
+
+  // Whether the gate would admit this call.
+  ROCSHMEM_DEVICE bool is_open(uint64_t gate) const {
+    return (gate & locked) == 0 && (args.ticket == NO_TICKET || served(gate) == args.ticket);
+  }
+
+  ROCSHMEM_DEVICE bool is_live() const { return generation == args.generation; }
+
+  // One thread repeats `attempt(gate, first_try)` until it has the gate at which the turn began.
+  template <typename Attempt> ROCSHMEM_DEVICE bool enter(Attempt attempt) {
+    uint64_t gate = 0;
+    if (group.index == 0) {
+      generation = load_relaxed(&lane()->generation);
+      if (!attempt(gate, true)) {
+        if (!spin_until(
+                health(), [&] { return is_live() && attempt(gate, false); },
+                [&] { return is_live() ? 0 : fault(Fault::StaleTeam, args.rank); }))
+          gate = locked;
+        acquire_through(&lane()->gate);
+      }
+    }
+    gate = Scope::broadcast(gate);
+    adopt(gate);
+    return gate != locked;
+  }
+
+  ROCSHMEM_DEVICE void adopt(uint64_t gate) {
+    epoch = static_cast<uint32_t>(gate >> 32);
+    served_before = served(gate);
+  }
+
+  ROCSHMEM_DEVICE void publish(uint64_t *word, uint32_t tickets, uint64_t lock) const {
+    if (group.index == 0)
+      store_relaxed(word, uint64_t{epoch} << 32 | uint64_t{tickets} << 1 | lock);
+  }
+
+  uint32_t generation = 0;
+  uint32_t served_before = 0;
+};
+
+} // namespace rocshmem::detail::layout2

@@ -72,7 +72,7 @@ impl Runtime {
             dest < source.saturating_add(source_bytes) && source < dest.saturating_add(dest_bytes);
         let key = match exchange {
             // Peers would read a block after its owner had overwritten it.
-            _ if overlap && exchange.scatters() => [NOT_SYMMETRIC; 2],
+            _ if overlap && (exchange.scatters() || dest != source) => [NOT_SYMMETRIC; 2],
             Exchange::Broadcast { .. } => [offset(source), 0],
             Exchange::Alltoall => [0, offset(dest)],
             Exchange::Reduce(_) | Exchange::ReduceScatter(_) => [offset(source), offset(dest)],

@@ -166,10 +166,11 @@ SCENARIO(deep_ep_eight_jobs_share_a_machine) {
   rocshmem_finalize();
 }
 
-SCENARIO(deep_ep_preloading_leaves_the_archive_in_use) {
+// The extension exports the archive that it embeds, so the loader gives its calls to the preloaded one.
+SCENARIO(deep_ep_shares_the_job_of_a_preloaded_library) {
   join();
   auto *preloaded = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "rocshmem_n_pes"));
-  CHECK_EQ(preloaded(), -1);
+  CHECK_EQ(preloaded(), npes);
   exercise();
   rocshmem_finalize();
 }

@@ -43,7 +43,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     if platform.is_standin() {
         all.add(HostCalls, "eight_jobs_share_a_machine", 16, Ok);
     }
-    all.add(OwnFlags, "preloading_leaves_the_archive_in_use", few, |job| {
+    all.add(OwnFlags, "shares_the_job_of_a_preloaded_library", few, |job| {
         Ok(job.set("LD_PRELOAD", install::prefix()?.join("lib/librocshmem.so").display()))
     });
     all.add(Kernels, "another_wave_raises_the_flag", few, pool(144));

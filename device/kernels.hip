@@ -13,6 +13,13 @@ static ROCSHMEM_DEVICE void start_waiting_kernel() {
   kernel_acquire();
 }
 
+// Programs use a collective as their barrier, so its first round completes the stream's earlier
+// puts.
+static ROCSHMEM_DEVICE void start_collective() {
+  start_waiting_kernel();
+  kernel_release();
+}
+
 static ROCSHMEM_DEVICE void start_kernel() {
   start_waiting_kernel();
   admit_successor();
@@ -127,11 +134,8 @@ static ROCSHMEM_DEVICE uint32_t take_place(const PackedArgs &args) {
 ROCSHMEM_KERNEL(rocshmem_packed, PackedArgs) {
   const bool alone = args.counter == 0;
   const uint32_t place = alone ? 0 : take_place(args);
-  start_waiting_kernel();
+  start_collective();
   Session<Block> session(args.call);
-  // Programs use a collective as their barrier, so even a packed one completes earlier puts.
-  if (place == 0)
-    session.release();
   if (!(place == 0 ? session.begin() : session.join()))
     return;
   if (place == 0 && args.call.ticket != NO_TICKET)
@@ -156,9 +160,8 @@ ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
 
 // The first half of a large collective. It does all the work if a buffer is not symmetric.
 ROCSHMEM_KERNEL(rocshmem_direct_enter, CollectiveArgs) {
-  start_waiting_kernel();
+  start_collective();
   Session<Block> session(args);
-  session.release();
   Handover handover = Handover::Nothing;
   if (session.begin())
     handover = compare_buffers(session, args);

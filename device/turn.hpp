@@ -26,17 +26,14 @@ public:
   }
 
   // Lets the other blocks of an eager call `join` the turn.
-  ROCSHMEM_DEVICE void invite() const {
-    if (group.index == 0 && grid_size() > 1)
-      fence_release_to_gpu();
-    publish(&lane()->invitation, served_before, locked);
-  }
+  ROCSHMEM_DEVICE void invite() const { publish(&lane()->invitation, served_before, locked); }
 
   ROCSHMEM_DEVICE bool join() {
     return enter([&](uint64_t &gate, bool) {
       if (!is_open(gate = load_relaxed(&lane()->invitation) ^ locked))
         return false;
-      acquire_through(&lane()->invitation);
+      // What the previous turn released.
+      acquire_through(&lane()->gate);
       return true;
     });
   }

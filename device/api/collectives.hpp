@@ -95,10 +95,10 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
   if (!session.begin())
     return;
   if (args.packed != 0 && fits_packets(args)) {
-    if (!run_packed(session, args, 0, vectors_of(args)))
-      return;
-    session.settle();
-    session.end();
+    // Only stream calls have an order among themselves, so the next turn has no claim on the
+    // result.
+    if (run_packed(session, args, 0, vectors_of(args)))
+      session.end();
     Scope::acquire();
     return;
   }

@@ -197,7 +197,8 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
   return before;
 }
 
-// A kernel happens before the next of its stream, so a later release fence covers its writes.
+// A kernel flushes its writes as it completes, also those to a peer (see the CUDA programming guide
+// on memory synchronization domains), and `await_predecessor` waits for that.
 ROCSHMEM_DEVICE void kernel_acquire() {}
 ROCSHMEM_DEVICE void kernel_release() {}
 

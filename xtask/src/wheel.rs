@@ -15,8 +15,9 @@ use crate::provision;
 const PREFIX: &str = "rocshmem4py/_prefix";
 
 /// What the wheel takes of an install, besides the bitcode. It has no static archive, which would
-/// give each extension a job of its own, and no plugin, which would need libraries from outside.
-const TAKEN: [&str; 4] = ["include", "lib/cmake", "lib/pkgconfig", "lib/librocshmem.so.3"];
+/// give each extension a job of its own.
+const TAKEN: [&str; 4] =
+    ["include", "lib/cmake", "lib/pkgconfig/rocshmem.pc", "lib/librocshmem.so.3"];
 
 #[derive(clap::Args)]
 pub struct Args {

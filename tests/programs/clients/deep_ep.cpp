@@ -166,7 +166,7 @@ SCENARIO(deep_ep_eight_jobs_share_a_machine) {
   rocshmem_finalize();
 }
 
-// The extension exports the archive that it embeds, so the loader gives its calls to the preloaded one.
+// The extension exports the archive that it embeds, so the preloaded library gets its calls.
 SCENARIO(deep_ep_shares_the_job_of_a_preloaded_library) {
   join();
   auto *preloaded = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "rocshmem_n_pes"));

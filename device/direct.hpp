@@ -58,17 +58,26 @@ ROCSHMEM_DEVICE void reduce_heaps(Group group, const ReduceArgs &args) {
       [&](uint32_t i) { return at<char>(members[args.first_target + i].heap + args.dest_offset); });
 }
 
+struct Slice {
+  uint64_t begin, bytes;
+};
+
+// This member's part of `bytes`, which starts on a cache line.
+ROCSHMEM_DEVICE Slice own_slice(const CollectiveArgs &args, uint64_t bytes) {
+  const uint64_t each = (bytes / args.size / 128 + 1) * 128;
+  const uint64_t begin = least(args.rank * each, bytes);
+  return {begin, least(each, bytes - begin)};
+}
+
 // Fetches this member's slice of a broadcast's whole vectors, and stores it at every member.
 ROCSHMEM_DEVICE void spread(Group group, const CollectiveArgs &args) {
   const Member *members = members_of(args.lane);
   const uint64_t whole = args.bytes - args.bytes % sizeof(Vector);
-  const uint64_t slice = (whole / args.size / 128 + 1) * 128;
-  const uint64_t begin = least(args.rank * slice, whole);
+  const Slice slice = own_slice(args, whole);
   const char *source = at<const char>(members[args.root].heap + args.key[0]);
   const uint32_t skipped = args.landing == args.key[0] ? args.root : args.size;
   move_vectors<4, 32>(
-      group, buffer(args.dest) + begin, source + begin,
-      least(slice, whole - begin) / sizeof(Vector),
+      group, buffer(args.dest) + slice.begin, source + slice.begin, slice.bytes / sizeof(Vector),
       [](const char *address) { return read_aligned(address); },
       [&](char *own, Vector value) {
         const uint64_t offset = args.landing + (own - buffer(args.dest));
@@ -90,12 +99,11 @@ ROCSHMEM_DEVICE void reduce_directly(Group group, const CollectiveArgs &args) {
                    args.rank,      args.rank + 1};
   if (args.pattern == Pattern::Reduce) {
     // Each member reduces one slice for all. Nobody else touches it, so in place is safe.
-    const uint64_t slice = (args.bytes / args.size / 128 + 1) * 128;
-    const uint64_t begin = least(args.rank * slice, args.bytes);
+    const Slice slice = own_slice(args, args.bytes);
     share = {args.lane,
-             args.key[0] + begin,
-             args.key[1] + begin,
-             least(slice, args.bytes - begin),
+             args.key[0] + slice.begin,
+             args.key[1] + slice.begin,
+             slice.bytes,
              args.reduction,
              args.size,
              0,

@@ -53,7 +53,6 @@ ROCSHMEM_DEVICE const DeviceAppendix &appendix_of(const DeviceWorld &world) {
 // The address of a live team's `Lane`.
 ROCSHMEM_DEVICE uint64_t lane_of(Call call, const DeviceWorld &world, uint64_t team) {
   const uint64_t slot = team & 0xffff;
-
   const uint64_t lane = fixed(world.lanes) + slot * fixed(world.lane_stride);
   if (team >> 48 != WORLD_TEAM >> 48 || slot >= fixed(world.slots) ||
       at<const Lane>(lane)->generation != static_cast<uint32_t>(team >> 16))

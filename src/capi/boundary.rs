@@ -1,7 +1,6 @@
 //! The border with C, solved once: no panic crosses it, and every error names the call and the PE.
 
 use std::ffi::c_int;
-
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::extension::catcher::{self, ROCSHMEMX_ERROR_EXHAUSTED};

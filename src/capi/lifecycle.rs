@@ -45,7 +45,6 @@ pub(super) fn current() -> Option<&'static Runtime> {
 }
 
 /// 0 when there is no world, and otherwise different for every world that the process has had.
-#[allow(dead_code)]
 pub(super) fn generation() -> u64 {
     current().map_or(0, |_| WORLDS.load(Relaxed))
 }

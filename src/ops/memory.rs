@@ -6,7 +6,6 @@ use crate::config::HeapKind;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Registration};
 use crate::log;
-
 use crate::platform::{Export, Segment};
 use crate::team::{Call, Given, Purpose, Turn};
 use crate::transport::Region;

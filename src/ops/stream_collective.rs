@@ -1,4 +1,4 @@
-//! Collectives in the order of a stream. `device/collective.hpp` has the algorithms.
+//! Collectives in the order of a stream. `device/` has the algorithms: packed, staged and direct.
 
 use super::stream::unreachable_memory;
 use super::{Collective, Event, Exchange, Runtime, grid};
@@ -57,23 +57,14 @@ impl Runtime {
             ..barrier_args(gpu, lanes, team)
         };
         let sent = call.bytes.saturating_mul(team.shape.size);
-        let (mut work, mut direct) =
-            (kernels::DIRECT_COPY, grid::copying_and_counting(gpu, call.bytes));
         match collective.exchange {
             Exchange::Broadcast { root, .. } => {
                 (args.pattern, args.root) = (Pattern::Broadcast, root as u32)
             }
-            Exchange::Alltoall => {
-                (args.pattern, direct) = (Pattern::Alltoall, grid::copying_and_counting(gpu, sent))
-            }
-            Exchange::Reduce(how) => {
-                (args.pattern, args.reduction) = (Pattern::Reduce, how);
-                (work, direct) =
-                    (kernels::DIRECT_REDUCE, grid::reducing(gpu, call.bytes / team.shape.size));
-            }
+            Exchange::Alltoall => args.pattern = Pattern::Alltoall,
+            Exchange::Reduce(how) => (args.pattern, args.reduction) = (Pattern::Reduce, how),
             Exchange::ReduceScatter(how) => {
-                (args.pattern, args.reduction) = (Pattern::ReduceScatter, how);
-                (work, direct) = (kernels::DIRECT_REDUCE, grid::reducing(gpu, call.bytes));
+                (args.pattern, args.reduction) = (Pattern::ReduceScatter, how)
             }
         }
         let sends = args.pattern != Pattern::Broadcast || args.root == args.rank;
@@ -92,13 +83,25 @@ impl Runtime {
             in_order(&entered, stream, team, args, |args| {
                 if lanes.packs && fits_packets(&args) {
                     let sharers = self.on_this_gpu.iter().filter(|&&shares| shares).count();
-                    return launch_packed(gpu, sharers, &entered, stream, args);
+                    let reach = if collective.exchange.scatters() { sent } else { call.bytes };
+                    return launch_packed(gpu, sharers, reach, &entered, stream, args);
                 }
                 if args.bytes <= SMALL_BYTES && sent as u64 <= SMALL_BYTES_IN_ALL {
                     return entered.launch(stream, kernels::STAGED, grid::one_block(sent), args);
                 }
+                let (copy, reduce) = (kernels::DIRECT_COPY, kernels::DIRECT_REDUCE);
+                let (work, shape) = match collective.exchange {
+                    Exchange::Broadcast { .. } => {
+                        (copy, grid::copying_and_counting(gpu, call.bytes))
+                    }
+                    Exchange::Alltoall => (copy, grid::copying_and_counting(gpu, sent)),
+                    Exchange::Reduce(_) => {
+                        (reduce, grid::reducing(gpu, call.bytes / team.shape.size))
+                    }
+                    Exchange::ReduceScatter(_) => (reduce, grid::reducing(gpu, call.bytes)),
+                };
                 entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
-                entered.launch(stream, work, direct, args)
+                entered.launch(stream, work, shape, args)
             })
         }
     }
@@ -111,11 +114,14 @@ fn fits_packets(args: &CollectiveArgs) -> bool {
     args.bytes <= PACKET_BYTES / 2 && args.bytes.div_ceil(16) * 32 * rows <= PACKET_BYTES
 }
 
+/// `reach` is the length of the source.
+///
 /// # Safety
 /// `stream` belongs to the GPU, and the call's buffers are valid.
 unsafe fn launch_packed(
     gpu: &Gpu,
     sharers: usize,
+    reach: usize,
     entered: &Entered,
     stream: Stream,
     call: CollectiveArgs,
@@ -125,12 +131,7 @@ unsafe fn launch_packed(
         vectors * (call.size as usize - usize::from(call.pattern == Pattern::Reduce)).max(1);
     let spread = grid::waiting(gpu, tasks, call.size as usize, sharers);
     // One block must see all of a source that the destination may overlap at a shift.
-    let reach = if call.pattern == Pattern::Alltoall || call.pattern == Pattern::ReduceScatter {
-        u64::from(call.size)
-    } else {
-        1
-    };
-    let tangled = (1..call.bytes * reach).contains(&call.dest.abs_diff(call.source));
+    let tangled = (1..reach as u64).contains(&call.dest.abs_diff(call.source));
     // A graph could be replayed after its counter had been lent to another call.
     let loan = (spread.blocks > 1 && !tangled && call.ticket != NO_TICKET)
         .then(|| gpu.lend_counter())
@@ -139,7 +140,6 @@ unsafe fn launch_packed(
     let (counter, counter_lent) = loan.unwrap_or_default();
     let share = vectors.div_ceil(shape.blocks as usize);
     let shape = Launch { blocks: vectors.div_ceil(share) as u32, ..shape };
-
     let args = PackedArgs { call, counter, counter_lent, share: share as u32 };
     // SAFETY: the caller's promise.
     unsafe { entered.launch(stream, kernels::PACKED, shape, args) }

@@ -47,7 +47,7 @@ impl World {
         oldest_layout: Result<Option<u32>>,
     ) -> Result<World> {
         raise_file_limit();
-        let star = Star::connect(&seat, config.bootstrap_timeout)?;
+        let star = Star::connect(&seat, &config)?;
         let packs =
             config.packets && !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
         let opened = check(&config)

@@ -95,7 +95,7 @@ impl<'a> Communicator<'a> {
             })
         };
         let ids = all.iter().enumerate().map(job_of).collect::<Result<Vec<_>>>()?;
-        Ok(Seat { id: ids[0], rank: self.rank, size: self.size })
+        Ok(Seat { id: ids[0], rank: self.rank, size: self.size, communicator: self.handle })
     }
 
     /// Does not block in MPI, so that a rank that never comes is an error and not a hang.

@@ -118,6 +118,17 @@ impl Job {
         self.presence(self.rank).exiting.store(true, Release);
     }
 
+    /// Tells the peers at once that this PE has exited, though its process stays to serve them.
+    pub fn announce_leaving(&self) {
+        self.announce_exit();
+        self.presence(self.rank).state.fetch_max(State::Exited as u8, Release);
+    }
+
+    /// Names a PE and its host, for messages.
+    pub fn describe(&self, pe: usize) -> String {
+        format!("PE {pe} on {}", rustix::system::uname().nodename().to_string_lossy())
+    }
+
     /// Records that the lifeline of `pe` has closed.
     pub(super) fn bury(&self, pe: usize) {
         let presence = self.presence(pe);

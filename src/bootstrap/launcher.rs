@@ -163,7 +163,7 @@ impl Launcher {
             facts.push(launcher_process(variable).to_string());
         }
         let id = JobId::derived(&facts);
-        Ok(Seat { id, rank, size })
+        Ok(Seat { id, rank, size, communicator: 0 })
     }
 }
 

@@ -29,12 +29,14 @@ pub struct Seat {
     pub id: JobId,
     pub rank: usize,
     pub size: usize,
+    /// The caller's `MPI_Comm` if init came from a communicator, and otherwise 0.
+    pub communicator: usize,
 }
 
 impl Seat {
     /// A place in a job that no other process can find.
     pub fn unnamed(rank: usize, size: usize) -> crate::error::Result<Seat> {
-        Ok(Seat { id: JobId::random()?, rank, size })
+        Ok(Seat { id: JobId::random()?, rank, size, communicator: 0 })
     }
 }
 

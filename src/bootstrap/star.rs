@@ -10,6 +10,7 @@ use rustix::net::{SocketFlags, accept_with};
 
 use super::id::PROTOCOL;
 use super::{Seat, socket};
+use crate::config::Config;
 use crate::error::{During, Error, Result};
 use crate::interrupt;
 use crate::platform::Export;
@@ -23,6 +24,7 @@ const TIMEOUT_HINT: &str = "ROCSHMEM_BOOTSTRAP_TIMEOUT sets the limit";
 pub struct Star {
     rank: usize,
     size: usize,
+    hosts: Vec<usize>,
     /// On PE 0, the sockets of PEs 1 and up. Elsewhere, the one to PE 0.
     links: Vec<OwnedFd>,
 }
@@ -50,15 +52,34 @@ fn greeting_prefix(seat: &Seat) -> Vec<u8> {
 
 impl Star {
     /// Returns once every PE has come.
-    pub fn connect(seat: &Seat, timeout: Option<Duration>) -> Result<Star> {
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    pub fn connect(seat: &Seat, config: &Config) -> Result<Star> {
+        let deadline =
+            config.bootstrap_timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let links = match (seat.rank, seat.size) {
             (_, 1) => Vec::new(),
             (0, _) => Lobby::new(seat).gather(deadline)?,
             _ => vec![join(seat, deadline)?],
         };
         let Seat { rank, size, .. } = *seat;
-        Ok(Star { rank, size, links })
+        Ok(Star { rank, size, hosts: vec![0; size], links })
+    }
+
+    /// For each PE, the lowest PE of its host.
+    pub fn hosts(&self) -> &[usize] {
+        &self.hosts
+    }
+
+    /// Gives `mine[pe]`, of at most 64 bytes, to each PE, and returns what each gave this one. If
+    /// any PE brings an error, all get one.
+    pub fn deal(&self, mine: Result<Vec<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
+        let mut received = Vec::new();
+        for (pe, bytes) in self.agree(mine)?.into_iter().enumerate() {
+            let all = self.share(Ok(Export { bytes, file: None }))?;
+            if pe == self.rank {
+                received = all.into_iter().map(|message| message.bytes).collect();
+            }
+        }
+        Ok(received)
     }
 
     /// Gives every PE the message of every PE, by rank. If any PE brings an error, all get one.

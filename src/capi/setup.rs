@@ -105,7 +105,7 @@ fn seat(attr: &rocshmem_init_attr_t) -> Result<Seat> {
         return Err(Error::argument("rank", attr.rank, format!("is not a PE of a job of {size}")));
     }
     let id = UniqueId::decode(&attr.uid.bytes)?.job(Config::from_env().0.host_id.as_deref())?;
-    Ok(Seat { id, rank, size })
+    Ok(Seat { id, rank, size, communicator: 0 })
 }
 
 /// Makes a new job id, to be sent to every PE. It works before init, in any process on the PEs'

@@ -44,12 +44,16 @@ struct LaunchConfig {
 type LaunchWithAttributes =
     unsafe extern "C" fn(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void) -> c_int;
 
+type HandleForRange = unsafe extern "C" fn(*mut RawFd, Address, usize, c_int, u64) -> c_int;
+
 pub struct Cuda {
     file: String,
     driver: Driver,
     own: CudaOnly,
     /// In every driver that knows sm_90.
     launch_with_attributes: Option<Entry<LaunchWithAttributes>>,
+    /// From CUDA 11.7.
+    handle_for_range: Option<Entry<HandleForRange>>,
 }
 
 impl Cuda {
@@ -60,6 +64,8 @@ impl Cuda {
             own: CudaOnly::load(&runtime)?,
             // SAFETY: the type is the header's.
             launch_with_attributes: unsafe { runtime.entry(&["cuLaunchKernelEx"]) }.ok(),
+            // SAFETY: as above.
+            handle_for_range: unsafe { runtime.entry(&["cuMemGetHandleForAddressRange"]) }.ok(),
             file: runtime.file,
         };
         cuda.require_device()?;
@@ -193,6 +199,19 @@ impl Vendor for Cuda {
 
     fn descriptor_argument(&self, descriptor: &RawFd) -> usize {
         *descriptor as usize
+    }
+
+    fn export_dmabuf(&self, address: Address, bytes: usize) -> Option<(RawFd, u64)> {
+        const DMA_BUF_FD: c_int = 1;
+        let export = self.handle_for_range?.function;
+        // The driver takes only whole pages of the host's.
+        let page = rustix::param::page_size();
+        let offset = address % page;
+        let (start, length) = (address - offset, (offset + bytes).next_multiple_of(page));
+        let mut descriptor = -1;
+        // SAFETY: the output is a live local, and the range is only looked up.
+        let status = unsafe { export(&mut descriptor, start, length, DMA_BUF_FD, 0) };
+        (status == 0).then_some((descriptor, offset as u64))
     }
 
     fn is_mapped(&self, address: Address) -> bool {

@@ -42,6 +42,8 @@ driver_table! {
     }
 }
 
+type ExportDmabuf = unsafe extern "C" fn(Address, usize, *mut RawFd, *mut u64) -> c_int;
+
 pub struct Hip {
     file: String,
     version: c_int,
@@ -49,6 +51,9 @@ pub struct Hip {
     own: HipOnly,
     error_text: Entry<unsafe extern "C" fn(c_int) -> *const c_char>,
     properties: Entry<unsafe extern "C" fn(*mut DeviceProperties, c_int) -> c_int>,
+    /// Of the HSA runtime, which HIP's links. HIP 7's own call has no way to give the offset of a
+    /// block that shares its dma-buf with others.
+    export_dmabuf: Option<Entry<ExportDmabuf>>,
 }
 
 impl Hip {
@@ -66,6 +71,8 @@ impl Hip {
             error_text: unsafe { runtime.entry(&["hipGetErrorString"]) }?,
             // SAFETY: as above.
             properties: unsafe { runtime.entry(&["hipGetDevicePropertiesR0600"]) }?,
+            // SAFETY: as above.
+            export_dmabuf: unsafe { runtime.entry(&["hsa_amd_portable_export_dmabuf"]) }.ok(),
             file: runtime.file,
         };
         // SAFETY: the output is live. Without a device this may fail, which the next call reports.
@@ -189,6 +196,14 @@ impl Vendor for Hip {
         } else {
             std::ptr::from_ref(descriptor) as usize
         }
+    }
+
+    fn export_dmabuf(&self, address: Address, bytes: usize) -> Option<(RawFd, u64)> {
+        let export = self.export_dmabuf?.function;
+        let (mut descriptor, mut offset) = (-1, 0);
+        // SAFETY: the outputs are live locals, and the range is only looked up.
+        let status = unsafe { export(address, bytes, &mut descriptor, &mut offset) };
+        (status == 0).then_some((descriptor, offset))
     }
 
     fn is_mapped(&self, address: Address) -> bool {

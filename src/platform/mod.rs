@@ -3,6 +3,7 @@
 pub mod abi;
 pub mod cpu;
 mod cuda;
+mod dmabuf;
 mod driver;
 mod entered;
 mod gpu;

@@ -66,6 +66,9 @@ pub trait Vendor: Send + Sync {
     /// The form in which the VMM import call takes a descriptor.
     fn descriptor_argument(&self, descriptor: &RawFd) -> usize;
 
+    /// Opens a dma-buf that holds the range, and gives the offset of `address` in it.
+    fn export_dmabuf(&self, address: Address, bytes: usize) -> Option<(RawFd, u64)>;
+
     /// Whether kernels can reach `address`, which they cannot in ordinary host memory.
     fn is_mapped(&self, address: Address) -> bool;
 

@@ -34,6 +34,9 @@ pub fn leave(gpu: Option<&Gpu>, status: i32) -> ! {
     if std::thread::Builder::new().spawn(flush).is_ok() {
         let _ = flushed.recv_timeout(FLUSH_LIMIT);
     }
+    if status == 0 {
+        super::mpi_network::finalize_before_leaving();
+    }
     if let Some(gpu) = gpu {
         freeze_other_threads();
         gpu.pinned().halt_kernels();

@@ -7,6 +7,8 @@ mod job;
 mod launcher;
 mod mpi;
 mod mpi_abi;
+#[allow(dead_code)]
+mod mpi_network;
 mod socket;
 mod star;
 mod wait;
@@ -19,6 +21,8 @@ pub use job::{Job, State};
 pub use launcher::Launch;
 pub use mpi::{Mpi, StartedMpi};
 pub use mpi_abi::{Abi, Comm};
+#[allow(unused_imports)]
+pub use mpi_network::{mpi_plugin, start_mpi_for_network};
 pub use star::Star;
 pub use wait::Stall;
 pub use watcher::Watcher;

@@ -80,7 +80,11 @@ impl Mpi {
     }
 
     pub fn is_running(&self) -> bool {
-        self.ask("MPI_Initialized") && !self.ask("MPI_Finalized")
+        self.ask("MPI_Initialized") && !self.is_finalized()
+    }
+
+    pub fn is_finalized(&self) -> bool {
+        self.ask("MPI_Finalized")
     }
 
     pub fn file(&self) -> String {

@@ -17,6 +17,7 @@ pub fn run() -> Result<()> {
     let clang_format = provision::clang_format()?;
     let sh = crate::shell()?;
     sh.set_var("ROCSHMEM_CLANG", provision::gpu_compiler()?);
+    provision::mpi()?;
 
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;

@@ -5,6 +5,7 @@
 mod apt;
 mod hip;
 mod llvm;
+mod mpi;
 mod python;
 mod rocm;
 mod source;
@@ -17,6 +18,7 @@ use anyhow::Result;
 
 pub use hip::{hip_include, offload_bundler};
 pub use llvm::{clang_format, gpu_compiler};
+pub use mpi::{MpiKind, both_mpis, installed_libclang, installed_mpi, mpi};
 pub use python::{python_linters, python_packer, python_testers};
 pub use rocm::rocm;
 
@@ -29,11 +31,6 @@ pub fn c_tools() -> Result<()> {
         ("nm", "binutils"),
         ("readelf", "binutils"),
     ])
-}
-
-/// Provides an MPI: the installed one, else Open MPI.
-pub fn mpi() -> Result<()> {
-    provide(&[("mpicc", "libopenmpi-dev"), ("mpirun", "openmpi-bin")])
 }
 
 /// Provides what the builds of rocSHMEM's clients use besides ROCm: CMake, make and the verbs libraries.

@@ -26,9 +26,9 @@ pub fn run(Args { gpu, acceptance, suite_args }: Args) -> Result<()> {
     });
     let acceptance = acceptance.transpose()?;
     provision::c_tools()?;
-    provision::mpi()?;
     provision::client_tools()?;
     let clang = provision::gpu_compiler()?;
+    provision::both_mpis()?;
     provision::offload_bundler(&clang)?;
     let hip_include = provision::hip_include()?;
 

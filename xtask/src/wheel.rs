@@ -14,8 +14,8 @@ use crate::provision;
 /// Where the install is, from the folder that holds the extension.
 const PREFIX: &str = "rocshmem4py/_prefix";
 
-/// What the wheel takes of an install, besides the bitcode. It has no static archive, which would
-/// give each extension a job of its own.
+/// What the wheel takes of an install, besides the bitcode and the plugins. It has no static
+/// archive, which would give each extension a job of its own.
 const TAKEN: [&str; 4] =
     ["include", "lib/cmake", "lib/pkgconfig/rocshmem.pc", "lib/librocshmem.so.3"];
 
@@ -63,7 +63,10 @@ fn lay_out(folder: &Path) -> Result<()> {
     for part in TAKEN {
         tree.copy(prefix.join(part), &installed.join(part))?;
     }
-    for file in sh.read_dir(&lib)?.iter().filter(|file| file.extension() == Some("bc".as_ref())) {
+    // The other names that end so are links to the library.
+    let is_plugin = |file: &Path| file.extension() == Some("so".as_ref()) && !file.is_symlink();
+    let is_taken = |file: &&PathBuf| file.extension() == Some("bc".as_ref()) || is_plugin(file);
+    for file in sh.read_dir(&lib)?.iter().filter(is_taken) {
         tree.copy(prefix.join(file.strip_prefix(&installed)?), file)?;
     }
     // A wheel cannot hold the usual link.

@@ -153,11 +153,12 @@ pub trait Link: Send {
     /// For the log: what carries the traffic.
     fn describe(&self) -> String;
 
-    /// The card for `pe`, which is on another node.
+    /// The card for `pe`.
     fn card(&mut self, pe: u32) -> Result<Card>;
 
-    /// Collective. `cards` has each PE's card for this one, and zeros for the PEs of this node, with
-    /// which the link carries nothing. No PE sends until it has returned on all.
+    /// Collective. `cards` has each PE's card for this one. The MPI plugin gets one from every PE,
+    /// itself included. Others get zeros for the PEs with which the link carries nothing. No PE
+    /// sends until it has returned on all.
     fn connect(&mut self, cards: &[Card]) -> Result<()>;
 
     /// An error leaves the link usable, and the library then moves that memory's data in frames.

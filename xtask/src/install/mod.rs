@@ -3,6 +3,7 @@
 mod archive;
 mod config;
 mod manifest;
+mod plugins;
 mod tree;
 
 use anyhow::{Context, Result};
@@ -76,6 +77,7 @@ pub fn contents(bitcode: Bitcode, prefix: Option<&Path>) -> Result<Tree> {
     // The name that Mojo opens.
     tree.link("lib/librocshmem_host.so", SONAME);
     tree.copy("lib/librocshmem.a", &archive::build(&built)?)?;
+    plugins::add(&mut tree)?;
     tree.copy("lib/pkgconfig", &root.join("pkgconfig"))?;
     tree.copy("lib/cmake/rocshmem", &root.join("cmake"))?;
     for tool in ["rocshmem_info", "rocshmem-run"] {

@@ -18,6 +18,7 @@ pub fn run() -> Result<()> {
     let sh = crate::shell()?;
     sh.set_var("ROCSHMEM_CLANG", provision::gpu_compiler()?);
     provision::mpi()?;
+    provision::verbs()?;
 
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;

@@ -3,6 +3,7 @@
 //! Each function says in one line what it uses or installs.
 
 mod apt;
+mod guest;
 mod hip;
 mod llvm;
 mod mpi;
@@ -16,6 +17,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+pub use guest::guest;
 pub use hip::{hip_include, offload_bundler};
 pub use llvm::{clang_format, gpu_compiler};
 pub use mpi::{MpiKind, both_mpis, installed_libclang, installed_mpi, mpi};
@@ -36,6 +38,11 @@ pub fn c_tools() -> Result<()> {
 /// Provides what the builds of rocSHMEM's clients use besides ROCm: CMake, make and the verbs libraries.
 pub fn client_tools() -> Result<()> {
     provide(&[("cmake", "cmake"), ("make", "make")])?;
+    verbs()
+}
+
+/// Provides the headers and libraries of libibverbs and its providers.
+pub fn verbs() -> Result<()> {
     provide_file(Path::new("cc"), &["-print-file-name=libmlx5.so"], "libibverbs-dev")
 }
 

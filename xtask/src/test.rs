@@ -51,6 +51,12 @@ pub fn run(Args { gpu, acceptance, suite_args }: Args) -> Result<()> {
     sh.set_var("ROCSHMEM_TEST_HIP_INCLUDE", hip_include);
     sh.set_var("ROCSHMEM_TEST_ROCM", rocm);
     sh.set_var("ROCSHMEM_TEST_CLANG", clang);
+    if gpu.is_none()
+        && pytest_args.is_none()
+        && let Some(guest) = provision::guest()?
+    {
+        sh.set_var("ROCSHMEM_TEST_GUEST", guest);
+    }
     if let Some(platform) = gpu {
         sh.set_var("ROCSHMEM_TEST_PLATFORMS", platform);
     }

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 
+use crate::guest;
 use crate::launcher::{Identity, Launcher};
 use crate::outcome::{Outcome, Status};
 use crate::platform::Platform;
@@ -32,6 +33,7 @@ pub struct Job {
     /// Later entries win, and `None` unsets.
     variables: Vec<(String, Option<String>)>,
     alone: bool,
+    in_guest: bool,
 }
 
 impl Job {
@@ -45,6 +47,7 @@ impl Job {
             outer: Launcher::None,
             variables: Vec::new(),
             alone: false,
+            in_guest: false,
         };
         // The guard's cost grows with the memory mapped, and larger jobs run the same code.
         let guard = u8::from(pes <= 3);
@@ -81,6 +84,11 @@ impl Job {
         Job { alone: true, ..self }
     }
 
+    /// Runs in the virtual machine that has a Soft-RoCE card.
+    pub fn in_guest(self) -> Job {
+        Job { in_guest: true, ..self }
+    }
+
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
     pub fn check(&self, check: impl FnOnce(&Outcome) -> Result<()>) -> Result<()> {
         let program = self.program.build(self.platform)?;
@@ -106,7 +114,7 @@ impl Job {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let identity = Identity { number: unique_number(), port: port.local_addr()?.port() };
 
-        let commands = match self.launcher.command(self.pes, program) {
+        let mut commands = match self.launcher.command(self.pes, program) {
             Some(launcher) => vec![launcher],
             None => (0..self.pes)
                 .map(|pe| {
@@ -119,6 +127,10 @@ impl Job {
                 })
                 .collect(),
         };
+        if self.in_guest {
+            commands.iter_mut().try_for_each(|command| self.prepare(command))?;
+            return guest::run(&commands, TIME_LIMIT);
+        }
         let mut processes = Vec::new();
         for mut command in commands {
             self.prepare(&mut command)?;

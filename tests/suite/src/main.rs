@@ -2,8 +2,10 @@
 //! `docs/testing.md` is the manual.
 
 mod compile;
+mod guest;
 mod job;
 mod launcher;
+mod link;
 mod outcome;
 mod platform;
 mod process;
@@ -16,12 +18,19 @@ use std::process::ExitCode;
 use libtest_mimic::Arguments;
 
 fn main() -> ExitCode {
-    let arguments = Arguments::from_args();
-    match settings::load().and_then(|settings| table::trials(&settings.platforms)) {
-        Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
-        Err(error) => {
-            eprintln!("rocshmem-suite: {error:#}");
-            ExitCode::FAILURE
-        }
+    run().unwrap_or_else(|error| {
+        eprintln!("rocshmem-suite: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    if let Ok(check) = std::env::var("SUITE_LINK") {
+        return link::run(&check).map(|()| ExitCode::SUCCESS);
     }
+    let arguments = Arguments::from_args();
+    let trials = table::trials(&settings::load()?.platforms)?;
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    guest::stop();
+    Ok(conclusion.exit_code())
 }

@@ -16,6 +16,8 @@ pub struct Settings {
     pub hip_include: PathBuf,
     /// A ROCm tree that compiles and links. It has no runtime unless it is a real one.
     pub rocm: PathBuf,
+    /// The folder of the virtual machine that has Soft-RoCE.
+    pub guest: PathBuf,
     pub clang: String,
     pub arch: String,
     pub platforms: Vec<Platform>,
@@ -42,6 +44,7 @@ pub fn load() -> Result<&'static Settings> {
         standin: folder("STANDIN", root.join("target/standin"))?,
         hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
         rocm: folder("ROCM", "/opt/rocm".into())?,
+        guest: folder("GUEST", root.join("target/tools/guest"))?,
         clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
         arch: variable("ARCH").unwrap_or_else(|| "native".into()),
         platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,

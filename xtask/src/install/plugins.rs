@@ -1,6 +1,6 @@
 //! The network plugins. Each is built where its toolchain is installed, and left out otherwise.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use xshell::{Shell, cmd};
 
@@ -13,7 +13,7 @@ pub fn add(tree: &mut Tree) -> Result<()> {
         let plugin = Plugin { file: format!("librocshmem_mpi_{}.so", kind.stem()), crate_: "mpi" };
         plugin.add(tree, |sh| for_mpi(sh, kind))?;
     }
-    Ok(())
+    Plugin { file: "librocshmem_verbs.so".into(), crate_: "verbs" }.add(tree, for_verbs)
 }
 
 struct Plugin {
@@ -49,4 +49,13 @@ fn for_mpi(sh: &Shell, kind: MpiKind) -> Result<Vec<String>> {
     mpi.hash(&mut hasher);
     let units = 1 + hasher.finish() % 1_000_000;
     Ok(vec![format!("--config=profile.release.package.mpi-sys.codegen-units={units}")])
+}
+
+fn for_verbs(sh: &Shell) -> Result<Vec<String>> {
+    // Registration by dma-buf is the latest of the calls that the plugin needs.
+    let header = cmd!(sh, "cc -E -x c -").stdin("#include <infiniband/verbs.h>\n");
+    let header = header.quiet().ignore_stderr().read().unwrap_or_default();
+    ensure!(header.contains("ibv_reg_dmabuf_mr"), "there are no headers of libibverbs 34 or later");
+    sh.set_var("LIBCLANG_PATH", provision::installed_libclang()?);
+    Ok(Vec::new())
 }

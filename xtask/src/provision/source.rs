@@ -1,7 +1,7 @@
 //! Packages that are unpacked under `target/tools` and not installed, which needs no root.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -103,6 +103,10 @@ impl Source {
 }
 
 impl Unpacked {
+    pub fn root(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn usr(&self) -> PathBuf {
         self.folder.join("usr")
     }

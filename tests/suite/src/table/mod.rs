@@ -14,6 +14,7 @@ mod packaging;
 mod startup;
 mod statistics;
 mod tools;
+mod verbs;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -48,6 +49,7 @@ impl Table {
             startup::add(&mut table, platform);
             statistics::add(&mut table, platform);
             failure::add(&mut table, platform)?;
+            verbs::add(&mut table, platform);
         }
         if platforms.contains(&Platform::Host) {
             packaging::add(&mut table);

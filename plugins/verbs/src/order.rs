@@ -1,0 +1,182 @@
+//! Turns one connection's frames and transfers into requests that take effect in order.
+//!
+//! A reliable connection orders them at the far card, with two gaps that are closed here.
+//!
+//! - Only a fence keeps a later request behind an atomic.
+//! - PCIe orders a card's writes only on their way to one device, so a completion or a frame can
+//!   reach host memory before earlier data has reached the GPU. A read of the GPU's memory by that
+//!   card pushes the data ahead of it. One such flush serves all the transfers before it.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+use rocshmem_plugin::{Action, Key, Transfer};
+
+/// What a `Key` holds.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub local: u32,
+    pub remote: u32,
+    pub on_device: bool,
+}
+
+impl From<Keys> for Key {
+    /// Never `Key::default()`, whatever the card's numbers.
+    fn from(keys: Keys) -> Key {
+        Key([u64::from(keys.remote) << 32 | u64::from(keys.local), 2 | u64::from(keys.on_device)])
+    }
+}
+
+impl From<Key> for Keys {
+    fn from(Key([both, flags]): Key) -> Keys {
+        Keys { local: both as u32, remote: (both >> 32) as u32, on_device: flags & 1 != 0 }
+    }
+}
+
+/// An address and its key.
+pub type Place = (u64, u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Send,
+    Write,
+    Read,
+    FetchAdd(u64),
+    CompareSwap { expected: u64, value: u64 },
+}
+
+/// What follows from a request's completion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    Nothing,
+    FreeFrame(usize),
+    Done { token: u64 },
+    Fetched { token: u64, word: u64 },
+    DoneAtNextFlush { token: u64 },
+    Flushed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub verb: Verb,
+    pub local: Place,
+    pub remote: Place,
+    pub bytes: u32,
+    /// It starts only when all earlier reads and atomics have ended.
+    pub fence: bool,
+    pub sequel: Sequel,
+}
+
+#[derive(Default)]
+pub struct Order {
+    /// Those that are yet to be posted.
+    pub requests: VecDeque<Request>,
+    longest_message: usize,
+    near_sink: Place,
+    far_sink: Place,
+    /// A byte of the last write to the far GPU, and of the last read into the near one.
+    unflushed_write: Option<Place>,
+    unflushed_read: Option<Place>,
+    /// Each of these has come since the last fence.
+    after_atomic: bool,
+    after_flush: bool,
+}
+
+impl Order {
+    pub fn new(longest_message: usize, near_sink: Place, far_sink: Place) -> Order {
+        Order { longest_message, near_sink, far_sink, ..Order::default() }
+    }
+
+    pub fn frame(&mut self, frame: usize, key: u32, bytes: usize) {
+        let (local, fence) = ((frame as u64, key), self.follow_all());
+        self.push(Verb::Send, local, (0, 0), bytes, fence, Sequel::FreeFrame(frame));
+    }
+
+    /// The old value goes to `word`.
+    pub fn atomic(&mut self, transfer: &Transfer, word: Place) {
+        let &Transfer { token, value, expected, .. } = transfer;
+        let verb = match transfer.action {
+            Action::CompareSwap => Verb::CompareSwap { expected, value },
+            _ => Verb::FetchAdd(value),
+        };
+        let remote = (transfer.remote as u64, Keys::from(transfer.remote_key).remote);
+        let fence = self.follow_all();
+        self.push(verb, word, remote, 8, fence, Sequel::Fetched { token, word: word.0 });
+        self.after_atomic = true;
+    }
+
+    pub fn write_or_read(&mut self, transfer: &Transfer) {
+        let &Transfer { token, bytes, .. } = transfer;
+        let (near, far) = (Keys::from(transfer.local_key), Keys::from(transfer.remote_key));
+        let local = |offset: usize| ((transfer.local + offset) as u64, near.local);
+        let remote = |offset: usize| ((transfer.remote + offset) as u64, far.remote);
+        let (verb, to_device, mut fence) = match transfer.action {
+            Action::Read => (Verb::Read, near.on_device, false),
+            _ if far.on_device => (Verb::Write, true, self.after_atomic),
+            _ => (Verb::Write, false, self.follow_all()),
+        };
+        let mut sequel = Sequel::Done { token };
+        if to_device && bytes > 0 {
+            sequel = Sequel::DoneAtNextFlush { token };
+            match verb {
+                Verb::Read => self.unflushed_read = Some(local(bytes - 1)),
+                _ => self.unflushed_write = Some(remote(bytes - 1)),
+            }
+        }
+        for offset in (0..bytes.max(1)).step_by(self.longest_message) {
+            let piece = (bytes - offset).min(self.longest_message);
+            let sequel = if offset + piece == bytes { sequel } else { Sequel::Nothing };
+            self.push(verb, local(offset), remote(offset), piece, fence, sequel);
+            fence = false;
+        }
+    }
+
+    pub fn wants_flush(&self) -> bool {
+        self.unflushed_write.is_some() || self.unflushed_read.is_some()
+    }
+
+    pub fn flush(&mut self) {
+        let (write, read) = (self.unflushed_write.take(), self.unflushed_read.take());
+        if let Some(byte) = write {
+            let sequel = if read.is_some() { Sequel::Nothing } else { Sequel::Flushed };
+            self.push(Verb::Read, self.near_sink, byte, 1, false, sequel);
+            self.after_flush = true;
+        }
+        if let Some(byte) = read {
+            // To send the byte, the near card has to read it.
+            self.push(Verb::Write, byte, self.far_sink, 1, true, Sequel::Flushed);
+        }
+    }
+
+    /// Keeps the next request behind every write and atomic, and says whether it needs a fence.
+    fn follow_all(&mut self) -> bool {
+        if self.unflushed_write.is_some() {
+            self.flush();
+        }
+        self.after_atomic || self.after_flush
+    }
+
+    fn push(
+        &mut self,
+        verb: Verb,
+        local: Place,
+        remote: Place,
+        bytes: usize,
+        fence: bool,
+        sequel: Sequel,
+    ) {
+        if fence {
+            (self.after_atomic, self.after_flush) = (false, false);
+        }
+        self.requests.push_back(Request {
+            verb,
+            local,
+            remote,
+            bytes: bytes as u32,
+            fence,
+            sequel,
+        });
+    }
+}

@@ -1,6 +1,7 @@
 /* A C99 program that calls each untyped function by its C name. With an argument, it instead
  * makes the call of that name which ends the job. */
 #include "check.h"
+#include "placement.h"
 
 #include <rocshmem/api_trace.h>
 #include <rocshmem/rocshmem.h>
@@ -51,7 +52,8 @@ static void before_init(void) {
 
 static void queries(void) {
   uint64_t info[12];
-  CHECK(rocshmem_query_backend_type() == 2 && rocshmem_get_backend_type() == 2);
+  CHECK((int)rocshmem_query_backend_type() == expected_backend());
+  CHECK((int)rocshmem_get_backend_type() == expected_backend());
   CHECK(!rocshmem_qp_introspect_available() && rocshmem_qp_introspect_provider() == 0);
   CHECK(!rocshmem_query_qp_info(right, 0, info));
   CHECK((rocshmem_get_device_ctx() == NULL) == gpu_is_host());
@@ -76,7 +78,8 @@ static void memory(void) {
 
 static void teams(void) {
   rocshmem_team_t tail, row, column;
-  CHECK(rocshmem_team_n_pes(ROCSHMEM_TEAM_SHARED) == npes);
+  int start, stride, near = shared_team_of(me, npes, &start, &stride);
+  CHECK(rocshmem_team_n_pes(ROCSHMEM_TEAM_SHARED) == (near ? near : -1));
   CHECK(rocshmem_team_split_strided(ROCSHMEM_TEAM_WORLD, npes - 1, 1, 1, NULL, 0, &tail) == 0);
   CHECK(rocshmem_team_translate_pe(tail, 0, ROCSHMEM_TEAM_WORLD) == (me == npes - 1 ? me : -1));
   CHECK(rocshmem_team_split_2d(ROCSHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &column) == 0);

@@ -4,6 +4,7 @@
 
 #include "gpu.h"
 #include "model.hpp"
+#include "placement.h"
 
 #include <pthread.h>
 
@@ -13,6 +14,12 @@ inline int left() { return (me + npes - 1) % npes; }
 inline int right() { return (me + 1) % npes; }
 inline bool last() { return me == npes - 1; }
 inline Members everyone() { return {0, 1, npes}; }
+// The members of this PE's ROCSHMEM_TEAM_SHARED: none if it is invalid.
+inline Members shared_members() {
+  Members members;
+  members.size = shared_team_of(me, npes, &members.start, &members.stride);
+  return members;
+}
 
 struct Registration {
   Registration(const char *group, const char *name, bool wants_init, void (*body)());

@@ -116,9 +116,12 @@ CASE(collective, the_context_is_ignored) {
   rocshmem_ctx_t garbage;
   std::memset(static_cast<void *>(&garbage), 0x5A, sizeof garbage);
   int mine = me + 1, result = 0;
-  CHECK_EQ(rocshmem_ctx_int_sum_reduce(garbage, ROCSHMEM_TEAM_SHARED, &result, &mine, 1), 0);
+  // The shared team, if it has all PEs.
+  const rocshmem_team_t team =
+      shared_members().size == npes ? ROCSHMEM_TEAM_SHARED : ROCSHMEM_TEAM_WORLD;
+  CHECK_EQ(rocshmem_ctx_int_sum_reduce(garbage, team, &result, &mine, 1), 0);
   CHECK_EQ(result, npes * (npes + 1) / 2);
-  rocshmem_ctx_int_broadcast(rocshmem_ctx_t{}, ROCSHMEM_TEAM_SHARED, &mine, &mine, 1, npes - 1);
+  rocshmem_ctx_int_broadcast(rocshmem_ctx_t{}, team, &mine, &mine, 1, npes - 1);
   CHECK_EQ(mine, npes);
 }
 

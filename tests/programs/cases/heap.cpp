@@ -144,7 +144,7 @@ CASE(heap, churn_keeps_live_blocks_intact) {
   }
 }
 
-CASE(heap, ptr_maps_every_pe) {
+CASE(heap, ptr_maps_the_pes_of_the_node) {
   constexpr size_t size = 777;
   const Buffer buffer(size);
   upload(buffer.at(), pattern(size, me, 0));
@@ -152,7 +152,9 @@ CASE(heap, ptr_maps_every_pe) {
   CHECK_EQ(rocshmem_ptr(buffer.at(5), me), buffer.at(5));
   for (int pe = 0; pe < npes; pe++) {
     auto *mapped = static_cast<uint8_t *>(rocshmem_ptr(buffer.at(), pe));
-    CHECK(mapped != nullptr);
+    CHECK_EQ(mapped != nullptr, share_a_node(me, pe));
+    if (mapped == nullptr)
+      continue;
     CHECK_EQ(rocshmem_ptr(buffer.at(size - 1), pe), mapped + size - 1);
     CHECK_MEMORY(mapped, pattern(size, pe, 0));
   }
@@ -197,7 +199,9 @@ CASE(host_heap, the_cpu_and_the_gpu_share_it) {
   stream.sync();
   rocshmem_barrier_all();
   CHECK_EQ(*words[1], noise(left(), 0, 0));
-  CHECK_EQ(*static_cast<uint64_t *>(rocshmem_ptr(words[0], right())), noise(right(), 0, 0));
+  const auto *theirs = static_cast<uint64_t *>(rocshmem_ptr(words[0], right()));
+  CHECK_EQ(theirs != nullptr, share_a_node(me, right()));
+  CHECK_EQ(theirs ? *theirs : rocshmem_uint64_g(words[0], right()), noise(right(), 0, 0));
 }
 
 CASE(smoke, data_moves_in_each_way) { exercise(); }

@@ -17,7 +17,7 @@ static_assert(ROCSHMEM_CMP_EQ == 0 && ROCSHMEM_CMP_NE == 1 && ROCSHMEM_CMP_GT ==
 static_assert(ROCSHMEM_CMP_GE == 3 && ROCSHMEM_CMP_LT == 4 && ROCSHMEM_CMP_LE == 5);
 static_assert(ROCSHMEM_SIGNAL_SET == 0 && ROCSHMEM_SIGNAL_ADD == 1);
 static_assert(ROCSHMEM_INIT_WITH_MPI_COMM == 0 && ROCSHMEM_INIT_WITH_UNIQUEID == 1);
-static_assert(int(BackendType::IPC_BACKEND) == 2);
+static_assert(int(BackendType::RO_BACKEND) == 1 && int(BackendType::IPC_BACKEND) == 2);
 
 namespace {
 
@@ -73,8 +73,8 @@ struct Spy<entry, void (*rocshmemApiFuncTable::*)(Arguments...)> {
 
 CASE(query, versions_and_backend) {
   check_versions();
-  CHECK_EQ(rocshmem_query_backend_type(), BackendType::IPC_BACKEND);
-  CHECK_EQ(get_backend_type(), BackendType::IPC_BACKEND);
+  CHECK_EQ(rocshmem_query_backend_type(), expected_backend());
+  CHECK_EQ(get_backend_type(), expected_backend());
   QpInfo info;
   CHECK(!rocshmem_qp_introspect_available());
   CHECK_EQ(rocshmem_qp_introspect_provider(), QpInfoVendor::UNKNOWN);

@@ -80,7 +80,10 @@ CASE(symmetric, the_alias_is_a_remote_target) {
   rocshmem_barrier_all();
   CHECK_MEMORY(original + end, pattern(part, left(), 0));
   CHECK_EQ(rocshmem_ptr(alias + end, me), alias + end);
-  CHECK_MEMORY(rocshmem_ptr(alias + end, right()), pattern(part, me, 0));
+  if (share_a_node(me, right()))
+    CHECK_MEMORY(rocshmem_ptr(alias + end, right()), pattern(part, me, 0));
+  else
+    CHECK_EQ(rocshmem_ptr(alias + end, right()), 0);
   CHECK_EQ(rocshmem_ptr(original, right()), 0);
 
   rocshmem_putmem_signal_on_stream(alias + 8, alias + end, part, signal, 1, ROCSHMEM_SIGNAL_ADD,

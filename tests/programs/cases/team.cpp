@@ -96,7 +96,7 @@ CASE(team, predefined_teams) {
   CHECK(ROCSHMEM_TEAM_SHARED != ROCSHMEM_TEAM_WORLD);
   for (rocshmem_team_t team : {ROCSHMEM_TEAM_WORLD, ROCSHMEM_TEAM_SHARED}) {
     rocshmem_team_destroy(team); // Ignored.
-    check_members(team, everyone());
+    check_members(team, team == ROCSHMEM_TEAM_WORLD ? everyone() : shared_members());
     CHECK_EQ(rocshmem_team_translate_pe(team, 0, ROCSHMEM_TEAM_INVALID), -1);
     CHECK_EQ(rocshmem_team_translate_pe(ROCSHMEM_TEAM_INVALID, 0, team), -1);
   }

@@ -13,13 +13,22 @@ template <class T> class Cell {
 public:
   Cell(const char *name, Ctx ctx, T initial) : buffer_(sizeof(T)), ctx_(ctx) {
     note("%s, %s a context", name, ctx ? "with" : "without");
-    store(mapped(), initial);
+    if (share_a_node(me, right())) {
+      store(mapped(), initial);
+    } else {
+      rocshmem_putmem(buffer_.at(), &initial, sizeof initial, right());
+      rocshmem_quiet();
+    }
   }
   operator T *() const { return buffer_.at<T>(); }
 
   uint64_t bits() const {
     ctx_ ? rocshmem_ctx_quiet(*ctx_) : rocshmem_quiet();
-    return to_bits(load(mapped()));
+    if (share_a_node(me, right()))
+      return to_bits(load(mapped()));
+    uint64_t bits = 0;
+    rocshmem_getmem(&bits, buffer_.at(), sizeof(T), right());
+    return bits;
   }
 
 private:

@@ -4,7 +4,7 @@
 namespace {
 
 KERNEL void ask_about_the_job(int me, int npes, rocshmem_team_t world, rocshmem_team_t shared,
-                              void *ctx) {
+                              int shared_rank, int shared_size, void *ctx) {
   DEVICE_CHECK_EQ(rocshmem_my_pe(), me);
   DEVICE_CHECK_EQ(rocshmem_n_pes(), npes);
   DEVICE_CHECK_EQ(rocshmem_ctx_my_pe(ROCSHMEM_CTX_DEFAULT), me);
@@ -12,8 +12,8 @@ KERNEL void ask_about_the_job(int me, int npes, rocshmem_team_t world, rocshmem_
   DEVICE_CHECK_EQ(ROCSHMEM_CTX_DEFAULT.ctx_opaque, ctx);
   DEVICE_CHECK_EQ(ROCSHMEM_TEAM_WORLD, world);
   DEVICE_CHECK_EQ(ROCSHMEM_TEAM_SHARED, shared);
-  DEVICE_CHECK_EQ(rocshmem_team_my_pe(shared), me);
-  DEVICE_CHECK_EQ(rocshmem_team_n_pes(shared), npes);
+  DEVICE_CHECK_EQ(rocshmem_team_my_pe(shared), shared_rank);
+  DEVICE_CHECK_EQ(rocshmem_team_n_pes(shared), shared_size);
   int provided = -1;
   rocshmem_query_thread(&provided);
   DEVICE_CHECK_EQ(provided, ROCSHMEM_THREAD_WG_FUNNELED);
@@ -45,12 +45,15 @@ void check_team(const Route &route) {
   run(ask_about_a_team, 1, {unsigned(npes + 2)}, route, OnDevice(rank_of), OnDevice(pe_of));
 }
 
-// Thread `pe` stores to that PE through its pointer.
+// Thread `pe` stores to that PE through its pointer, or puts if there is none.
 KERNEL void store_through_pointers(uint64_t *slots, void *const *on_the_host, void *plain) {
   const int pe = thread_id(), me = rocshmem_my_pe();
   void *pointer = rocshmem_ptr(slots, pe);
   DEVICE_CHECK_EQ(pointer, on_the_host[pe]);
-  *static_cast<uint64_t *>(rocshmem_ptr(slots + me, pe)) = token(me, 0, pe);
+  if (pointer != nullptr)
+    *static_cast<uint64_t *>(rocshmem_ptr(slots + me, pe)) = token(me, 0, pe);
+  else
+    rocshmem_uint64_p(slots + me, token(me, 0, pe), pe);
   rocshmem_threadfence_system();
   DEVICE_CHECK_EQ(rocshmem_ptr(slots, me), slots);
   DEVICE_CHECK_EQ(rocshmem_ptr(slots, rocshmem_n_pes()), 0);
@@ -61,8 +64,10 @@ KERNEL void store_through_pointers(uint64_t *slots, void *const *on_the_host, vo
 
 void check_pointers(uint64_t *slots, void *not_symmetric) {
   std::vector<void *> pointers;
-  for (int pe = 0; pe < npes; pe++)
+  for (int pe = 0; pe < npes; pe++) {
     pointers.push_back(rocshmem_ptr(slots, pe));
+    CHECK_EQ(pointers.back() != nullptr, share_a_node(me, pe));
+  }
   run(store_through_pointers, 1, {unsigned(npes)}, slots, OnDevice(pointers), not_symmetric);
   rocshmem_barrier_all();
   for (int pe = 0; pe < npes; pe++)
@@ -85,8 +90,9 @@ KERNEL void expect_no_pointer(void *address, int pe) {
 } // namespace
 
 CASE(query, the_job) {
+  const Members shared = shared_members();
   run(ask_about_the_job, 2, {5, 3, 2}, me, npes, ROCSHMEM_TEAM_WORLD, ROCSHMEM_TEAM_SHARED,
-      rocshmem_get_device_ctx());
+      shared.rank_of(me), shared.size ? shared.size : -1, rocshmem_get_device_ctx());
 }
 
 // Later teams take the places of earlier ones, whose sizes must not linger.

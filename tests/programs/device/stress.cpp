@@ -46,9 +46,12 @@ DEVICE void write(const Path &path, const Callers &callers, Method method, const
                   const Route &route, unsigned round) {
   const size_t size = channel.words * sizeof(uint32_t);
   const int pe = route.next();
+  auto *mapped = static_cast<uint32_t *>(rocshmem_ptr(channel.inbox, pe));
+  // Another node has no pointer, so it gets a second channel with fences.
+  if (method == Method::Pointer && mapped == nullptr)
+    method = Method::Fence;
   if (method == Method::Pointer) {
-    fill(callers, static_cast<uint32_t *>(rocshmem_ptr(channel.inbox, pe)), 0, channel.words,
-         route.rank, round);
+    fill(callers, mapped, 0, channel.words, route.rank, round);
     CALL(path, threadfence_system);
     callers.sync();
   } else {

@@ -13,6 +13,7 @@ use crate::outcome::{Outcome, Status};
 use crate::platform::Platform;
 use crate::process::{Process, Scratch, Slots, clean_command, poll, unique_number};
 use crate::program::Program;
+use crate::records;
 
 /// Only a hang should reach these, however busy the machine is.
 const TIME_LIMIT: Duration = Duration::from_secs(150);
@@ -109,7 +110,7 @@ impl Job {
     }
 
     fn run(&self, program: &std::path::Path) -> Result<Outcome> {
-        let (folder, temporary) = (Scratch::new()?, Scratch::new()?);
+        let (folder, temporary, records) = (Scratch::new()?, Scratch::new()?, Scratch::new()?);
         // torchrun's store holds this port too, so the library must not need it.
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let identity = Identity { number: unique_number(), port: port.local_addr()?.port() };
@@ -134,13 +135,22 @@ impl Job {
         let mut processes = Vec::new();
         for mut command in commands {
             self.prepare(&mut command)?;
+            command.env("SUITE_RECORDS", &records.path);
             processes.push(Process::start(command.env("SUITE_FOLDER", &folder.path))?);
         }
 
         let failed = |process: &mut Process| process.status().is_some_and(|s| s != Status::Exit(0));
         let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
-        poll(TIME_LIMIT, || all_ended(&mut processes) || processes.iter_mut().any(failed));
+        let failed_on_record =
+            |pe| records::status(&records.path, pe).is_some_and(|s| s != Status::Exit(0));
+        poll(TIME_LIMIT, || {
+            all_ended(&mut processes)
+                || processes.iter_mut().any(failed)
+                || (0..self.pes).any(failed_on_record)
+        });
         poll(LIMIT_AFTER_A_FAILURE, || all_ended(&mut processes));
+        let recorded = matches!(self.launcher, Launcher::Recorded(_))
+            .then(|| (0..self.pes).map(|pe| records::ended(&records.path, pe)).collect());
         // Ending a hung PE may end the others, which must not count as ending by themselves.
         let statuses: Vec<_> = processes.iter_mut().map(Process::status).collect();
         let ended = processes.into_iter().zip(statuses).map(|(process, status)| {
@@ -148,10 +158,12 @@ impl Job {
             ended.status = status.unwrap_or(Status::Hung);
             ended
         });
-        let processes = ended.collect();
+        let mut started: Vec<_> = ended.collect();
+        let launcher = recorded.as_ref().and_then(|_| started.pop());
+        let processes = recorded.unwrap_or(started);
         let litter = fs::read_dir(&temporary.path)?.flatten();
         let litter = litter.map(|entry| entry.file_name().display().to_string()).collect();
-        Ok(Outcome { pes: self.pes, processes, litter })
+        Ok(Outcome { pes: self.pes, processes, launcher, litter })
     }
 
     fn prepare(&self, command: &mut Command) -> Result<()> {

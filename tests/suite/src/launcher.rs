@@ -20,6 +20,25 @@ pub enum Launcher {
     // These are really run.
     Mpirun,
     RocshmemRun,
+    /// That MPI's `mpirun`, with `support/pe.sh` around each PE.
+    Recorded(Mpi),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mpi {
+    OpenMpi,
+    Mpich,
+}
+
+impl Mpi {
+    pub fn name(self) -> &'static str {
+        if self == Mpi::OpenMpi { "openmpi" } else { "mpich" }
+    }
+
+    /// The usual `mpirun` and `mpicc` are Open MPI's, and MPICH's have Debian's names.
+    pub fn tool(self, name: &str) -> String {
+        if self == Mpi::OpenMpi { name.into() } else { format!("{name}.mpich") }
+    }
 }
 
 /// What tells a job from every other on the machine.
@@ -32,12 +51,21 @@ impl Launcher {
     /// The launcher's own command line, if it is one that is really run.
     pub fn command(self, pes: usize, program: &Path) -> Option<Command> {
         let mut command = match self {
-            Launcher::Mpirun => mpirun(),
+            Launcher::Mpirun | Launcher::Recorded(Mpi::OpenMpi) => mpirun(),
+            Launcher::Recorded(Mpi::Mpich) => hydra(),
             Launcher::RocshmemRun => clean_command(settings().prefix.join("bin/rocshmem-run")),
             _ => return None,
         };
-        let rank = if self == Launcher::Mpirun { "OMPI_COMM_WORLD_RANK" } else { "RANK" };
-        command.env("SUITE_RANK_VARIABLE", rank).args(["-n", &pes.to_string()]).arg(program);
+        let rank = match self {
+            Launcher::RocshmemRun => "RANK",
+            Launcher::Recorded(Mpi::Mpich) => "PMI_RANK",
+            _ => "OMPI_COMM_WORLD_RANK",
+        };
+        command.env("SUITE_RANK_VARIABLE", rank).args(["-n", &pes.to_string()]);
+        if let Launcher::Recorded(_) = self {
+            command.arg("sh").arg(settings().source("support/pe.sh"));
+        }
+        command.arg(program);
         Some(command)
     }
 
@@ -62,7 +90,9 @@ impl Launcher {
                 ("SLURM_JOB_ID", job.number),
                 ("SLURM_STEP_ID", 0),
             ],
-            Launcher::None | Launcher::Mpirun | Launcher::RocshmemRun => vec![],
+            Launcher::None | Launcher::Mpirun | Launcher::RocshmemRun | Launcher::Recorded(_) => {
+                vec![]
+            }
         };
         let mut variables: Vec<_> =
             numbers.into_iter().map(|(name, number)| (name, number.to_string())).collect();
@@ -89,6 +119,17 @@ fn mpirun() -> Command {
         ("OMPI_MCA_btl", "self,tcp"),
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
+    ]);
+    command
+}
+
+/// MPICH's launcher, likewise. Its ranks do without shared memory too.
+fn hydra() -> Command {
+    let mut command = clean_command(Mpi::Mpich.tool("mpirun"));
+    command.args(["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]).envs([
+        ("MPIR_CVAR_NOLOCAL", "1"),
+        ("UCX_TLS", "tcp,self"),
+        ("UCX_NET_DEVICES", "lo"),
     ]);
     command
 }

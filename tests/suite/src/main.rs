@@ -7,9 +7,11 @@ mod job;
 mod launcher;
 mod link;
 mod outcome;
+mod placement;
 mod platform;
 mod process;
 mod program;
+mod records;
 mod settings;
 mod table;
 

@@ -51,15 +51,18 @@ impl fmt::Display for Ended {
 
 pub struct Outcome {
     pub pes: usize,
-    /// One for each PE, or only the launcher if there was a real one.
+    /// One for each PE, or only the launcher if there was a real one that kept no records.
     pub processes: Vec<Ended>,
+    /// The launcher, if it kept records.
+    pub launcher: Option<Ended>,
     /// Files in the job's `TMPDIR` after it ended.
     pub litter: Vec<String>,
 }
 
 impl Outcome {
     pub fn all_exited(&self, code: i32) -> Result<()> {
-        let all = self.processes.iter().all(|process| process.status == Status::Exit(code));
+        let mut processes = self.processes.iter().chain(&self.launcher);
+        let all = processes.all(|process| process.status == Status::Exit(code));
         ensure!(all, "every process should exit with status {code}");
         Ok(())
     }
@@ -111,6 +114,6 @@ impl fmt::Display for Outcome {
                 write!(formatter, "  process {index}: {process}")?;
             }
         }
-        Ok(())
+        self.launcher.iter().try_for_each(|launcher| write!(formatter, "  launcher: {launcher}"))
     }
 }

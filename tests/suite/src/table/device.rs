@@ -12,9 +12,9 @@ use crate::platform::Platform;
 use crate::program::{self, Program};
 use crate::settings::settings;
 
-const GROUPS: [&str; 9] =
+pub const GROUPS: [&str; 9] =
     ["query", "rma", "atomic", "wait", "barrier", "collective", "reduce", "tile", "kernels"];
-const STRESS_GROUPS: [&str; 4] = ["stress_thread", "stress_wave", "stress_wg", "stress_blocks"];
+pub const STRESS_GROUPS: [&str; 4] = ["stress_thread", "stress_wave", "stress_wg", "stress_blocks"];
 
 /// The version that the tests give to a module, to have it refused.
 const OTHER_LAYOUT: &str = "version 9876";
@@ -79,7 +79,7 @@ fn sizes(platform: Platform) -> BTreeSet<usize> {
     sizes
 }
 
-fn job(platform: Platform, group: &str, pes: usize) -> Job {
+pub fn job(platform: Platform, group: &str, pes: usize) -> Job {
     // CUDA may wait for running kernels when it loads another, and MPS gives a client two queues.
     Job::new(platform, Program::Device, &[group], pes)
         .set("CUDA_MODULE_LOADING", "EAGER")

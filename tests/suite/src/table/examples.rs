@@ -14,7 +14,7 @@ use crate::program::{Program, device_compiler, link};
 use crate::settings::settings;
 
 /// Each example, with sizes that are small and divide by nothing. Some experts get no token.
-const EXAMPLES: [(&str, &[&str]); 2] =
+pub const EXAMPLES: [(&str, &[&str]); 2] =
     [("stencil", &["5", "301", "6"]), ("experts", &["11", "203", "3", "3"])];
 
 pub fn add(table: &mut Table, platform: Platform) {
@@ -45,7 +45,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
 }
 
-fn is_correct(outcome: &Outcome) -> Result<()> {
+pub fn is_correct(outcome: &Outcome) -> Result<()> {
     outcome.all_exited(0)?;
     let said = outcome.processes.iter().any(|process| process.stdout.contains("are correct"));
     ensure!(said, "the example did not reach its end");
@@ -57,7 +57,7 @@ fn sources(name: &str) -> [PathBuf; 2] {
     [&format!("{name}.hip"), "common.hpp"].map(|file| settings().root.join("examples").join(file))
 }
 
-fn build(platform: Platform, name: &str) -> Result<PathBuf> {
+pub fn build(platform: Platform, name: &str) -> Result<PathBuf> {
     let inputs = sources(name);
     let mut command = device_compiler(platform)?;
     let mut folder = platform.to_string();

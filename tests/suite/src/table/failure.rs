@@ -90,14 +90,14 @@ fn add_departures(table: &mut Table, platform: Platform, pes: usize) {
     }
 }
 
-fn departure(platform: Platform, pes: usize, how: &str, first: &str, others: &str) -> Job {
+pub fn departure(platform: Platform, pes: usize, how: &str, first: &str, others: &str) -> Job {
     Job::cases(platform, &["departure"], pes)
         .set("SUITE_HOW", how)
         .set("SUITE_PE_0_BLOCKS_IN", first)
         .set("SUITE_OTHERS_BLOCK_IN", others)
 }
 
-fn deserted(outcome: &Outcome, how: &str) -> Result<()> {
+pub fn deserted(outcome: &Outcome, how: &str) -> Result<()> {
     let (leaver, others) = outcome.processes.split_last().context("no PEs")?;
     let expected = match how {
         "kill" => Status::Signal(libc::SIGKILL),

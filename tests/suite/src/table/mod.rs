@@ -10,6 +10,7 @@ mod info;
 mod interface;
 mod linking;
 mod mpi;
+mod network;
 mod packaging;
 mod startup;
 mod statistics;
@@ -48,6 +49,7 @@ impl Table {
             clients::add(&mut table, platform);
             startup::add(&mut table, platform);
             statistics::add(&mut table, platform);
+            network::add(&mut table, platform);
             failure::add(&mut table, platform)?;
             verbs::add(&mut table, platform);
         }

@@ -1,0 +1,299 @@
+//! Jobs across nodes, over MPI on loopback TCP.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::{Table, device, examples, failure};
+use crate::compile::{make, pkg_config};
+use crate::job::Job;
+use crate::launcher::{Launcher, Mpi};
+use crate::outcome::Outcome;
+use crate::placement::Placement::{Hosts, Isolated};
+use crate::placement::{Backend, Placement};
+use crate::platform::Platform;
+use crate::platform::Platform::{Hip6, Hip7, Host};
+use crate::program::{Program, link_library};
+use crate::settings::settings;
+
+const ISOLATED: Placement = Isolated(3);
+const TWO_BY_TWO: Placement = Hosts("aabb");
+const UNEVEN: Placement = Hosts("aaabc");
+/// The PEs of `a` are not evenly strided, and those of `b` are.
+const INTERLEAVED: Placement = Hosts("abaab");
+
+const HEAP_KIND: &str = "ROCSHMEM_HEAP_ALLOCATOR_TYPE";
+
+const QUIET_GROUPS: [&str; 12] = [
+    "rma",
+    "atomic",
+    "wait",
+    "collective",
+    "stream",
+    "stream_collective",
+    "threads",
+    "network",
+    "sweep",
+    "untyped_reduce",
+    "release",
+    "held_heap",
+];
+
+/// Adds the tests of one platform, MPI and placement.
+struct Jobs<'a> {
+    table: &'a mut Table,
+    platform: Platform,
+    mpi: Mpi,
+    placement: Placement,
+}
+
+pub fn add(table: &mut Table, platform: Platform) {
+    macro_rules! jobs {
+        ($mpi:ident, $placement:expr) => {
+            Jobs { table, platform, mpi: Mpi::$mpi, placement: $placement }
+        };
+    }
+    // The stand-ins take a placement of each kind, to save time.
+    let (whole, odd): (&[_], &[_]) = match platform {
+        Hip6 => (&[ISOLATED], &[UNEVEN]),
+        Hip7 => (&[TWO_BY_TWO], &[INTERLEAVED]),
+        _ => (&[ISOLATED, TWO_BY_TWO], &[UNEVEN, INTERLEAVED]),
+    };
+    for &placement in whole {
+        jobs!(OpenMpi, placement).whole_suite();
+    }
+    for &placement in odd {
+        jobs!(OpenMpi, placement).teams_and_collectives();
+    }
+    jobs!(OpenMpi, Hosts("aab")).departures();
+    match platform {
+        Host => {
+            jobs!(OpenMpi, TWO_BY_TWO).starts_and_ends();
+            jobs!(OpenMpi, TWO_BY_TWO).beside_mpi();
+            jobs!(OpenMpi, TWO_BY_TWO).choices();
+            jobs!(Mpich, Hosts("aab")).beside_mpi();
+            jobs!(Mpich, Hosts("aab")).cases(&["smoke", "rma", "team", "query"], Outcome::passed);
+            jobs!(Mpich, Isolated(2)).cases(&["network", "atomic"], Outcome::passed_quietly);
+            jobs!(Mpich, Isolated(2)).cases(&["init_after_finalize"], Outcome::passed_quietly);
+        }
+        Hip6 => jobs!(Mpich, Isolated(2)).kernels(&["network"]),
+        Hip7 => jobs!(OpenMpi, Isolated(2)).gpu_aware(),
+        _ => {}
+    }
+}
+
+type Check = fn(&Outcome) -> Result<()>;
+
+impl Jobs<'_> {
+    fn place(&self, job: Job) -> Job {
+        let job = self.placement.apply(job, Backend::Ro).under(Launcher::Recorded(self.mpi));
+        // Some cases hold several streams at once, and the proxy has one too.
+        job.set("ROCSHMEM_BACKEND", "ro").set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
+    }
+
+    fn job(&self, program: Program, arguments: &[&str]) -> Job {
+        self.place(Job::new(self.platform, program, arguments, self.placement.pes()))
+    }
+
+    fn with(&mut self, name: &str, job: Job, run: impl FnOnce(Job) -> Result<()> + Send + 'static) {
+        let name = format!("network::{}::{}::{name}", self.mpi.name(), self.placement);
+        self.table.with_job(name, job, run);
+    }
+
+    fn add(&mut self, name: &str, job: Job, check: Check) {
+        self.with(name, job, move |job| job.check(check));
+    }
+
+    fn cases(&mut self, groups: &[&str], check: Check) {
+        self.add(&groups.join("+"), self.job(Program::Cases, groups), check);
+    }
+
+    fn device_job(&self, group: &str) -> Job {
+        self.place(device::job(self.platform, group, self.placement.pes()))
+    }
+
+    fn kernels(&mut self, groups: &[&str]) {
+        for group in groups.iter().filter(|_| self.platform != Host).collect::<Vec<_>>() {
+            let job = self.device_job(group).set("SUITE_ROUNDS", settings().stress_rounds);
+            let job = job.set("SUITE_CONTEXTS", 32);
+            self.add(&format!("device::{group}"), job, Outcome::passed_quietly);
+        }
+    }
+
+    fn whole_suite(&mut self) {
+        for group in QUIET_GROUPS {
+            self.cases(&[group], Outcome::passed_quietly);
+        }
+        // These make calls that are refused, and that say why.
+        self.cases(&["heap", "registration"], Outcome::passed);
+        self.cases(&["team", "query"], Outcome::passed);
+        self.add("c_names", self.job(Program::CNames, &[]), Outcome::passed);
+        if self.platform == Host {
+            return;
+        }
+        self.cases(&["graph"], Outcome::passed_quietly);
+        for (kind, groups) in [
+            ("vmm_posix", ["smoke", "symmetric", "rma"]),
+            ("host", ["smoke", "host_heap", "network"]),
+        ] {
+            let job = self.job(Program::Cases, &groups).set(HEAP_KIND, kind);
+            self.add(&format!("heap_kind::{kind}"), job, Outcome::passed);
+        }
+        self.kernels(&device::GROUPS);
+        self.kernels(&device::STRESS_GROUPS);
+        self.kernels(&["context", "network", "kernels_after_a_second_init"]);
+        for (group, kind) in [("alias", "vmm_posix"), ("network", "host")] {
+            let job = self.device_job(group).set(HEAP_KIND, kind);
+            self.add(&format!("device::heap_kind::{kind}"), job, Outcome::passed_quietly);
+        }
+        let checked = self.job(Program::CheckedDevice, &["checked"]);
+        self.add("device::checked", checked, Outcome::passed_quietly);
+        self.examples();
+    }
+
+    fn teams_and_collectives(&mut self) {
+        self.cases(&["team", "query", "heap"], Outcome::passed);
+        if !self.platform.is_standin() {
+            self.cases(&["collective", "network"], Outcome::passed_quietly);
+        }
+        self.cases(&["stream_collective"], Outcome::passed_quietly);
+        self.kernels(&["query", "barrier", "collective"]);
+    }
+
+    fn examples(&mut self) {
+        for (name, odd_sizes) in examples::EXAMPLES {
+            let defaults = self.platform.is_real_gpu().then_some(("defaults", &[][..]));
+            for (variant, arguments) in [("odd_sizes", odd_sizes)].into_iter().chain(defaults) {
+                let job = self.job(Program::Cases, arguments);
+                self.with(&format!("examples::{name}::{variant}"), job, move |mut job| {
+                    job.program = Program::At(examples::build(job.platform, name)?);
+                    job.check(examples::is_correct)
+                });
+            }
+        }
+    }
+
+    /// In these the library starts MPI by itself, and must leave `mpirun` content.
+    fn starts_and_ends(&mut self) {
+        for scenario in ["init_after_finalize", "init_by_unique_id", "return_without_finalize"] {
+            self.cases(&[scenario], Outcome::passed_quietly);
+        }
+        let halves = self.job(Program::Cases, &["two_jobs_at_once"]);
+        self.add("two_jobs_at_once", halves, Outcome::passed_quietly);
+        self.with("examples::halo", self.job(Program::Cases, &[]), |mut job| {
+            job.program = Program::At(halo()?);
+            job.check(|outcome| {
+                outcome.all_exited(0)?;
+                ensure!(outcome.processes[0].stdout.contains("on 4 PEs settled"), "it ended early");
+                Ok(())
+            })
+        });
+    }
+
+    fn departures(&mut self) {
+        let departures: &[_] = match self.platform {
+            Host => &[
+                ("3", "barrier", "wait"),
+                ("0", "reduce", "sleep"),
+                ("kill", "barrier", "wait"),
+                ("exit", "barrier", "barrier"),
+                ("finalize", "malloc", "malloc"),
+            ],
+            Hip6 => &[("3", "stream_wait", "stream_barrier")],
+            _ => &[("kill", "stream_barrier", "stream_wait")],
+        };
+        for &(how, first, others) in departures {
+            let job = failure::departure(self.platform, self.placement.pes(), how, first, others);
+            self.with(&format!("ends_job::{how}_during_{first}"), self.place(job), move |job| {
+                job.check(|outcome| match how.parse() {
+                    Ok(status) => outcome.all_exited(status),
+                    Err(_) => failure::deserted(outcome, how),
+                })
+            });
+        }
+    }
+
+    fn beside_mpi(&mut self) {
+        let scenarios: [(&str, Check); 4] = [
+            ("overloads", Outcome::passed_quietly),
+            ("finalize_mpi_only", Outcome::passed_quietly),
+            ("finalize_mpi_first", |o| o.died_saying(&["call rocshmem_finalize first"])),
+            ("one_thread", |o| o.died_saying(&["MPI_THREAD_MULTIPLE", "MPI_Init_thread"])),
+        ];
+        for (name, check) in scenarios {
+            let (job, mpi) = (self.job(Program::Cases, &[name]), self.mpi);
+            let ends =
+                if name.ends_with("first") || name == "one_thread" { "ends_job::" } else { "" };
+            self.with(&format!("{ends}beside_mpi::{name}"), job, move |mut job| {
+                job.program = Program::At(beside_mpi(mpi)?);
+                job.check(check)
+            });
+        }
+    }
+
+    fn choices(&mut self) {
+        let job = self.job(Program::Cases, &["smoke", "query"]);
+        // Whatever cards the machine has, verbs must find none.
+        let automatic = job.clone().unset("ROCSHMEM_BACKEND").set("ROCSHMEM_USE_IB_HCA", "none");
+        self.add("choice::automatic", automatic.clone(), Outcome::passed_quietly);
+        let bare = automatic.set("ROCSHMEM_PLUGIN_PATH", settings().source("support").display());
+        self.add("choice::ends_job::no_plugins", bare, |outcome| {
+            let tried = ["gda: librocshmem_verbs.so", "ro: librocshmem_mpi_openmpi.so"];
+            outcome.died_saying(&["no backend reaches PE"])?;
+            let says_all = |errors: &str| tried.iter().all(|piece| errors.contains(piece));
+            let all = outcome.processes.iter().all(|pe| says_all(&pe.stderr));
+            ensure!(all, "every PE should say what was tried");
+            Ok(())
+        });
+        self.add("choice::ends_job::ipc", job.set("ROCSHMEM_BACKEND", "ipc"), |outcome| {
+            outcome.died_saying(&["ROCSHMEM_BACKEND = ipc", "on another host"])
+        });
+    }
+
+    /// With the guard off, the CPU can touch the stand-in's device memory, and so can any MPI.
+    fn gpu_aware(&mut self) {
+        for aware in [true, false] {
+            let job = self.job(Program::Cases, &["rma", "stream", "network"]);
+            let job = job.set("STANDIN_GUARD", 0).set("SUITE_GPU_AWARE", u8::from(aware));
+            self.with(&format!("gpu_aware_{aware}"), job, move |job| {
+                job.set("SUITE_PRELOAD", gpu_aware_mpi()?.display()).check(|outcome| {
+                    outcome.passed_quietly()?;
+                    for call in ["MPI_Isend", "MPI_Irecv"] {
+                        let line = format!("{call} got device memory");
+                        let as_due =
+                            outcome.processes.iter().all(|pe| pe.stdout.contains(&line) == aware);
+                        ensure!(as_due, "{call} should get device memory: {aware}");
+                    }
+                    Ok(())
+                })
+            });
+        }
+    }
+}
+
+fn against_library(name: &str, compiler: &str, source: PathBuf) -> Result<PathBuf> {
+    let mut command = Command::new(compiler);
+    command.args(pkg_config(&settings().prefix, &["--cflags"])?);
+    command.args(["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-Wno-deprecated-declarations"]);
+    command.arg("-I").arg(settings().source("support")).arg(&source).arg("-lm");
+    link_library(&mut command, &settings().prefix)?;
+    make(&format!("host/{name}"), &[source], &mut command)
+}
+
+fn beside_mpi(mpi: Mpi) -> Result<PathBuf> {
+    let source = settings().source("programs/beside_mpi.cpp");
+    against_library(&format!("beside_{}", mpi.name()), &mpi.tool("mpicxx"), source)
+}
+
+fn halo() -> Result<PathBuf> {
+    against_library("halo", "cc", settings().root.join("examples/halo.c"))
+}
+
+fn gpu_aware_mpi() -> Result<PathBuf> {
+    let source = settings().source("programs/gpu_aware_mpi.c");
+    let mut command = Command::new("mpicc");
+    command.args(["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem"]);
+    command.arg(&settings().hip_include).arg(&source);
+    make("host/gpu_aware_mpi.so", &[source], &mut command)
+}

@@ -14,8 +14,9 @@ from driver.process import BenchError, note
 
 
 def make_plans(options: Options, homes: list[Path]) -> list[list[Plan]]:
-    """One list for each platform and job size. A misspelt name fails before anything runs."""
-    chosen = [found for home in homes if (found := builds.choose(options, home))]
+    """One list for each platform, link and job size. A misspelt name fails before anything runs."""
+    candidates = (builds.choose(options, home, link) for home in homes for link in options.links)
+    chosen = list(filter(None, candidates))
     every = [build for found in chosen for build in found]
     for name in options.only:
         if name not in (build.name for build in every):

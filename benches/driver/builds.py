@@ -1,7 +1,7 @@
 """Compiling the benchmark against each library, and the command that starts each.
 
 A build is the folder BUILDS/PLATFORM/NAME. It can be copied to another machine: ours has its own
-copy of the library and the launcher, and the other libraries are found there.
+copy of the library, its MPI plugin and the launcher, and the other libraries are found there.
 """
 
 import importlib.util
@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from .links import Link
 from .options import Options
 from .process import BenchError, Environment, execute, note
 from .results import MPI, NVSHMEM, OSHMEM, PEERS
@@ -21,6 +22,7 @@ BUILD_LIMIT_S = 900
 COMPILERS = {"hip": ("HIPCC", "hipcc"), "cuda": ("NVCC", "nvcc"), "host": ("CXX", "c++")}
 DEVICE_FILES = {"hip": "/dev/kfd", "cuda": "/dev/nvidiactl"}
 WRAPPERS = {OSHMEM: "oshc++", MPI: "mpicxx"}
+PLUGIN = "librocshmem_mpi_openmpi.so"
 
 # Open MPI keeps to shared memory and loopback, and the program pins its own PEs.
 OPEN_MPI = {
@@ -38,6 +40,7 @@ OPEN_MPI = {
 class Build:
     folder: Path
     nvshmem: Path | None
+    link: Link
 
     @property
     def name(self) -> str:
@@ -48,18 +51,23 @@ class Build:
         return self.folder.parent.name
 
     @property
+    def setting(self) -> str:
+        """Names its table."""
+        return f"{self.platform}+{self.link.name}" if self.link.is_network else self.platform
+
+    @property
     def program(self) -> str:
         return str(self.folder / "bench")
 
     def launcher(self, pes: int) -> list[str]:
-        if self.name in WRAPPERS:
+        if self.name in WRAPPERS or self.link.is_network:
             run = "oshrun" if self.name == OSHMEM else "mpirun"
             return [run, "--oversubscribe", "--bind-to", "none", "-np", str(pes)]
         return [str(self.folder / "rocshmem-run"), "-n", str(pes)]
 
     def environment(self, heap: int) -> Environment:
         if self.name in WRAPPERS:
-            return OPEN_MPI | {"SHMEM_SYMMETRIC_SIZE": str(heap)}
+            return OPEN_MPI | self.link.variables | {"SHMEM_SYMMETRIC_SIZE": str(heap)}
         if self.name == NVSHMEM and self.nvshmem:
             return library_path(self.nvshmem / "lib") | {
                 "NVSHMEM_SYMMETRIC_SIZE": str(heap),
@@ -67,7 +75,8 @@ class Build:
                 "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
             }
         ours = {"ROCSHMEM_PLATFORM": self.platform, "ROCSHMEM_HEAP_SIZE": str(heap)}
-        return library_path(self.folder) | ours
+        network = OPEN_MPI | self.link.variables if self.link.is_network else {}
+        return library_path(self.folder) | ours | network
 
 
 def library_path(folder: Path) -> Environment:
@@ -141,8 +150,10 @@ def compile_all(options: Options, prefix: Path, home: Path) -> None:
         if name not in WRAPPERS:
             shutil.copy(prefix / "bin" / "rocshmem-run", folder)
         if name not in PEERS:
-            for library in (prefix / "lib").glob("librocshmem.so.?"):
-                shutil.copy(library, folder)
+            (folder / PLUGIN).unlink(missing_ok=True)
+            for pattern in ("librocshmem.so.?", PLUGIN):
+                for library in (prefix / "lib").glob(pattern):
+                    shutil.copy(library, folder)
         execute([*command, "-o", str(folder / "bench")], {}, BUILD_LIMIT_S)
 
     commands = compile_commands(options, home.name)
@@ -150,12 +161,20 @@ def compile_all(options: Options, prefix: Path, home: Path) -> None:
         list(pool.map(make, commands, commands.values()))
 
 
-def choose(options: Options, home: Path) -> list[Build]:
-    """The builds in `home` that are to run, ours first."""
+def choose(options: Options, home: Path, link: Link) -> list[Build]:
+    """The builds in `home` that are to run over `link`, ours first."""
+    if not link.serves(home.name):
+        return []
     found = sorted(program.parent.name for program in home.glob("*/bench"))
     wanted = [name for name in options.only if name in found] if options.only else found
     wanted = [name for name in wanted if not (options.alone and name in PEERS)]
+    if link.is_network:
+        wanted = [name for name in wanted if name == MPI or (home / name / PLUGIN).exists()]
+        # Only Open MPI has oshrun, and the launch options are its own.
+        if set(wanted) <= {MPI} or not shutil.which("oshrun"):
+            note(f"without Open MPI and its plugin, {home.name}+{link.name} is left out")
+            return []
     nvshmem = find_nvshmem(options) if NVSHMEM in wanted else None
     if NVSHMEM in wanted and not nvshmem:
         raise BenchError("NVSHMEM was not found: give --nvshmem or --alone")
-    return [Build(home / name, nvshmem) for name in sorted(wanted, key=PEERS.__contains__)]
+    return [Build(home / name, nvshmem, link) for name in sorted(wanted, key=PEERS.__contains__)]

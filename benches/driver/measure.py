@@ -43,6 +43,10 @@ class Plan:
     heap: int
     points: list[Point]
 
+    def __str__(self) -> str:
+        over = f" over {self.build.link.name}" if self.build.link.is_network else ""
+        return f"{self.build.name} on {self.pes} PEs{over}"
+
     @staticmethod
     def of(build: Build, pes: int, options: Options) -> "Plan":
         points, largest = [], 0
@@ -82,7 +86,7 @@ class Session:
                 while remaining:
                     self.launch(plan, remaining)
                     self.save()
-                note(f"{plan.build.name} on {plan.pes} PEs: {time.monotonic() - start:.1f} s")
+                note(f"{plan}: {time.monotonic() - start:.1f} s")
 
     def launch(self, plan: Plan, remaining: list[Point]) -> None:
         """Takes from `remaining` what was measured, and from the plan too a case that fails."""
@@ -101,7 +105,7 @@ class Session:
                         case ["begin", _, _]:
                             started = True
                         case ["result", case, size, variant, unit, moved, *samples]:
-                            key = Key(build.platform, plan.pes, build.name, case, int(size))
+                            key = Key(build.setting, plan.pes, build.name, case, int(size))
                             self.results.add(key, variant, unit, int(moved), map(float, samples))
                         case ["end", _, _]:
                             del remaining[0]
@@ -111,7 +115,7 @@ class Session:
                 raise BenchError("ended early")
         except BenchError as error:
             where = "start-up" if not started else remaining[0] if remaining else "finalize"
-            self.failures.append(f"{build.name} on {plan.pes} PEs, {where}: {error}")
+            self.failures.append(f"{plan}, {where}: {error}")
             note(self.failures[-1])
             lost = {point.case for point in (remaining[:1] if started else plan.points)}
             for points in (remaining, plan.points):

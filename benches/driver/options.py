@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from .links import LINKS, Link
 from .results import OURS, PEERS
 
 SCALES = {"K": 1 << 10, "M": 1 << 20}
@@ -18,6 +19,7 @@ class Options(argparse.Namespace):
     build_only: bool
     alone: bool
     only: list[str]
+    links: list[Link]
     pes: list[int]
     mps: bool
     rounds: int
@@ -42,6 +44,12 @@ def counts(text: str) -> list[int]:
 
 def names(text: str) -> list[str]:
     return text.split(",")
+
+
+def links(text: str) -> list[Link]:
+    if not set(names(text)) <= set(LINKS):
+        raise argparse.ArgumentTypeError(f"the links are {', '.join(LINKS)}")
+    return [LINKS[name] for name in names(text)]
 
 
 def sizes(text: str) -> list[int]:
@@ -70,6 +78,8 @@ def parse(description: str | None) -> Options:
     add("cases", nargs="*", help="names from README.md, or patterns like 'wg_*' (default: all)")
     add("--alone", action="store_true", help="leave the other libraries out")
     add("--only", type=names, default=[], metavar="NAME,...", help="run only these builds")
+    every = ",".join(LINKS)
+    add("--links", type=links, default=every, metavar="LINK,...", help=f"default: {every}")
     add("-n", dest="pes", type=counts, default=[2], metavar="PES,...", help="default: 2")
     add("--mps", action="store_true", help="share one NVIDIA GPU through a private MPS daemon")
     add("--rounds", type=positive, default=3, help="launches of each build (default: 3)")

@@ -135,6 +135,6 @@ def draw(results: Results, folder: Path) -> None:
     for table in results.tables.values():
         draw_sizes(table, folder)
     compared = [t for t in results.tables.values() if 0 < len(t.ours) < len(t.builds)]
-    for platform in {table.platform for table in compared}:
+    for platform in {table.platform for table in compared if not table.link}:
         tables = [table for table in compared if table.platform == platform]
         draw_headline(tables, folder / f"headline-{platform}.svg")

@@ -89,7 +89,8 @@ def score(table: Table, build: str) -> str:
 def render(results: Results, failures: list[str], markdown: bool) -> str:
     lines = [LEGEND]
     for table in results.tables.values():
-        heading = f"{'## ' * markdown}The {table.platform} platform, {table.pes} PEs"
+        platform, over = table.platform.partition("+")[0], table.link and f" over {table.link}"
+        heading = f"{'## ' * markdown}The {platform} platform{over}, {table.pes} PEs"
         lines += ["", heading, "", *layout(table, markdown)]
         lines += [f"\n{score(table, build)}" for build in table.ours]
     lines += [f"\nFAILED: {failure}" for failure in failures]

@@ -70,11 +70,15 @@ def fastest(candidates: Iterable[Series | None]) -> Series | None:
 
 @dataclass
 class Table:
-    """The results of one platform and job size."""
+    """The results of one platform and job size. Between nodes the platform is as in "host+tcp"."""
 
     platform: str
     pes: int
     cells: dict[tuple[str, Point], dict[str, Series]] = field(default_factory=dict)
+
+    @property
+    def link(self) -> str:
+        return self.platform.partition("+")[2]
 
     @property
     def builds(self) -> list[str]:

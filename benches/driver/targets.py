@@ -63,6 +63,13 @@ HOST = [
     Target("untouched_heap", 0, AT_MOST),
 ]
 
+NETWORK = [
+    Target("host_put", 1 / 1.2, largest=8),
+    Target("host_put", 0.9, smallest=MIB),
+    # Five million requests a second.
+    Target("device_p_flood", 0.2, AT_MOST),
+]
+
 
 class Verdict(NamedTuple):
     point: Point
@@ -82,7 +89,7 @@ class Verdict(NamedTuple):
         against, value = self.target.against, self.target.value
         if against == AT_MOST:
             return f"<={value:g}"
-        return f"{value:g}" + {PEER: "x", "*": " of aligned"}.get(against, f" of {against}")
+        return f"{value:.3g}" + {PEER: "x", "*": " of aligned"}.get(against, f" of {against}")
 
 
 def reached(table: Table, build: str, point: Point, against: str) -> float | None:
@@ -100,7 +107,8 @@ def reached(table: Table, build: str, point: Point, against: str) -> float | Non
 
 
 def judge(table: Table, build: str, point: Point) -> list[Verdict]:
-    targets = EVERYWHERE + (HOST if table.platform == "host" else GPU)
+    on_one_node = EVERYWHERE + (HOST if table.platform == "host" else GPU)
+    targets = NETWORK if table.link else on_one_node
     return [
         Verdict(point, target, reached(table, build, point, target.against))
         for target in targets

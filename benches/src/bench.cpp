@@ -6,6 +6,7 @@
 // For each pair, PE 0 prints "begin CASE BYTES" and then, once the checks have passed, lines of
 // "result CASE BYTES VARIANT UNIT MOVED SAMPLE..." and "end CASE BYTES".
 #include "cases/host.hpp"
+#include "cases/network.hpp"
 #include "cases/resources.hpp"
 
 #ifdef BENCH_GPU
@@ -18,6 +19,8 @@
 namespace {
 
 std::vector<Case> all_cases(int pes) {
+  if (kOverNetwork)
+    return pes > 1 ? network_cases::all() : std::vector<Case>();
   std::vector<Case> cases = resource_cases::all();
   const auto add = [&](const std::vector<Case> &more) {
     cases.insert(cases.end(), more.begin(), more.end());

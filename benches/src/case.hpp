@@ -63,6 +63,8 @@ inline void measure_copy(Harness &h, void *dest, const void *source, size_t byte
 
 inline void measure_put_floor([[maybe_unused]] Harness &h, [[maybe_unused]] size_t bytes) {
 #ifdef BENCH_OURS
+  if (kOverNetwork)
+    return;
   measure_copy(h, shmem::address_on(h.dest, kTarget), h.source, bytes);
   if (h.me == kTarget)
     expect_source_of(h, kOrigin, bytes);
@@ -71,6 +73,8 @@ inline void measure_put_floor([[maybe_unused]] Harness &h, [[maybe_unused]] size
 
 inline void measure_get_floor([[maybe_unused]] Harness &h, [[maybe_unused]] size_t bytes) {
 #ifdef BENCH_OURS
+  if (kOverNetwork)
+    return;
   measure_copy(h, h.dest, shmem::address_on(h.source, kTarget), bytes);
   if (h.me == kOrigin)
     expect_source_of(h, kTarget, bytes);

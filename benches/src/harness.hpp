@@ -65,8 +65,8 @@ public:
 
   // Times `issue(calls)`, which makes a batch of calls. Calls count from 1 since `dest` and
   // `signal` were last cleared. They are cleared after the warm-up, so the checks see what the
-  // timed calls did.
-  template <class Issue> void measure_batches(const char *variant, Issue issue) {
+  // timed calls did. If a call has several `parts`, a sample is the time for one.
+  template <class Issue> void measure_batches(const char *variant, Issue issue, size_t parts = 1) {
     variant_ = variant;
     clear();
     batch(1, issue);
@@ -82,7 +82,7 @@ public:
         samples.clear();
         spent = 0;
       } else {
-        samples.push_back(elapsed / calls);
+        samples.push_back(elapsed / calls / parts);
         spent += elapsed;
       }
     }

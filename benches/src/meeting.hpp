@@ -13,10 +13,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// The driver has put every PE on a node of its own.
+inline const bool kOverNetwork = std::getenv("BENCH_NETWORK") != nullptr;
+
 class Meeting {
 public:
   const int me = from_launcher("RANK", "OMPI_COMM_WORLD_RANK");
   const int pes = from_launcher("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE");
+  // What a PE does while it waits here.
+  void (*idle)() = [] { sched_yield(); };
 
   // The file must be new to this job.
   explicit Meeting(const char *path) {
@@ -39,7 +44,7 @@ public:
   void barrier() {
     arrive();
     while (!all_arrived())
-      sched_yield();
+      idle();
   }
 
   double max(double value) {

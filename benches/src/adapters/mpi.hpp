@@ -1,5 +1,5 @@
-// The host's calls under test, on one MPI shared window that stays locked. MPI ends the job if a
-// call fails.
+// The host's calls under test, on one MPI window that stays locked, and is shared unless they cross
+// the network. MPI ends the job if a call fails.
 #pragma once
 
 #include "../meeting.hpp"
@@ -18,13 +18,22 @@ inline int last_target;
 
 inline MPI_Aint offset(const void *address) { return static_cast<const char *>(address) - base; }
 
-inline void init(Meeting &, size_t heap) {
+// A target serves its window only while it is in MPI.
+inline void progress() {
+  int found;
+  MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+}
+
+inline void init(Meeting &meeting, size_t heap) {
   MPI_Init(nullptr, nullptr);
+  if (kOverNetwork)
+    meeting.idle = progress;
   // Starts each rank's part on a page of its own.
   MPI_Info info;
   MPI_Info_create(&info);
   MPI_Info_set(info, "alloc_shared_noncontig", "true");
-  MPI_Win_allocate_shared(capacity = heap, 1, info, MPI_COMM_WORLD, &base, &window);
+  const auto allocate = kOverNetwork ? MPI_Win_allocate : MPI_Win_allocate_shared;
+  allocate(capacity = heap, 1, info, MPI_COMM_WORLD, &base, &window);
   MPI_Info_free(&info);
   MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
   used = -reinterpret_cast<uintptr_t>(base) % 256;

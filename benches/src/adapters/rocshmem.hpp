@@ -17,8 +17,13 @@ constexpr int kSignalAdd = ROCSHMEM_SIGNAL_ADD;
 // Reductions take a host context, and upstream's headers name no default one.
 inline rocshmem_ctx_t context;
 
-inline void init(Meeting &, size_t) {
+inline void init(Meeting &meeting, size_t) {
   rocshmem_init();
+  if (kOverNetwork) {
+    require(rocshmem_query_backend_type() == BackendType::RO_BACKEND, "MPI is not the backend");
+    // The proxy thread serves the other PEs, and needs the CPU.
+    meeting.idle = [] { usleep(20); };
+  }
   require(rocshmem_ctx_create(0, &context) == 0, "cannot create a context");
 }
 

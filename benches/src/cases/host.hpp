@@ -50,6 +50,8 @@ template <class Add> void measure_fetch_add(Harness &h, const char *variant, Add
 inline void fetch_add(Harness &h, size_t) {
   measure_fetch_add(h, "blocking", [&] { return shmem::host_fetch_add(h.signal, 1, kTarget); });
 #ifdef BENCH_OURS
+  if (kOverNetwork)
+    return;
   uint64_t *const word = static_cast<uint64_t *>(shmem::address_on(h.signal, kTarget));
   measure_fetch_add(h, kFloor, [&] { return __atomic_fetch_add(word, 1, __ATOMIC_SEQ_CST); });
 #endif

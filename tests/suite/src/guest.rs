@@ -82,6 +82,7 @@ impl Guest {
             Ok(Ended { status, stdout, stderr })
         };
         Ok(Outcome {
+            launcher: None,
             pes: commands.len(),
             processes: (0..commands.len()).map(ended).collect::<Result<_>>()?,
             litter: read(&folder.join("litter")).lines().map(Into::into).collect(),

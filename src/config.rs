@@ -10,7 +10,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use choice::{Backend, EnvListing, HeapKind, PlatformKind};
+pub use choice::{Backend, EnvListing, Family, HeapKind, PlatformKind};
 pub use log::LogFilter;
 pub use render::markdown;
 use table::Variable;
@@ -38,6 +38,13 @@ pub struct Config {
     pub bootstrap_timeout: Option<Duration>,
     /// Stands in for the machine's own identity.
     pub host_id: Option<String>,
+    /// The network interfaces for start-up, as the user listed them.
+    pub interfaces: Option<String>,
+    pub family: Family,
+    /// Makes a launcher's job impossible to guess.
+    pub secret: Option<String>,
+    /// How long another machine may be silent. `None` is for ever.
+    pub link_timeout: Option<Duration>,
     /// Whether programs may rely on what only rocSHMEM 2.0 promised.
     pub legacy: bool,
     pub packets: bool,
@@ -64,7 +71,11 @@ impl Config {
             max_num_contexts: env.value("ROCSHMEM_MAX_NUM_CONTEXTS", parse::count),
             max_symm_regions: env.value("ROCSHMEM_MAX_SYMM_REGIONS", parse::count),
             bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
-            host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", |text| Some(text.to_owned())),
+            host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", parse::text),
+            interfaces: env.optional("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", parse::text),
+            family: env.value("ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY", Family::parse),
+            secret: env.optional("ROCSHMEM_BOOTSTRAP_SECRET", parse::text),
+            link_timeout: env.value("ROCSHMEM_LINK_TIMEOUT", parse::time_limit),
             legacy: env.value("ROCSHMEM_LEGACY", parse::boolean),
             packets: env.value("ROCSHMEM_PACKETS", parse::boolean),
             stats: env.value("ROCSHMEM_STATS", parse::boolean),

@@ -3305,8 +3305,8 @@ int rocshmemx_init_thread_mpich(int requested, int *provided, int comm);
 /// A failure on any PE prints a line and returns `ROCSHMEM_ERROR` on all that have come.
 int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr);
 
-/// Makes a new job id, to be sent to every PE. It works before init, in any process on the PEs'
-/// machine. The id admits its holder to the job.
+/// Makes a new job id, to be sent to every PE. It works before init, in any process on the
+/// machine of PE 0. The id admits its holder to the job.
 int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid);
 
 /// Fills `attr` for `rocshmem_init_attr`, which is where the values are checked.

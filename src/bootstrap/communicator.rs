@@ -62,9 +62,8 @@ impl<'a> Communicator<'a> {
     /// Collective. `is_pe` says whether this process is in a job already, or why it cannot go on,
     /// which is then a failure on every rank.
     pub fn seat(&self, is_pe: Result<bool>, config: &Config) -> Result<Seat> {
-        let host = config.host_id.as_deref();
         let offer = is_pe.and_then(|is_pe| {
-            Ok((if is_pe { LATER_INIT } else { FIRST_INIT }, UniqueId::new(host)?.encode()))
+            Ok((if is_pe { LATER_INIT } else { FIRST_INIT }, UniqueId::new(config)?.encode()))
         });
         let mine = match &offer {
             Ok((tag, id)) => record(*tag, id),
@@ -79,7 +78,7 @@ impl<'a> Communicator<'a> {
                 why.trim_matches('\0')
             )));
         }
-        let job_of = |(rank, record): (usize, &Record)| {
+        let id_of = |(rank, record): (usize, &Record)| {
             let refuse = |problem| Error::other(format!("MPI rank {rank} {problem}"));
             if record[0] != tag {
                 return Err(refuse(match tag {
@@ -88,14 +87,21 @@ impl<'a> Communicator<'a> {
                 }));
             }
             let bytes = record[1..].first_chunk::<UNIQUE_ID_BYTES>().expect("a record holds an id");
-            let id = UniqueId::decode(bytes)
-                .map_err(|_| refuse("has another version of the library"))?;
-            id.job(host).map_err(|_| {
-                refuse("is on another host or in another network namespace, and this library serves the PEs of one machine")
-            })
+            UniqueId::decode(bytes).map_err(|_| refuse("has another version of the library"))
         };
-        let ids = all.iter().enumerate().map(job_of).collect::<Result<Vec<_>>>()?;
-        Ok(Seat { id: ids[0], rank: self.rank, size: self.size, communicator: self.handle })
+        let ids = all.iter().enumerate().map(id_of).collect::<Result<Vec<_>>>()?;
+        let far = ids.iter().position(|id| !id.is_near(&ids[0]));
+        if let (Some(rank), false) = (far, ids[0].has_address()) {
+            return Err(Error::other(format!(
+                "MPI rank {rank} is on another host or in another network namespace than rank 0, \
+                 which has no address that others can reach; ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME \
+                 there chooses the interface"
+            )));
+        }
+        let needs_tcp =
+            if self.rank == 0 { far.is_some() } else { !ids[self.rank].is_near(&ids[0]) };
+        let id = ids[0].job(Some(needs_tcp));
+        Ok(Seat { id, rank: self.rank, size: self.size, communicator: self.handle })
     }
 
     /// Does not block in MPI, so that a rank that never comes is an error and not a hang.

@@ -1,97 +1,202 @@
 //! The identity of a job: where its PEs meet, and the secret that admits them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::net::IpAddr;
 
+use super::host::Host;
+use super::interface;
+use super::proof::{PROTOCOL, digest, random};
+use super::wire::{Reader, Wire};
+use crate::config::Config;
 use crate::error::{Error, Result};
 
 pub const UNIQUE_ID_BYTES: usize = 128;
 
-/// Changes whenever two versions of the library could not share a job.
-pub const PROTOCOL: &[u8; 8] = b"rocshm\0\x02";
+/// The protocol follows it.
+const MAGIC: &[u8; 7] = b"rocshm\0";
+
+/// Below the ports that the kernel and Kubernetes hand out.
+const PORTS: std::ops::Range<u16> = 20000..30000;
 
 #[derive(Clone, Copy)]
 pub struct JobId {
-    /// Names the socket, so every user of the machine can read it.
-    pub name: u128,
-    pub secret: u128,
+    /// Names the Unix socket, so every user of the machine can read it.
+    pub(super) name: u128,
+    pub(super) secret: u128,
+    /// `None` keeps the job to PE 0's machine.
+    pub(super) venue: Option<Venue>,
 }
 
-fn digest(salt: u8, value: &impl Hash) -> u128 {
-    let half = |part: u8| {
-        let mut hasher = DefaultHasher::new();
-        (salt, part, value).hash(&mut hasher);
-        u128::from(hasher.finish())
-    };
-    half(0) << 64 | half(1)
+/// Where the PEs of other machines find PE 0.
+#[derive(Clone, Copy)]
+pub struct Venue {
+    pub place: Place,
+    /// There are such PEs. Otherwise TCP is tried only if the job is slow to fill.
+    pub is_needed: bool,
+}
+
+#[allow(clippy::large_enum_variant, reason = "a seat is `Copy`, and a process has one")]
+#[derive(Clone, Copy)]
+pub enum Place {
+    Address(IpAddr),
+    /// As a launcher gave it. Each machine may resolve it differently.
+    Named(HostName),
+}
+
+#[derive(Clone, Copy)]
+pub struct HostName {
+    bytes: [u8; u8::MAX as usize],
+    length: u8,
+}
+
+impl HostName {
+    pub fn new(text: &str) -> Option<HostName> {
+        let mut name = HostName { bytes: [0; 255], length: text.len().try_into().ok()? };
+        name.bytes[..text.len()].copy_from_slice(text.as_bytes());
+        (!text.is_empty()).then_some(name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.bytes[..self.length.into()]).expect("it was made from text")
+    }
 }
 
 impl JobId {
     pub fn random() -> Result<JobId> {
-        let draw = || {
-            let mut bytes = [0; 16];
-            getrandom::fill(&mut bytes)
-                .map_err(|why| Error::other(format!("no randomness: {why}")))?;
-            Ok::<_, Error>(u128::from_ne_bytes(bytes))
-        };
-        Ok(JobId { name: draw()?, secret: draw()? })
+        Ok(JobId { name: random()?, secret: random()?, venue: None })
     }
 
-    /// The id on which all PEs agree who know the same facts about their launch.
-    pub fn derived(facts: &[String]) -> JobId {
-        let facts = (facts, rustix::process::geteuid().as_raw());
-        JobId { name: digest(0, &facts), secret: digest(1, &facts) }
+    /// The id of all PEs who know the same facts about their launch. `everywhere` are those that
+    /// every machine has alike.
+    pub(super) fn derived(here: &[String], everywhere: &[String], venue: Option<Venue>) -> JobId {
+        let hash = |key, purpose, facts: &[String]| {
+            digest(key, purpose, &facts.iter().map(String::as_bytes).collect::<Vec<_>>())
+        };
+        let user = rustix::process::geteuid().as_raw().into();
+        JobId { name: hash(user, "name", here), secret: hash(0, "secret", everywhere), venue }
+    }
+
+    /// A derived id can be guessed, unless the user adds a secret.
+    pub fn with_secret(self, secret: &str) -> JobId {
+        let mix = |key, purpose| digest(key, purpose, &[secret.as_bytes()]);
+        JobId { name: mix(self.name, "name"), secret: mix(self.secret, "secret"), ..self }
+    }
+
+    /// PE 0 listens on the first of these that is free.
+    pub(super) fn ports(&self) -> [u16; 4] {
+        let first = (digest(self.secret, "ports", &[]) % PORTS.len() as u128) as u16;
+        [0, 1, 2, 3].map(|i| PORTS.start + (first + i * 2477) % PORTS.len() as u16)
     }
 }
 
 /// What `rocshmem_get_uniqueid` hands out.
+#[derive(Debug, PartialEq)]
 pub struct UniqueId {
-    job: JobId,
-    host: u128,
-}
-
-/// Tells apart the places between which an abstract socket does not reach.
-fn this_host(given: Option<&str>) -> u128 {
-    if let Some(given) = given {
-        return digest(2, &given);
-    }
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-    let network = std::fs::metadata("/proc/self/ns/net").ok().map(|entry| entry.ino());
-    digest(2, &(boot, network))
+    name: u128,
+    secret: u128,
+    /// Those of its maker's `Host`.
+    machine: u128,
+    identity: u128,
+    address: Option<IpAddr>,
 }
 
 impl UniqueId {
-    pub fn new(host_id: Option<&str>) -> Result<UniqueId> {
-        Ok(UniqueId { job: JobId::random()?, host: this_host(host_id) })
+    /// A job on one machine needs no interface, so the lack of one is an error only later.
+    pub fn new(config: &Config) -> Result<UniqueId> {
+        let (host, address) = (Host::this(config), interface::outward(config).ok());
+        let (machine, identity) = (host.machine, host.identity());
+        Ok(UniqueId { name: random()?, secret: random()?, machine, identity, address })
     }
 
     pub fn encode(&self) -> [u8; UNIQUE_ID_BYTES] {
-        let fields = [self.job.name, self.job.secret, self.host].map(u128::to_le_bytes);
-        let mut bytes = [0; UNIQUE_ID_BYTES];
-        bytes[..8].copy_from_slice(PROTOCOL);
-        bytes[8..56].copy_from_slice(fields.as_flattened());
-        bytes
+        let mut bytes = [&MAGIC[..], &[PROTOCOL]].concat();
+        [self.name, self.secret, self.machine, self.identity]
+            .iter()
+            .for_each(|f| f.put(&mut bytes));
+        self.address.put(&mut bytes);
+        std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0))
     }
 
     pub fn decode(bytes: &[u8; UNIQUE_ID_BYTES]) -> Result<UniqueId> {
-        if !bytes.starts_with(PROTOCOL) {
-            let start = format!("{:02x?}...", &bytes[..4]);
-            let problem = "was not made by rocshmem_get_uniqueid in this version of the library";
-            return Err(Error::argument("uid", start, problem));
-        }
-        let (fields, _) = bytes[8..].as_chunks::<16>();
-        let [name, secret, host] = [0, 1, 2].map(|i| u128::from_le_bytes(fields[i]));
-        Ok(UniqueId { job: JobId { name, secret }, host })
+        let refuse = |problem| Error::argument("uid", format!("{:02x?}...", &bytes[..4]), problem);
+        let fields = |mut from: Reader| {
+            let (name, secret, machine, identity) =
+                (from.get()?, from.get()?, from.get()?, from.get()?);
+            Some(UniqueId { name, secret, machine, identity, address: from.get()? })
+        };
+        let id = match bytes.strip_prefix(MAGIC) {
+            Some([PROTOCOL, rest @ ..]) => fields(Reader(rest)),
+            Some([other, ..]) => {
+                return Err(refuse(format!(
+                    "was made by another version of the library: its start-up protocol is {other}, \
+                     and this one's is {PROTOCOL}"
+                )));
+            }
+            _ => None,
+        };
+        id.ok_or_else(|| refuse("was not made by rocshmem_get_uniqueid".to_owned()))
     }
 
-    /// The job, if this process can reach it.
-    pub fn job(&self, host_id: Option<&str>) -> Result<JobId> {
-        if self.host != this_host(host_id) {
-            return Err(Error::other(
-                "the unique id was made on another host or in another network namespace, and this \
-                 library serves the PEs of one machine",
-            ));
+    /// Whether the two were made within reach of one Unix socket, or claim so.
+    pub(super) fn is_near(&self, other: &UniqueId) -> bool {
+        self.machine == other.machine || self.identity == other.identity
+    }
+
+    pub(super) fn has_address(&self) -> bool {
+        self.address.is_some()
+    }
+
+    /// The job. `needs_tcp` is `None` if that is not known.
+    pub(super) fn job(&self, needs_tcp: Option<bool>) -> JobId {
+        let is_needed = needs_tcp == Some(true);
+        let address = self.address.filter(|_| needs_tcp != Some(false));
+        let venue = address.map(|address| Venue { place: Place::Address(address), is_needed });
+        JobId { name: self.name, secret: self.secret, venue }
+    }
+
+    /// The job, if this process can be its PE `rank`.
+    pub fn job_for(&self, rank: usize, config: &Config) -> Result<JobId> {
+        let host = Host::this(config);
+        if self.machine == host.machine || self.identity == host.identity() {
+            let needs_no_tcp = rank != 0 && self.machine == host.machine;
+            return Ok(self.job(needs_no_tcp.then_some(false)));
         }
-        Ok(self.job)
+        let at = self.address.map(|address| format!(" ({address})")).unwrap_or_default();
+        let problem = match (rank, self.address) {
+            (0, _) => format!(", but must be made on that of PE 0, which is {}", host.name),
+            (_, None) => ", which has no address that others can reach; \
+                          ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME there chooses the interface"
+                .to_owned(),
+            _ => return Ok(self.job(Some(true))),
+        };
+        Err(Error::other(format!(
+            "the unique id was made on another host{at} or in another network namespace{problem}"
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn foreign(address: Option<IpAddr>) -> UniqueId {
+        UniqueId { name: 1, secret: 2, machine: 3, identity: 4, address }
+    }
+
+    #[test]
+    fn an_id_of_another_version_is_named() {
+        let id = foreign("fd00::7".parse().ok());
+        let mut bytes = id.encode();
+        assert_eq!(UniqueId::decode(&bytes).unwrap(), id);
+        bytes[MAGIC.len()] = 2;
+        assert!(UniqueId::decode(&bytes).unwrap_err().to_string().contains("protocol is 2"));
+    }
+
+    #[test]
+    fn a_foreign_id_serves_all_but_pe_0_if_it_has_an_address() {
+        let error = |id: UniqueId, rank| id.job_for(rank, &Config::default()).err();
+        let address = "10.1.2.3".parse().ok();
+        assert!(error(foreign(address), 1).is_none());
+        assert!(error(foreign(address), 0).unwrap().to_string().contains("(10.1.2.3)"));
+        assert!(error(foreign(None), 1).unwrap().to_string().contains("SOCKET_IFNAME"));
     }
 }

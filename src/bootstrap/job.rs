@@ -1,14 +1,19 @@
 //! What every PE of a running job can see of the others: who is still there, and whether the job
 //! has been ended.
+//!
+//! Each host has that in shared memory. A PE writes its own news there, and sends it straight to
+//! every PE of the other hosts, so that none depends on a third that may have left.
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::thread::sched_getaffinity;
 
-use super::{Seat, Star};
+use super::notice::{Ending, Fate, Notice};
+use super::roster::Roster;
+use super::{Seat, Star, processors, socket};
 use crate::error::{Cause, During, Error, Result};
 use crate::platform::{Export, Mapping};
 
@@ -21,22 +26,14 @@ pub enum State {
     Finalized,
     /// Its process called `exit` without finalize.
     Exited,
-    /// Its process ended in some other way.
+    /// Its process ended in some other way, or its host is out of reach.
     Died,
-}
-
-/// How a job was ended early.
-#[derive(Clone, Copy)]
-pub struct Ending {
-    pub pe: usize,
-    pub status: i32,
-    /// False for `global_exit`.
-    pub failed: bool,
 }
 
 #[repr(C)]
 struct Presence {
-    state: AtomicU8,
+    /// A `Fate`, or 0.
+    fate: AtomicU8,
     /// Set by the exit hook. The PE is not gone yet, since later hooks may still communicate.
     exiting: AtomicBool,
 }
@@ -47,41 +44,59 @@ const PRESENCE_AT: usize = 128;
 pub struct Job {
     rank: usize,
     size: usize,
+    roster: Arc<Roster>,
     shared: Mapping,
-    /// A pipe to which only this PE can write, so that its peers see it close.
+    /// A pipe to which only this PE can write, so that the PEs of its host see it close.
     lifeline: OwnedFd,
+    /// By rank: the other end of a near PE's pipe, or the socket to a far one.
     pub(super) lifelines: Vec<OwnedFd>,
-    /// There are more PEs than processors, so a spinning PE delays the one that it waits for.
+    /// This machine has more PEs than processors, so a spinning PE delays the one that it waits for.
     pub(super) crowded: bool,
     reported: AtomicBool,
+    /// The last PE whose departure failed a wait, or `usize::MAX`.
+    missed: AtomicUsize,
 }
 
 impl Job {
     pub fn start(star: &Star, seat: &Seat) -> Result<Job> {
-        let pipe = pipe_with(PipeFlags::CLOEXEC).during("create a pipe");
-        let offer = |(read, write)| (write, Export { bytes: own_processors(), file: Some(read) });
+        let (pipe, own) =
+            (pipe_with(PipeFlags::CLOEXEC).during("create a pipe"), processors::own());
+        let offer = |(read, write)| (write, Export { bytes: own.clone(), file: Some(read) });
         let (lifeline, offers) = star.share_with(pipe.map(offer))?;
-        let crowded = usable_processors(&offers) < seat.size;
+        let crowded = processors::are_crowded(&own, offers.iter().map(|offer| &offer.bytes[..]));
+        let mut lifelines: Vec<_> = offers.into_iter().map(|offer| offer.file).collect();
+        let hosts = star.hosts();
+        let far: Vec<usize> = (0..seat.size).filter(|&pe| hosts[pe] != hosts[seat.rank]).collect();
+        if !far.is_empty() {
+            for link in star.link_to(&far)? {
+                let pe = link.pe;
+                lifelines[pe] = Some(link.into());
+            }
+        }
+        let lifelines = lifelines.into_iter().collect::<Option<_>>();
         let bytes = PRESENCE_AT + seat.size * size_of::<Presence>();
         Ok(Job {
             rank: seat.rank,
             size: seat.size,
+            roster: Arc::clone(&star.roster),
             shared: Job::share_memory(star, seat.rank, bytes)?,
             lifeline,
-            lifelines: offers.into_iter().filter_map(|offer| offer.file).collect(),
+            lifelines: lifelines.ok_or_else(|| Error::other("a PE of this host sent no pipe"))?,
             crowded,
             reported: AtomicBool::new(false),
+            missed: AtomicUsize::new(usize::MAX),
         })
     }
 
-    /// Zeroed host memory that every PE maps.
+    /// Zeroed host memory that the PEs of each host map.
     pub fn share_memory(star: &Star, rank: usize, bytes: usize) -> Result<Mapping> {
-        let offer = match rank {
-            0 => Mapping::create("rocshmem-control", bytes).map(|(_, file)| file.into()),
-            _ => Ok(Export::default()),
+        let first = star.hosts()[rank];
+        let offer = match rank == first {
+            true => Mapping::create("rocshmem-control", bytes).map(|(_, file)| file.into()),
+            false => Ok(Export::default()),
         };
-        let file = star.share(offer)?.swap_remove(0).file;
-        let file = file.ok_or_else(|| Error::other("PE 0 sent no shared memory"));
+        let file = star.share(offer)?.swap_remove(first).file;
+        let file = file.ok_or_else(|| Error::other(format!("PE {first} sent no shared memory")));
         star.agree(file.and_then(|file| Mapping::open(file, bytes)))
     }
 
@@ -91,6 +106,19 @@ impl Job {
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// Names a PE and its host, for messages.
+    pub fn describe(&self, pe: usize) -> String {
+        self.roster.describe(pe)
+    }
+
+    pub(super) fn is_far(&self, pe: usize) -> bool {
+        self.roster.hosts[pe] != self.roster.hosts[self.rank]
+    }
+
+    fn far_links(&self) -> impl Iterator<Item = &OwnedFd> {
+        (0..self.size).filter(|&pe| self.is_far(pe)).map(|pe| &self.lifelines[pe])
     }
 
     fn presence(&self, pe: usize) -> &Presence {
@@ -106,60 +134,91 @@ impl Job {
 
     pub fn state(&self, pe: usize) -> State {
         use State::*;
-        let index = self.presence(pe).state.load(Acquire).min(Died as u8);
+        let index = self.presence(pe).fate.load(Acquire).min(Died as u8);
         [Running, Finalized, Exited, Died][usize::from(index)]
     }
 
+    fn fate(&self, pe: usize) -> Option<Fate> {
+        Fate::of(self.presence(pe).fate.load(Acquire))
+    }
+
     pub fn announce_finalized(&self) {
-        self.presence(self.rank).state.store(State::Finalized as u8, Release);
+        self.announce(Notice::Finalized);
     }
 
     pub fn announce_exit(&self) {
-        self.presence(self.rank).exiting.store(true, Release);
+        self.announce(Notice::Exiting);
     }
 
     /// Tells the peers at once that this PE has exited, though its process stays to serve them.
     pub fn announce_leaving(&self) {
-        self.announce_exit();
-        self.presence(self.rank).state.fetch_max(State::Exited as u8, Release);
+        self.announce(Notice::Exited);
     }
 
-    /// Names a PE and its host, for messages.
-    pub fn describe(&self, pe: usize) -> String {
-        format!("PE {pe} on {}", rustix::system::uname().nodename().to_string_lossy())
+    fn announce(&self, notice: Notice) {
+        self.record(self.rank, notice);
+        self.tell_other_hosts(notice);
     }
 
-    /// Records that the lifeline of `pe` has closed.
-    pub(super) fn bury(&self, pe: usize) {
-        let presence = self.presence(pe);
-        if self.state(pe) == State::Running {
-            let state = if presence.exiting.load(Acquire) { State::Exited } else { State::Died };
-            presence.state.store(state as u8, Release);
+    pub(super) fn tell_other_hosts(&self, notice: Notice) {
+        for link in self.far_links() {
+            // The watcher finds a link that has failed.
+            let _ = socket::post(link, &notice.encode().to_le_bytes());
         }
     }
 
-    /// The descriptor that a forked child must close, or it would hide this PE's death.
-    pub fn lifeline(&self) -> RawFd {
-        self.lifeline.as_raw_fd()
+    /// Makes a notice from `pe` known on this host.
+    pub(super) fn record(&self, pe: usize, notice: Notice) {
+        let presence = self.presence(pe);
+        match notice {
+            Notice::Finalized => _ = presence.fate.fetch_max(Fate::Finalized as u8, Release),
+            Notice::Exiting => presence.exiting.store(true, Release),
+            Notice::Exited => _ = presence.fate.fetch_max(Fate::Exited as u8, Release),
+            Notice::Ended(_) => {
+                let _ = self.ending_word().compare_exchange(0, notice.encode(), AcqRel, Acquire);
+                // Nobody reads the byte, so it wakes every watcher of this host.
+                let _ = rustix::io::write(&self.lifeline, &[1]);
+            }
+        }
     }
 
-    /// Tells every PE to exit. Returns the status to exit with, which is the first PE's to ask.
+    /// Records that the lifeline of `pe` has closed, or has been cut.
+    pub(super) fn bury(&self, pe: usize, is_cut: bool) {
+        let presence = self.presence(pe);
+        let fate = match presence.exiting.load(Acquire) {
+            _ if is_cut => Fate::OutOfReach,
+            true => Fate::Exited,
+            false => Fate::Died,
+        };
+        let _ = presence.fate.compare_exchange(0, fate as u8, Release, Relaxed);
+    }
+
+    /// The descriptors that a forked child must close, or it would hide this PE's death.
+    pub fn own_lifelines(&self) -> impl Iterator<Item = RawFd> {
+        self.far_links().chain([&self.lifeline]).map(AsRawFd::as_raw_fd)
+    }
+
+    /// Tells every PE to exit. Returns the status to exit with, which is that of the first PE of
+    /// whose asking this host has heard.
     pub fn end(&self, status: i32, failed: bool) -> i32 {
-        let word =
-            1 << 63 | u64::from(failed) << 62 | (self.rank as u64) << 32 | u64::from(status as u32);
-        let _ = self.ending_word().compare_exchange(0, word, AcqRel, Acquire);
-        // Nobody reads the byte, so it wakes every watcher.
-        let _ = rustix::io::write(&self.lifeline, &[1]);
-        self.ending().map_or(status, |ending| ending.status)
+        let dead = (0..self.size).find(|&pe| self.state(pe) == State::Died);
+        let gone = dead.or(Some(self.missed.load(Relaxed)).filter(|&pe| pe < self.size));
+        let after = gone.and_then(|pe| Some((pe, self.fate(pe)?)));
+        let own = Ending { pe: self.rank, status, failed, after };
+        self.record(self.rank, Notice::Ended(own));
+        let first = self.ending().unwrap_or(own);
+        self.tell_other_hosts(Notice::Ended(first));
+        first.status
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        let word = self.ending_word().load(Acquire);
-        (word != 0).then_some(Ending {
-            pe: usize::from((word >> 32) as u16),
-            status: word as i32,
-            failed: word >> 62 & 1 != 0,
-        })
+        match self.ending_word().load(Acquire) {
+            0 => None,
+            word => match Notice::decode(word, self.size)? {
+                Notice::Ended(ending) => Some(ending),
+                _ => None,
+            },
+        }
     }
 
     /// True for the first thread of this PE that is about to say why it stops.
@@ -176,41 +235,16 @@ impl Job {
         // A death explains the other departures, so it is the one to name.
         match pes.map(|pe| (self.state(pe), pe)).max() {
             Some((state, pe)) if state >= limit => {
-                Err(Cause::Departure { pe, text: departure(pe, state) }.into())
+                Err(Cause::Departure { pe, text: self.miss(pe) }.into())
             }
             _ => Ok(()),
         }
     }
-}
 
-pub(super) fn departure(pe: usize, state: State) -> String {
-    let what = match state {
-        State::Running | State::Finalized => "called rocshmem_finalize",
-        State::Exited => "exited",
-        State::Died => "died",
-    };
-    format!("PE {pe} has {what} while this PE waits")
-}
-
-/// This process's processors, as a bit mask.
-fn own_processors() -> Vec<u8> {
-    let set = sched_getaffinity(None).unwrap_or_default();
-    let byte =
-        |i: usize| (0..8).fold(0, |byte, bit| byte | u8::from(set.is_set(i * 8 + bit)) << bit);
-    (0..rustix::thread::CpuSet::MAX_CPU / 8).map(byte).collect()
-}
-
-/// The processors of all PEs together, since a launcher may bind each PE to one.
-fn usable_processors(offers: &[Export]) -> usize {
-    let count = |mask: &[u8]| mask.iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
-    let mut union = own_processors();
-    let own = count(&union);
-    for offer in offers {
-        union.iter_mut().zip(&offer.bytes).for_each(|(all, one)| *all |= one);
-    }
-    // The standard library also counts a container's quota, which the PEs share.
-    match std::thread::available_parallelism() {
-        Ok(quota) if quota.get() < own => quota.get(),
-        _ => count(&union),
+    /// Says why a wait for `pe` fails, and notes it for the other PEs' last words.
+    pub(super) fn miss(&self, pe: usize) -> String {
+        self.missed.store(pe, Relaxed);
+        let fate = self.fate(pe).unwrap_or(Fate::Finalized);
+        format!("{} has {} while this PE waits", self.describe(pe), fate.participle())
     }
 }

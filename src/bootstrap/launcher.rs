@@ -1,7 +1,10 @@
 //! Finds this process's job in the variables that launchers set.
 
+use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 
+use super::hostlist::first_host;
+use super::id::{HostName, Place, Venue};
 use super::{JobId, MAX_PES, Seat};
 use crate::error::{Error, Result};
 
@@ -15,11 +18,26 @@ struct Launcher {
     local_size: &'static str,
     /// Tells this job from others on the machine.
     identity: &'static [&'static str],
-    starts_mpi: bool,
+    kind: Kind,
+}
+
+/// How the PEs of other machines learn where PE 0 is.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// From `MASTER_ADDR`.
+    Torch,
+    /// From the step's list of nodes, unless the program has MPI.
+    Slurm,
+    /// Over MPI. These are the launcher's own, for a program that links none.
+    Mpi(&'static [&'static str]),
 }
 
 const TORCH_IDENTITY: &[&str] =
     &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"];
+const SLURM_IDENTITY: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID"];
+
+/// The machines of one job may disagree on these.
+const LOCAL_FACTS: &[&str] = &["TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR"];
 
 /// The innermost first: `srun torchrun` and `mpirun` in an allocation leave the outer launcher's
 /// variables set.
@@ -31,7 +49,7 @@ const LAUNCHERS: &[Launcher] = &[
         size: "WORLD_SIZE",
         local_size: "LOCAL_WORLD_SIZE",
         identity: TORCH_IDENTITY,
-        starts_mpi: false,
+        kind: Kind::Torch,
     },
     Launcher {
         name: "Open MPI",
@@ -44,7 +62,7 @@ const LAUNCHERS: &[Launcher] = &[
             "OMPI_MCA_ess_base_jobid",
             "OMPI_MCA_orte_precondition_transports",
         ],
-        starts_mpi: true,
+        kind: Kind::Mpi(&["libmpi.so.40"]),
     },
     Launcher {
         name: "PMI",
@@ -53,7 +71,7 @@ const LAUNCHERS: &[Launcher] = &[
         size: "PMI_SIZE",
         local_size: "MPI_LOCALNRANKS",
         identity: &["PMI_JOBID", "PMI_PORT"],
-        starts_mpi: true,
+        kind: Kind::Mpi(&["libmpich.so.12", "libmpi.so.12"]),
     },
     Launcher {
         name: "torch.distributed variables",
@@ -62,16 +80,16 @@ const LAUNCHERS: &[Launcher] = &[
         size: "WORLD_SIZE",
         local_size: "LOCAL_WORLD_SIZE",
         identity: TORCH_IDENTITY,
-        starts_mpi: false,
+        kind: Kind::Torch,
     },
     Launcher {
         name: "srun",
-        marks: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+        marks: SLURM_IDENTITY,
         rank: "SLURM_PROCID",
         size: "SLURM_STEP_NUM_TASKS",
         local_size: "SLURM_STEP_TASKS_PER_NODE",
-        identity: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
-        starts_mpi: true,
+        identity: SLURM_IDENTITY,
+        kind: Kind::Slurm,
     },
 ];
 
@@ -80,8 +98,18 @@ const UNKNOWN_LAUNCHERS: &[&str] = &["PMIX_RANK", "PALS_RANKID", "PMI_ID"];
 
 /// How this process was started.
 pub enum Launch {
-    Known { seat: Seat, launcher: &'static str, starts_mpi: bool },
+    Known(Box<Launched>),
     Unknown(Hint),
+}
+
+pub struct Launched {
+    pub seat: Seat,
+    pub launcher: &'static str,
+    /// An MPI started now would see the same job.
+    pub starts_mpi: bool,
+    pub spans_machines: bool,
+    /// Set if only MPI can tell the PEs where PE 0 is: the files that may hold the launcher's.
+    pub needs_mpi: Option<&'static [&'static str]>,
 }
 
 /// The variable of `UNKNOWN_LAUNCHERS` that is set, if any, and its value.
@@ -119,10 +147,10 @@ impl Launch {
 
     /// Whether an MPI started now would see the same job.
     pub fn suits_mpi(&self) -> bool {
-        !matches!(self, Launch::Known { starts_mpi: false, .. })
+        !matches!(self, Launch::Known(launched) if !launched.starts_mpi)
     }
 
-    fn read(variable: Lookup) -> Result<Launch> {
+    pub(super) fn read(variable: Lookup) -> Result<Launch> {
         let present = |launcher: &&Launcher| {
             let mut needed = launcher.marks.iter().chain([&launcher.rank, &launcher.size]);
             needed.all(|name| variable(name).is_some())
@@ -131,13 +159,12 @@ impl Launch {
             let hint = UNKNOWN_LAUNCHERS.iter().find_map(|&name| Some((name, variable(name)?)));
             return Ok(Launch::Unknown(Hint(hint)));
         };
-        let seat = launcher.seat(variable)?;
-        Ok(Launch::Known { seat, launcher: launcher.name, starts_mpi: launcher.starts_mpi })
+        Ok(Launch::Known(Box::new(launcher.read(variable)?)))
     }
 }
 
 impl Launcher {
-    fn seat(&self, variable: Lookup) -> Result<Seat> {
+    fn read(&self, variable: Lookup) -> Result<Launched> {
         let number = |name, range: std::ops::Range<usize>| {
             let text = variable(name).unwrap_or_default();
             let value = text.trim().parse().ok().filter(|value| range.contains(value));
@@ -146,25 +173,64 @@ impl Launcher {
         };
         let size = number(self.size, 1..MAX_PES + 1)?;
         let rank = number(self.rank, 0..size)?;
-        let one_host =
-            "means a job on several hosts, and this library serves the PEs of one machine";
-        for (name, wanted) in [(self.local_size, size), ("SLURM_STEP_NUM_NODES", 1)] {
-            let applies = name == self.local_size
-                || (self.starts_mpi && variable(self.local_size).is_none())
-                || self.rank == "SLURM_PROCID";
-            if let Some(text) = variable(name).filter(|text| applies && *text != wanted.to_string())
-            {
-                return Err(Error::argument(name, text, one_host));
+        let differs = |name, wanted: usize| Some(variable(name)?.trim() != wanted.to_string());
+        let (mut kind, mut identity) = (self.kind, self.identity);
+        let mut spans = differs(self.local_size, size);
+        // srun's own PMI does not count the ranks of a node.
+        let asks_slurm = kind == Kind::Slurm || (kind != Kind::Torch && spans.is_none());
+        if asks_slurm && differs("SLURM_STEP_NUM_NODES", 1) == Some(true) {
+            (kind, identity, spans) = (Kind::Slurm, SLURM_IDENTITY, Some(true));
+        }
+        let spans_machines = spans == Some(true) && size > 1;
+        let host = match kind {
+            Kind::Torch if spans_machines => Some(host_in("MASTER_ADDR", variable, unbracketed)?),
+            Kind::Slurm if spans_machines => {
+                Some(host_in("SLURM_STEP_NODELIST", variable, first_host)?)
             }
-        }
-        let fact = |name: &&str| Some(format!("{name}={}", variable(name)?));
-        let mut facts: Vec<String> = self.identity.iter().filter_map(fact).collect();
-        if facts.is_empty() {
-            facts.push(launcher_process(variable).to_string());
-        }
-        let id = JobId::derived(&facts);
-        Ok(Seat { id, rank, size, communicator: 0 })
+            Kind::Torch if spans.is_none() => {
+                host_in("MASTER_ADDR", variable, unbracketed).ok().filter(leads_outward)
+            }
+            _ => None,
+        };
+        let venue = host.map(|host| Venue { place: Place::Named(host), is_needed: spans_machines });
+        let facts = |left_out: &[&str]| {
+            let fact = |name: &&str| Some(format!("{name}={}", variable(name)?));
+            let names = identity.iter().filter(|name| !left_out.contains(name));
+            let facts: Vec<String> = names.filter_map(fact).collect();
+            if facts.is_empty() { vec![launcher_process(variable).to_string()] } else { facts }
+        };
+        let id = JobId::derived(&facts(&[]), &facts(LOCAL_FACTS), venue);
+        Ok(Launched {
+            seat: Seat { id, rank, size, communicator: 0 },
+            launcher: self.name,
+            starts_mpi: kind != Kind::Torch,
+            spans_machines,
+            needs_mpi: match kind {
+                Kind::Mpi(files) if spans_machines => Some(files),
+                _ => None,
+            },
+        })
     }
+}
+
+fn host_in(
+    name: &'static str,
+    variable: Lookup,
+    pick: fn(&str) -> Option<String>,
+) -> Result<HostName> {
+    let text = variable(name);
+    let host = text.as_deref().and_then(|text| HostName::new(&pick(text.trim())?));
+    let problem = "does not name the host of PE 0, which a job on several hosts needs";
+    host.ok_or_else(|| Error::argument(name, text.as_deref().unwrap_or("unset"), problem))
+}
+
+/// An IPv6 address may come in brackets.
+fn unbracketed(host: &str) -> Option<String> {
+    Some(host.trim_matches(['[', ']']).to_owned())
+}
+
+fn leads_outward(host: &HostName) -> bool {
+    host.as_str() != "localhost" && !host.as_str().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// MPICH's launcher names no job in the environment, but it made each PE's PMI socket. That
@@ -182,15 +248,61 @@ fn launcher_process(variable: Lookup) -> i32 {
 mod tests {
     use super::*;
 
-    fn launch(text: &str) -> Result<Seat> {
-        let launch = Launch::read(&|name| {
+    fn read(text: &str) -> Result<Launch> {
+        Launch::read(&|name| {
             let mut pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
-        });
-        match launch? {
-            Launch::Known { seat, .. } => Ok(seat),
+        })
+    }
+
+    fn launch(text: &str) -> Result<Seat> {
+        match read(text)? {
+            Launch::Known(launched) => Ok(launched.seat),
             Launch::Unknown(hint) => hint.alone(),
         }
+    }
+
+    #[test]
+    fn each_launcher_finds_pe_0_in_its_own_way() {
+        let way = |text: String| {
+            let Ok(Launch::Known(launched)) = read(&text) else { panic!("{text}") };
+            match (launched.seat.id.venue, launched.needs_mpi) {
+                (Some(Venue { place: Place::Named(host), is_needed }), None) => {
+                    format!("{}{}", host.as_str(), if is_needed { "" } else { "?" })
+                }
+                (None, Some(files)) => files[0].to_owned(),
+                (None, None) => "here".to_owned(),
+                _ => panic!("{text}"),
+            }
+        };
+        let torch = "RANK=0 LOCAL_RANK=0 WORLD_SIZE=4 MASTER_PORT=1";
+        let step =
+            "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=n[3-4]";
+        let (pmi, open_mpi) =
+            ("PMI_RANK=0 PMI_SIZE=4", "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4");
+        for (text, wanted) in [
+            (format!("{torch} LOCAL_WORLD_SIZE=2 MASTER_ADDR=[fd00::1]"), "fd00::1"),
+            (format!("{torch} LOCAL_WORLD_SIZE=4 MASTER_ADDR=head {step}"), "here"),
+            (format!("{torch} MASTER_ADDR=head"), "head?"),
+            (format!("{torch} MASTER_ADDR=127.0.0.1"), "here"),
+            (format!("{step} SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4"), "n3"),
+            (format!("{step} {pmi}"), "n3"),
+            (format!("{step} {pmi} MPI_LOCALNRANKS=2"), "libmpich.so.12"),
+            (format!("{step} {pmi} MPI_LOCALNRANKS=4"), "here"),
+            (format!("{open_mpi} OMPI_COMM_WORLD_LOCAL_SIZE=1"), "libmpi.so.40"),
+        ] {
+            assert_eq!(way(text.clone()), wanted, "{text}");
+        }
+    }
+
+    #[test]
+    fn machines_that_call_the_master_differently_share_a_secret() {
+        let id = |address| {
+            let text = "TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=1 MASTER_ADDR";
+            launch(&format!("{text}={address}")).unwrap().id
+        };
+        assert_eq!(id("localhost").secret, id("head").secret);
+        assert_ne!(id("localhost").name, id("head").name);
     }
 
     #[test]
@@ -229,8 +341,7 @@ mod tests {
     fn bad_values_are_named() {
         let error = |text| launch(text).err().unwrap().to_string();
         assert!(error("PMIX_RANK=1").starts_with("PMIX_RANK = 1"));
-        assert!(error("PMI_RANK=0 PMI_SIZE=4 SLURM_STEP_NUM_NODES=2").contains("several hosts"));
+        assert!(error("PMI_RANK=0 PMI_SIZE=4 SLURM_STEP_NUM_NODES=2").contains("NODELIST = unset"));
         assert!(error("PMI_RANK=3 PMI_SIZE=3").starts_with("PMI_RANK = 3"));
-        assert!(error("PMI_RANK=0 PMI_SIZE=4 MPI_LOCALNRANKS=2").contains("several hosts"));
     }
 }

@@ -1,24 +1,40 @@
 //! How PEs find each other, learn that one has gone, and end the job together.
 
+mod arrival;
 mod communicator;
+mod dialer;
+mod door;
 mod exit;
+mod host;
+mod hostlist;
 mod id;
+mod interface;
 mod job;
 mod launcher;
+mod link;
+mod lobby;
+mod mesh;
 mod mpi;
 mod mpi_abi;
 #[allow(dead_code)]
 mod mpi_network;
+mod notice;
+mod processors;
+mod proof;
+mod roster;
 mod socket;
 mod star;
+#[cfg(test)]
+mod tests;
 mod wait;
 mod watcher;
+mod wire;
 
 pub use communicator::Communicator;
 pub use exit::leave;
 pub use id::{JobId, UniqueId};
 pub use job::{Job, State};
-pub use launcher::Launch;
+pub use launcher::{Launch, Launched};
 pub use mpi::{Mpi, StartedMpi};
 pub use mpi_abi::{Abi, Comm};
 #[allow(unused_imports)]
@@ -44,5 +60,5 @@ impl Seat {
     }
 }
 
-/// More PEs than one machine can serve; it bounds what a wrong count can allocate.
+/// It bounds what a wrong count can allocate.
 pub const MAX_PES: usize = 4096;

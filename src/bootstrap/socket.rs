@@ -1,43 +1,101 @@
-//! Messages with an optional descriptor, over abstract Unix sockets.
+//! The system calls behind start-up, for abstract Unix sockets and for TCP.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::fmt;
+use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{self, AddressFamily, SocketAddrAny, SocketAddrUnix, sockopt};
+use rustix::net::{RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use crate::platform::Export;
+use crate::error::{During, Result};
+use crate::interrupt;
 
-/// The longest message. The kernel drops the rest of a longer one.
-pub const MAX_MESSAGE: usize = 2048;
-
-fn open(name: u128) -> io::Result<(OwnedFd, SocketAddrUnix)> {
-    let socket =
-        net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    let address = SocketAddrUnix::new_abstract_name(format!("rocshmem-{name:032x}").as_bytes())?;
-    Ok((socket, address))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Address {
+    Unix(u128),
+    Tcp(SocketAddr),
 }
 
-pub fn listen(name: u128) -> io::Result<OwnedFd> {
-    let (socket, address) = open(name)?;
-    net::bind(&socket, &address)?;
-    net::listen(&socket, super::MAX_PES as i32)?;
-    Ok(socket)
-}
-
-/// `None` while nobody listens.
-pub fn connect(name: u128) -> io::Result<Option<OwnedFd>> {
-    let (socket, address) = open(name)?;
-    match net::connect(&socket, &address) {
-        Ok(()) => Ok(Some(socket)),
-        Err(Errno::CONNREFUSED | Errno::NOENT | Errno::INTR | Errno::AGAIN) => Ok(None),
-        Err(error) => Err(error.into()),
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Address::Unix(_) => formatter.write_str("a Unix socket"),
+            Address::Tcp(address) => address.fmt(formatter),
+        }
     }
+}
+
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+impl Address {
+    pub fn is_unix(self) -> bool {
+        matches!(self, Address::Unix(_))
+    }
+
+    fn open(self) -> io::Result<(OwnedFd, SocketAddrAny)> {
+        let address: SocketAddrAny = match self {
+            Address::Unix(name) => {
+                SocketAddrUnix::new_abstract_name(format!("rocshmem-{name:032x}").as_bytes())?
+                    .into()
+            }
+            Address::Tcp(address) => address.into(),
+        };
+        Ok((net::socket_with(address.address_family(), SocketType::STREAM, FLAGS, None)?, address))
+    }
+
+    /// The IPv6 wildcard takes IPv4 too, if `both_families`.
+    pub fn listen(self, both_families: bool) -> io::Result<OwnedFd> {
+        let (socket, address) = self.open()?;
+        if !self.is_unix() {
+            // The last job's connections linger on the port.
+            sockopt::set_socket_reuseaddr(&socket, true)?;
+        }
+        if address.address_family() == AddressFamily::INET6 {
+            sockopt::set_ipv6_v6only(&socket, !both_families)?;
+        }
+        net::bind(&socket, &address)?;
+        net::listen(&socket, super::MAX_PES as i32)?;
+        Ok(socket)
+    }
+
+    /// Only begins to connect. The socket becomes writable when that has succeeded or failed.
+    pub fn call(self, link_timeout: Option<Duration>) -> io::Result<OwnedFd> {
+        let (socket, address) = self.open()?;
+        if !self.is_unix() {
+            tune(&socket, link_timeout)?;
+        }
+        match net::connect(&socket, &address) {
+            Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+pub fn accept(listener: &OwnedFd) -> rustix::io::Result<OwnedFd> {
+    retry_on_intr(|| net::accept_with(listener, FLAGS))
+}
+
+/// Makes a TCP connection fail once the other machine has been silent for `timeout`. Its kernel
+/// answers the probes, so a process that is slow or stopped does not count as silent.
+pub fn tune(socket: &OwnedFd, timeout: Option<Duration>) -> io::Result<()> {
+    sockopt::set_tcp_nodelay(socket, true)?;
+    let Some(timeout) = timeout else { return Ok(()) };
+    let part = |divisor: u64| Duration::from_secs((timeout.as_secs() / divisor).clamp(1, 3600));
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, part(2))?;
+    sockopt::set_tcp_keepintvl(socket, part(10))?;
+    sockopt::set_tcp_user_timeout(socket, timeout.as_millis().min(i32::MAX as u128) as u32)?;
+    Ok(())
+}
+
+/// `None` for a Unix socket.
+pub fn local_address(socket: impl AsFd) -> Option<SocketAddr> {
+    let address = SocketAddr::try_from(net::getsockname(socket).ok()?).ok()?;
+    Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
 }
 
 /// The process at the other end. Its id is 0 if it is in another PID namespace.
@@ -59,50 +117,57 @@ pub fn is_same_user(socket: impl AsFd) -> bool {
     peer(socket.as_fd()).is_ok_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
 }
 
-/// `message.bytes` is not empty, since an empty message reads as a closed socket.
-pub fn send(socket: impl AsFd, message: &Export) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let file = message.file.as_ref().map(AsFd::as_fd);
-    if file.is_some() {
-        control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+/// Sends a few bytes, for which an idle socket always has room. It never waits.
+pub fn post(socket: impl AsFd, bytes: &[u8]) -> io::Result<()> {
+    match retry_on_intr(|| net::send(&socket, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT))? {
+        sent if sent == bytes.len() => Ok(()),
+        _ => Err(io::ErrorKind::WriteZero.into()),
     }
-    let bytes = [IoSlice::new(&message.bytes[..message.bytes.len().min(MAX_MESSAGE)])];
-    retry_on_intr(|| net::sendmsg(&socket, &bytes, &mut control, SendFlags::NOSIGNAL))?;
-    Ok(())
 }
 
-pub fn receive(socket: impl AsFd) -> io::Result<Export> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let mut bytes = vec![0; MAX_MESSAGE];
-    let received = retry_on_intr(|| {
-        net::recvmsg(
-            &socket,
-            &mut [IoSliceMut::new(&mut bytes)],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )
-    })?;
-    if received.bytes == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    if received.flags.contains(ReturnFlags::CTRUNC) {
-        return Err(Errno::MFILE.into());
-    }
-    bytes.truncate(received.bytes);
-    let file = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    Ok(Export { bytes, file })
+/// A message of `N` bytes that may come in pieces.
+pub struct Inbox<const N: usize> {
+    bytes: [u8; N],
+    filled: usize,
 }
 
-/// Waits until one of `files` is ready. False once `deadline` has passed.
-pub fn poll_until(files: &mut [PollFd], deadline: Option<Instant>) -> io::Result<bool> {
-    let ready = retry_on_intr(|| {
+impl<const N: usize> Inbox<N> {
+    pub fn new() -> Self {
+        Inbox { bytes: [0; N], filled: 0 }
+    }
+
+    /// The next message, once all of it has come. It never waits.
+    pub fn read(&mut self, socket: impl AsFd) -> io::Result<Option<[u8; N]>> {
+        match net::recv(socket, &mut self.bytes[self.filled..], RecvFlags::DONTWAIT) {
+            Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok((count, _)) => self.filled = (self.filled + count) % N,
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+        Ok((self.filled == 0).then_some(self.bytes))
+    }
+}
+
+/// Whether `error` on a link means that the other machine fell silent, and not that it hung up.
+pub fn is_cut(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown)
+}
+
+/// Waits until one of `files` is ready or `deadline` has passed, and says which are ready.
+pub fn poll_until(mut files: Vec<PollFd>, deadline: Option<Instant>) -> io::Result<Vec<bool>> {
+    retry_on_intr(|| {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        poll(files, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
+        poll(&mut files, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
     })?;
-    Ok(ready > 0)
+    Ok(files.iter().map(|file| !file.revents().is_empty()).collect())
+}
+
+/// As `poll_until`, but it returns early now and then, and fails if the thread wants to stop.
+pub fn poll_briefly(files: Vec<PollFd>, deadline: Option<Instant>) -> Result<Vec<bool>> {
+    let pause = Instant::now() + interrupt::INTERVAL;
+    let until = deadline.map_or(pause, |deadline| deadline.min(pause));
+    let ready = poll_until(files, Some(until)).during("wait for PEs")?;
+    interrupt::check()?;
+    Ok(ready)
 }

@@ -1,104 +1,123 @@
-//! The sockets from every PE to PE 0, which carry what shared memory cannot: descriptors, and
-//! whatever is said before that memory exists.
+//! The links that carry what shared memory cannot: descriptors, whatever is said before that
+//! memory exists, and whatever is said between hosts.
+//!
+//! Each PE has a link up to the lowest PE of its host, and each of those to PE 0. A round gathers
+//! one entry from every PE at PE 0, and sends the result back down.
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::time::{Duration, Instant};
+use std::net::IpAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags};
-use rustix::net::{SocketFlags, accept_with};
-
-use super::id::PROTOCOL;
-use super::{Seat, socket};
+use super::host::shortened;
+use super::link::{Link, malformed};
+use super::roster::Roster;
+use super::wire::{self, Breach, Entry, Message, Pe};
+use super::wire::{MAX_DEALT, MAX_ENTRY, MAX_SHARED, MAX_TEXT};
+use super::{Seat, arrival, lobby, socket};
 use crate::config::Config;
-use crate::error::{During, Error, Result};
-use crate::interrupt;
+use crate::error::{Error, Result};
 use crate::platform::Export;
 
-/// The first byte of every message after the greeting.
-const GOOD: u8 = 0;
-const FAILED: u8 = 1;
-
-const TIMEOUT_HINT: &str = "ROCSHMEM_BOOTSTRAP_TIMEOUT sets the limit";
-
 pub struct Star {
-    rank: usize,
-    size: usize,
-    hosts: Vec<usize>,
-    /// On PE 0, the sockets of PEs 1 and up. Elsewhere, the one to PE 0.
-    links: Vec<OwnedFd>,
+    pub(super) seat: Seat,
+    pub(super) config: Config,
+    pub(super) roster: Arc<Roster>,
+    /// An address of this machine that another has been connected to.
+    pub(super) own_address: Option<IpAddr>,
+    up: Option<Link>,
+    down: Vec<Branch>,
+    /// Once set, no round can be completed.
+    breach: OnceLock<Breach>,
 }
 
-fn message(tag: u8, bytes: &[u8], file: Option<OwnedFd>) -> Export {
-    let bytes = [&[tag], bytes].concat();
-    Export { bytes, file }
+struct Branch {
+    link: Link,
+    /// All that are reached through it, in rising order.
+    pes: Vec<usize>,
 }
 
-fn failure(text: impl ToString) -> Export {
-    message(FAILED, text.to_string().as_bytes(), None)
-}
+/// An entry, and its descriptor if that has reached this PE.
+type Item = (Entry, Option<OwnedFd>);
 
-/// A message without its tag, or the failure that it reports.
-fn open(mut message: Export) -> std::result::Result<Export, String> {
-    match message.bytes.remove(0) {
-        GOOD => Ok(message),
-        _ => Err(String::from_utf8_lossy(&message.bytes).into_owned()),
-    }
-}
-
-fn greeting_prefix(seat: &Seat) -> Vec<u8> {
-    [&PROTOCOL[..], &seat.id.secret.to_le_bytes()].concat()
-}
+/// By rank. A PE other than PE 0 may have only those at or below it.
+type Items = Vec<Option<Item>>;
 
 impl Star {
     /// Returns once every PE has come.
     pub fn connect(seat: &Seat, config: &Config) -> Result<Star> {
-        let deadline =
-            config.bootstrap_timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let links = match (seat.rank, seat.size) {
-            (_, 1) => Vec::new(),
-            (0, _) => Lobby::new(seat).gather(deadline)?,
-            _ => vec![join(seat, deadline)?],
+        let deadline = config.bootstrap_timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let (up, down, roster, own_address) = if seat.rank == 0 {
+            let (links, roster, address) = lobby::gather(seat, config, deadline)?;
+            (None, links, roster, address)
+        } else {
+            let (link, roster, of_pe_0) = arrival::join(seat, config, deadline)?;
+            let own = socket::local_address(&link).map(|address| address.ip());
+            let address = if roster.share_a_machine(0, seat.rank) { of_pe_0 } else { own };
+            (Some(link), Vec::new(), roster, address)
         };
-        let Seat { rank, size, .. } = *seat;
-        Ok(Star { rank, size, hosts: vec![0; size], links })
+        let down = down.into_iter().map(|link| Branch { pes: vec![link.pe], link }).collect();
+        let (seat, config, roster) = (*seat, config.clone(), Arc::new(roster));
+        Star { seat, config, roster, own_address, up, down, breach: OnceLock::new() }.regroup()
+    }
+
+    /// All PEs come to PE 0 at first. This gives each a Unix socket to the lowest of its host.
+    fn regroup(mut self) -> Result<Star> {
+        let (roster, rank, pes) = (Arc::clone(&self.roster), self.seat.rank, 0..self.seat.size);
+        let hosts = &roster.hosts;
+        let moves =
+            |pe: usize| hosts[pe] != pe && (hosts[pe] != 0 || !roster.members[pe].came_by_unix);
+        if !pes.clone().any(moves) {
+            return Ok(self);
+        }
+        if moves(rank) {
+            self.up = self.link_to(&[hosts[rank]])?.pop();
+            return Ok(self);
+        }
+        let followers: Vec<_> = pes.clone().filter(|&pe| moves(pe) && hosts[pe] == rank).collect();
+        let links = self.link_to(&followers)?;
+        self.down.retain(|branch| !moves(branch.link.pe));
+        self.down.extend(links.into_iter().map(|link| Branch { pes: Vec::new(), link }));
+        for Branch { link, pes: below } in &mut self.down {
+            *below = pes.clone().filter(|&pe| pe == link.pe || hosts[pe] == link.pe).collect();
+        }
+        Ok(self)
     }
 
     /// For each PE, the lowest PE of its host.
     pub fn hosts(&self) -> &[usize] {
-        &self.hosts
+        &self.roster.hosts
     }
 
-    /// Gives `mine[pe]`, of at most 64 bytes, to each PE, and returns what each gave this one. If
+    /// Gives every PE the bytes of every PE, by rank, and the descriptors of those on its host. If
     /// any PE brings an error, all get one.
-    pub fn deal(&self, mine: Result<Vec<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
-        let mut received = Vec::new();
-        for (pe, bytes) in self.agree(mine)?.into_iter().enumerate() {
-            let all = self.share(Ok(Export { bytes, file: None }))?;
-            if pe == self.rank {
-                received = all.into_iter().map(|message| message.bytes).collect();
-            }
-        }
-        Ok(received)
-    }
-
-    /// Gives every PE the message of every PE, by rank. If any PE brings an error, all get one.
     pub fn share(&self, mine: Result<Export>) -> Result<Vec<Export>> {
-        let (outgoing, own_error) = match mine {
-            Ok(Export { bytes, file }) => (message(GOOD, &bytes, file), None),
-            Err(error) => (failure(&error), Some(error)),
+        let mine = mine.and_then(|mine| check_length(&mine.bytes, MAX_SHARED).map(|()| mine));
+        let (own, own_error) = match mine {
+            Ok(Export { bytes, file }) => (self.item(false, bytes, file), None),
+            Err(error) => {
+                let text = shortened(&error.to_string(), MAX_TEXT).into();
+                (self.item(true, text, None), Some(error))
+            }
         };
-        let all = match self.rank {
-            0 => Ok(self.relay(outgoing)),
-            _ => self.trade(&outgoing).during("reach PE 0"),
-        };
+        let everyone: Vec<usize> = (0..self.seat.size).collect();
+        let all = self.gather(own, &everyone, MAX_ENTRY)?;
+        let message = encode(&all, &everyone);
+        for Branch { link, .. } in &self.down {
+            link.send(&message, &self.files(link, &all, &everyone));
+        }
         if let Some(error) = own_error {
             return Err(error);
         }
-        let named = |(pe, message)| {
-            open(message).map_err(|why| Error::other(format!("PE {pe} failed: {why}")))
+        let open = |(Entry { pe, failed, bytes, .. }, file): Item| match failed {
+            false => Ok(Export { bytes, file }),
+            true => Err(Error::other(format!(
+                "PE {} failed: {}",
+                pe.0,
+                String::from_utf8_lossy(&bytes)
+            ))),
         };
-        all?.into_iter().enumerate().map(named).collect()
+        all.into_iter().flatten().map(open).collect()
     }
 
     /// Passes `outcome` through if it is a success on every PE.
@@ -116,149 +135,184 @@ impl Star {
         }
     }
 
-    fn trade(&self, outgoing: &Export) -> io::Result<Vec<Export>> {
-        socket::send(&self.links[0], outgoing)?;
-        (0..self.size).map(|_| socket::receive(&self.links[0])).collect()
+    /// Gives `mine[pe]`, of at most 64 bytes, to each PE, and returns what each gave this one. If
+    /// any PE brings an error, all get one.
+    pub fn deal(&self, mine: Result<Vec<Vec<u8>>>) -> Result<Vec<Vec<u8>>> {
+        let Seat { rank, size, .. } = self.seat;
+        let hand = mine.and_then(|mine| {
+            if mine.len() != size {
+                return Err(Error::other(format!("{} messages for {size} PEs", mine.len())));
+            }
+            mine.iter().try_for_each(|message| check_length(message, MAX_DEALT))?;
+            Ok(wire::join_hand(mine.iter().map(Vec::as_slice)))
+        });
+        // This also means that nobody is sent a long message before it is there to read it.
+        let own = self.item(false, self.agree(hand)?, None);
+        let mut hands =
+            self.gather(own, &self.at_or_below(), MAX_ENTRY + size * (MAX_DEALT + 1))?;
+        let unreadable = || self.abandon(Error::other("a PE dealt malformed messages"));
+        if rank == 0 {
+            hands = transpose(&hands).ok_or_else(unreadable)?;
+        }
+        self.down.iter().for_each(|Branch { link, pes }| link.send(&encode(&hands, pes), &[]));
+        let own = hands[rank].as_ref().and_then(|(entry, _)| wire::split_hand(&entry.bytes, size));
+        Ok(own.ok_or_else(unreadable)?.into_iter().map(Vec::from).collect())
     }
 
-    fn relay(&self, own: Export) -> Vec<Export> {
-        let receive = |link| {
-            socket::receive(link)
-                .unwrap_or_else(|why| failure(format!("it has left the job ({why})")))
+    fn item(&self, failed: bool, bytes: Vec<u8>, file: Option<OwnedFd>) -> Item {
+        (Entry { pe: Pe(self.seat.rank), failed, has_file: file.is_some(), bytes }, file)
+    }
+
+    fn at_or_below(&self) -> Vec<usize> {
+        let below = self.down.iter().flat_map(|branch| &branch.pes).copied();
+        let mut pes: Vec<usize> = below.chain([self.seat.rank]).collect();
+        pes.sort_unstable();
+        pes
+    }
+
+    pub(super) fn links(&self) -> impl Iterator<Item = &Link> {
+        self.down.iter().map(|branch| &branch.link).chain(&self.up)
+    }
+
+    fn is_near(&self, pe: usize) -> bool {
+        self.hosts()[pe] == self.hosts()[self.seat.rank]
+    }
+
+    fn carries_files(&self, link: &Link) -> bool {
+        link.is_unix && self.is_near(link.pe)
+    }
+
+    fn files<'a>(&self, link: &Link, items: &'a Items, pes: &[usize]) -> Vec<BorrowedFd<'a>> {
+        let pes = if self.carries_files(link) { pes } else { &[] };
+        pes.iter().filter_map(|&pe| Some(items[pe].as_ref()?.1.as_ref()?.as_fd())).collect()
+    }
+
+    /// Collects the entries from below and passes them up. On PE 0 it returns them all; elsewhere
+    /// the reply, which holds those of `wanted`. An entry takes at most `limit` bytes.
+    fn gather(&self, own: Item, wanted: &[usize], limit: usize) -> Result<Items> {
+        if let Some(breach) = self.breach.get() {
+            return Err(breach.clone().into());
+        }
+        let mut items: Items = (0..self.seat.size).map(|_| None).collect();
+        items[self.seat.rank] = Some(own);
+        let mut awaited = vec![true; self.down.len()];
+        while awaited.contains(&true) {
+            for index in self.listen(&awaited)? {
+                let Branch { link, pes } = &self.down[index];
+                self.receive(link, pes, limit, &mut items)?;
+                awaited[index] = false;
+            }
+        }
+        if let Some(up) = &self.up {
+            let pes = self.at_or_below();
+            up.send(&encode(&items, &pes), &self.files(up, &items, &pes));
+            awaited.push(true);
+            self.listen(&awaited)?;
+            self.receive(up, wanted, limit, &mut items)?;
+        }
+        Ok(items)
+    }
+
+    /// Waits for a message on any of the `links` that `awaited` marks, and returns their indices.
+    /// It watches the rest too, so that a slow PE does not hide the death of another.
+    fn listen(&self, awaited: &[bool]) -> Result<Vec<usize>> {
+        let is_awaited = |index| awaited.get(index) == Some(&true);
+        let watch = |(index, link)| {
+            if is_awaited(index) { Link::readable(link) } else { Link::closed(link) }
         };
-        let all: Vec<Export> = [own].into_iter().chain(self.links.iter().map(receive)).collect();
-        for link in &self.links {
-            if all.iter().try_for_each(|message| socket::send(link, message)).is_err() {
-                // Ends that PE's wait, should it still be there.
-                let _ = rustix::net::shutdown(link, rustix::net::Shutdown::Both);
-            }
+        let ready = socket::poll_until(self.links().enumerate().map(watch).collect(), None);
+        let ready =
+            ready.map_err(|why| self.abandon(Error::other(format!("cannot wait: {why}"))))?;
+        let ready = self.links().enumerate().filter(|&(index, _)| ready[index]);
+        ready
+            .map(
+                |(index, link)| if is_awaited(index) { Ok(index) } else { Err(self.ask_why(link)) },
+            )
+            .collect()
+    }
+
+    fn receive(&self, link: &Link, pes: &[usize], limit: usize, items: &mut Items) -> Result<()> {
+        let (entries, files) = self.next_round(link, pes.len() * limit)?;
+        if !entries.iter().map(|entry| entry.pe.0).eq(pes.iter().copied()) {
+            return Err(self.broken(link, &malformed()));
         }
-        all
-    }
-}
-
-/// Waits until one of `files` is ready. False once `deadline` has passed.
-fn await_arrivals(files: &mut [PollFd], deadline: Option<Instant>) -> Result<bool> {
-    loop {
-        let pause = Instant::now() + interrupt::INTERVAL;
-        let until = deadline.map_or(pause, |deadline| deadline.min(pause));
-        let ready = socket::poll_until(files, Some(until)).during("wait for PEs")?;
-        if ready || until < pause {
-            return Ok(ready);
-        }
-        interrupt::check()?;
-    }
-}
-
-fn join(seat: &Seat, deadline: Option<Instant>) -> Result<OwnedFd> {
-    let mut pause = Duration::from_micros(100);
-    let link = loop {
-        match socket::connect(seat.id.name).during("connect to PE 0")? {
-            Some(link) => break link,
-            None if deadline.is_some_and(|deadline| Instant::now() > deadline) => {
-                return Err(Error::other(format!("timed out waiting for PE 0; {TIMEOUT_HINT}")));
-            }
-            None => std::thread::sleep(pause),
-        }
-        interrupt::check()?;
-        pause = (pause * 2).min(Duration::from_millis(10));
-    };
-    if !socket::is_same_user(&link) {
-        return Err(Error::other("the job's socket belongs to another user"));
-    }
-    let place = [seat.rank as u32, seat.size as u32].map(u32::to_le_bytes);
-    let bytes = [&greeting_prefix(seat), place.as_flattened()].concat();
-    socket::send(&link, &Export { bytes, file: None }).during("greet PE 0")?;
-    // PE 0 keeps the time from here on, because it knows who is missing.
-    await_arrivals(&mut [PollFd::new(&link, PollFlags::IN)], None)?;
-    let verdict = socket::receive(&link).during("join the job: PE 0 left or refused this id")?;
-    open(verdict).map_err(Error::other)?;
-    Ok(link)
-}
-
-/// PE 0's view while the others arrive.
-struct Lobby<'a> {
-    seat: &'a Seat,
-    /// By rank; entry 0 stays empty.
-    seated: Vec<Option<OwnedFd>>,
-    /// Connected, but not yet known to belong to the job.
-    strangers: Vec<OwnedFd>,
-}
-
-impl<'a> Lobby<'a> {
-    fn new(seat: &'a Seat) -> Lobby<'a> {
-        Lobby { seat, seated: (0..seat.size).map(|_| None).collect(), strangers: Vec::new() }
-    }
-
-    fn gather(mut self, deadline: Option<Instant>) -> Result<Vec<OwnedFd>> {
-        let listener = socket::listen(self.seat.id.name)
-            .during("listen as PE 0 (do two PEs have rank = 0?)")?;
-        let outcome = self.fill(&listener, deadline);
-        // Closed before anyone goes on, so that a PE's next init cannot reach this lobby.
-        drop(listener);
-        let verdict = match &outcome {
-            Ok(()) => message(GOOD, &[], None),
-            Err(error) => failure(error),
-        };
-        let links: Vec<OwnedFd> = self.seated.into_iter().flatten().collect();
-        for link in &links {
-            // A PE that has just left is found by the first `share`.
-            let _ = socket::send(link, &verdict);
-        }
-        outcome.map(|()| links)
-    }
-
-    fn missing(&self) -> Vec<usize> {
-        (1..self.seat.size).filter(|&pe| self.seated[pe].is_none()).collect()
-    }
-
-    fn fill(&mut self, listener: &OwnedFd, deadline: Option<Instant>) -> Result<()> {
-        while !self.missing().is_empty() {
-            let seated = self.seated.iter().enumerate();
-            let (ranks, links): (Vec<usize>, Vec<&OwnedFd>) =
-                seated.filter_map(|(pe, link)| Some((pe, link.as_ref()?))).unzip();
-            let watched = links.into_iter().chain(&self.strangers).chain([listener]);
-            let mut files: Vec<PollFd> =
-                watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
-            if !await_arrivals(&mut files, deadline)? {
-                let missing = self.missing();
-                return Err(Error::other(format!(
-                    "timed out waiting for PEs {missing:?}; {TIMEOUT_HINT}"
-                )));
-            }
-            let ready =
-                files.iter().position(|file| !file.revents().is_empty()).unwrap_or_default();
-            if let Some(pe) = ranks.get(ready) {
-                return Err(Error::other(format!("PE {pe} left before all PEs had come")));
-            } else if ready - ranks.len() < self.strangers.len() {
-                let link = self.strangers.swap_remove(ready - ranks.len());
-                self.admit(link)?;
-            } else {
-                let link = accept_with(listener, SocketFlags::CLOEXEC).during("accept a PE")?;
-                self.strangers.extend(Some(link).filter(|link| socket::is_same_user(link)));
-            }
+        let mut files = files.into_iter();
+        for entry in entries {
+            let Pe(pe) = entry.pe;
+            let file = match self.carries_files(link) {
+                true => (entry.has_file && self.is_near(pe)).then(|| files.next()).flatten(),
+                // Those of this host never left it.
+                false => items[pe].take().and_then(|(_, file)| file),
+            };
+            items[pe] = Some((entry, file));
         }
         Ok(())
     }
 
-    /// Seats a PE. Anyone without the secret is dropped without a word.
-    fn admit(&mut self, link: OwnedFd) -> Result<()> {
-        let greeting = socket::receive(&link).unwrap_or_default().bytes;
-        let place = greeting.strip_prefix(&greeting_prefix(self.seat)[..]);
-        let Some((&[rank, size], [])) = place.map(<[u8]>::as_chunks::<4>) else {
-            return Ok(());
-        };
-        let [rank, size] = [rank, size].map(|field| u32::from_le_bytes(field) as usize);
-        let ours = self.seat.size;
-        let error = match self.seated.get_mut(rank) {
-            Some(seat @ None) if size == ours && rank != 0 => {
-                *seat = Some(link);
-                return Ok(());
-            }
-            _ if size == ours => Error::argument("rank", rank, "is claimed by two PEs"),
-            _ => Error::argument("nranks", size, format!("on PE {rank}, but {ours} on PE 0")),
-        };
-        let _ = socket::send(&link, &failure(&error));
-        Err(error)
+    fn next_round(&self, link: &Link, limit: usize) -> Result<(Vec<Entry>, Vec<OwnedFd>)> {
+        match link.receive(limit) {
+            Ok((Message::Round(entries), files)) => Ok((entries, files)),
+            Ok((Message::Abort(breach), _)) => Err(self.spread(breach)),
+            Ok(_) => Err(self.broken(link, &malformed())),
+            Err(error) => Err(self.broken(link, &error)),
+        }
     }
+
+    /// Reads a link that has closed to its end, where the reason is.
+    pub(super) fn ask_why(&self, link: &Link) -> Error {
+        loop {
+            if let Err(error) = self.next_round(link, self.seat.size * MAX_ENTRY) {
+                return error;
+            }
+        }
+    }
+
+    fn broken(&self, link: &Link, error: &std::io::Error) -> Error {
+        self.spread(Breach::on_link(self.seat.rank, link.pe, &self.roster.describe(link.pe), error))
+    }
+
+    /// Fails every PE's present or next round, for an `error` that cannot wait for one.
+    pub(super) fn abandon(&self, error: Error) -> Error {
+        self.spread(Breach::of(format!(
+            "{} failed: {error}",
+            self.roster.describe(self.seat.rank)
+        )));
+        error
+    }
+
+    fn spread(&self, breach: Breach) -> Error {
+        if self.breach.set(breach.clone()).is_ok() {
+            self.links().for_each(|link| link.abort(&breach));
+        }
+        breach.into()
+    }
+}
+
+fn check_length(bytes: &[u8], limit: usize) -> Result<()> {
+    match bytes.len() {
+        length if length <= limit => Ok(()),
+        length => Err(Error::other(format!(
+            "a start-up message has {length} bytes, and the limit is {limit}"
+        ))),
+    }
+}
+
+fn encode(items: &Items, pes: &[usize]) -> Vec<u8> {
+    let entry = |&pe: &usize| &items[pe].as_ref().expect("the round has brought this entry").0;
+    let mut bytes = Vec::new();
+    wire::put_round(pes.iter().map(entry), &mut bytes);
+    bytes
+}
+
+/// Turns what each PE gives into what each gets.
+fn transpose(hands: &Items) -> Option<Items> {
+    let split = |hand| {
+        wire::split_hand(&Option::as_ref(hand).map(|(entry, _): &Item| entry)?.bytes, hands.len())
+    };
+    let given: Vec<Vec<&[u8]>> = hands.iter().map(split).collect::<Option<_>>()?;
+    let got = |pe| {
+        let bytes = wire::join_hand(given.iter().map(|hand: &Vec<_>| hand[pe]));
+        Some((Entry { pe: Pe(pe), failed: false, has_file: false, bytes }, None))
+    };
+    Some((0..hands.len()).map(got).collect())
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd};
 
-use super::job::departure;
+use super::notice::Notice;
+use super::socket::Inbox;
 use super::{Job, State, leave, socket};
 use crate::error::{During, Result};
 use crate::log;
@@ -45,7 +46,7 @@ impl Drop for Watcher {
 }
 
 /// A thread inherits the signal mask, and the program's signals belong to its own threads.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+pub(super) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are live locals, and the old mask is put back.
     unsafe {
         let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
@@ -58,27 +59,23 @@ fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 fn watch(job: &Job, gpu: Option<&Gpu>, stop: &OwnedFd) {
-    let mut present: Vec<usize> = (0..job.size()).filter(|&pe| pe != job.rank()).collect();
+    let others = (0..job.size()).filter(|&pe| pe != job.rank());
+    let mut present: Vec<(usize, Inbox<8>)> = others.map(|pe| (pe, Inbox::new())).collect();
     loop {
-        let watched = present.iter().map(|&pe| &job.lifelines[pe]).chain([stop]);
-        let mut files: Vec<PollFd> = watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
-        if let Err(error) =
-            socket::poll_until(&mut files, gpu.map(|_| Instant::now() + GPU_INTERVAL))
-        {
-            return log::error(format_args!("cannot watch the other PEs any longer: {error}"));
-        }
+        let watched = present.iter().map(|(pe, _)| &job.lifelines[*pe]).chain([stop]);
+        let files = watched.map(|file| PollFd::new(file, PollFlags::IN)).collect();
+        let ready = match socket::poll_until(files, gpu.map(|_| Instant::now() + GPU_INTERVAL)) {
+            Ok(ready) => ready,
+            Err(why) => {
+                return log::error(format_args!("cannot watch the other PEs any longer: {why}"));
+            }
+        };
+        let mut ready = ready.into_iter();
+        present.retain_mut(|(pe, inbox)| ready.next() != Some(true) || hear(job, *pe, inbox));
         if job.ending().is_some() {
             std::thread::sleep(REPORT_GRACE);
             job.follow_ending(gpu);
         }
-        let mut ready = files.iter().map(|file| !file.revents().is_empty());
-        present.retain(|&pe| {
-            let closed = ready.next() == Some(true);
-            if closed {
-                job.bury(pe);
-            }
-            !closed
-        });
         if ready.next() == Some(true) {
             return;
         }
@@ -88,12 +85,35 @@ fn watch(job: &Job, gpu: Option<&Gpu>, stop: &OwnedFd) {
     }
 }
 
+/// Attends to a lifeline that is ready. False once it has closed.
+fn hear(job: &Job, pe: usize, inbox: &mut Inbox<8>) -> bool {
+    if !job.is_far(pe) {
+        // An ending makes a pipe ready too.
+        if job.ending().is_none() {
+            job.bury(pe, false);
+        }
+        return false;
+    }
+    let decode = |bytes| Notice::decode(u64::from_le_bytes(bytes), job.size());
+    let heard = inbox.read(&job.lifelines[pe]).map(|bytes| bytes.and_then(decode));
+    match &heard {
+        Ok(notice) => notice.iter().for_each(|&notice| job.record(pe, notice)),
+        Err(error) => job.bury(pe, socket::is_cut(error)),
+    }
+    heard.is_ok()
+}
+
 impl Job {
     /// If a PE has ended the job, exits with its status.
     pub fn follow_ending(&self, gpu: Option<&Gpu>) {
         let Some(ending) = self.ending() else { return };
+        self.tell_other_hosts(Notice::Ended(ending));
         if ending.failed && ending.pe != self.rank() && self.first_to_report() {
-            log::fatal(format_args!("PE {} stops because PE {} failed", self.rank(), ending.pe));
+            let after = ending.after.map_or(String::new(), |(pe, fate)| {
+                format!(" after {} had {}", self.describe(pe), fate.participle())
+            });
+            let (rank, culprit) = (self.rank(), self.describe(ending.pe));
+            log::fatal(format_args!("PE {rank} stops because {culprit} failed{after}"));
         }
         leave(gpu, ending.status);
     }
@@ -139,9 +159,7 @@ fn describe_fault(job: &Job, word: u64) -> String {
         f if f == Fault::StaleTeam as u8 => {
             "its team had been destroyed by the time that it ran".to_owned()
         }
-        f if f == Fault::MemberGone as u8 || f == Fault::PeerDied as u8 => {
-            departure(peer, job.state(peer))
-        }
+        f if f == Fault::MemberGone as u8 || f == Fault::PeerDied as u8 => job.miss(peer),
         _ => format!("a kernel reported the unknown fault {word:#x}"),
     };
     format!("{call} on PE {}: {problem}", job.rank())

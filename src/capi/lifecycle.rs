@@ -168,8 +168,10 @@ fn install_hooks() {
         // SAFETY: the child has one thread, and never uses or drops the world again.
         if let Some(world) = unsafe { WORLD.swap(std::ptr::null_mut(), AcqRel).as_ref() } {
             FORKED.store(true, Relaxed);
-            // SAFETY: as above.
-            unsafe { libc::close(world.runtime.job.lifeline()) };
+            for lifeline in world.runtime.job.own_lifelines() {
+                // SAFETY: as above.
+                unsafe { libc::close(lifeline) };
+            }
         }
     }
 

@@ -26,7 +26,7 @@ fn about_job(call: Name, ask: fn(&Job) -> usize, ask_early: fn(Seat) -> usize) -
 fn without_job(call: Name, ask: fn(Seat) -> usize) -> Result<c_int> {
     if Config::from_env().0.legacy {
         let seat = match Launch::detect()? {
-            Launch::Known { seat, .. } => seat,
+            Launch::Known(launched) => launched.seat,
             Launch::Unknown(hint) => hint.alone()?,
         };
         return Ok(ask(seat) as c_int);

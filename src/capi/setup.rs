@@ -104,16 +104,16 @@ fn seat(attr: &rocshmem_init_attr_t) -> Result<Seat> {
     if rank >= size {
         return Err(Error::argument("rank", attr.rank, format!("is not a PE of a job of {size}")));
     }
-    let id = UniqueId::decode(&attr.uid.bytes)?.job(Config::from_env().0.host_id.as_deref())?;
+    let id = UniqueId::decode(&attr.uid.bytes)?.job_for(rank, &Config::from_env().0)?;
     Ok(Seat { id, rank, size, communicator: 0 })
 }
 
-/// Makes a new job id, to be sent to every PE. It works before init, in any process on the PEs'
-/// machine. The id admits its holder to the job.
+/// Makes a new job id, to be sent to every PE. It works before init, in any process on the
+/// machine of PE 0. The id admits its holder to the job.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_get_uniqueid(uid: *mut rocshmem_uniqueid_t) -> c_int {
     status("rocshmem_get_uniqueid", || {
-        let bytes = UniqueId::new(Config::from_env().0.host_id.as_deref())?.encode();
+        let bytes = UniqueId::new(&Config::from_env().0)?.encode();
         // SAFETY: the caller's promise.
         unsafe { store("uid", uid, rocshmem_uniqueid_t { bytes }) }
     })

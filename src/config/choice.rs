@@ -1,6 +1,7 @@
 //! Settings that are one word out of a few.
 
 use std::fmt;
+use std::net::IpAddr;
 
 /// Defines an enum together with its spellings, so that parsing and printing cannot disagree.
 macro_rules! choice {
@@ -89,5 +90,37 @@ impl Backend {
     pub(super) fn find_in(text: &str) -> Option<Backend> {
         let text = text.to_ascii_lowercase();
         Backend::parse(Backend::WORDS.iter().find(|&word| text.contains(word))?)
+    }
+}
+
+/// The IP version for start-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Any,
+    V4,
+    V6,
+}
+
+impl Family {
+    pub(super) fn parse(text: &str) -> Option<Family> {
+        match text.to_ascii_uppercase().trim_start_matches("AF_") {
+            "UNSPEC" => Some(Family::Any),
+            "INET" => Some(Family::V4),
+            "INET6" => Some(Family::V6),
+            _ => None,
+        }
+    }
+
+    pub fn admits(self, address: &IpAddr) -> bool {
+        self != if address.is_ipv4() { Family::V6 } else { Family::V4 }
+    }
+
+    /// For messages.
+    pub fn an_address(self) -> &'static str {
+        match self {
+            Family::Any => "an address",
+            Family::V4 => "an IPv4 address (ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY)",
+            Family::V6 => "an IPv6 address (ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY)",
+        }
     }
 }

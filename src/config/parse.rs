@@ -11,6 +11,8 @@ pub(super) enum Kind {
     Integer,
     Bytes,
     Text,
+    /// Text that no listing shows.
+    Secret,
     /// One of these words, in any case.
     Word(&'static [&'static str]),
     Backend,
@@ -24,7 +26,7 @@ impl Kind {
             Kind::Count => count(text).is_some(),
             Kind::Integer => integer(text).is_some(),
             Kind::Bytes => bytes(text).is_some(),
-            Kind::Text => true,
+            Kind::Text | Kind::Secret => true,
             Kind::Word(words) => words.iter().any(|word| word.eq_ignore_ascii_case(text)),
             Kind::Backend => Backend::find_in(text).is_some(),
             Kind::LogLevel => LogFilter::parse(text).is_some(),
@@ -36,6 +38,7 @@ impl Kind {
         let canonical = match self {
             Kind::Bool => boolean(text).map(|value| value.to_string()),
             Kind::Count | Kind::Bytes => bytes(text).map(|value| value.to_string()),
+            Kind::Secret if !text.is_empty() => Some("(hidden)".to_owned()),
             _ => None,
         };
         canonical.unwrap_or_else(|| text.to_owned())
@@ -48,7 +51,7 @@ impl Kind {
             Kind::Count => "count".into(),
             Kind::Integer => "integer".into(),
             Kind::Bytes => "size".into(),
-            Kind::Text => "text".into(),
+            Kind::Text | Kind::Secret => "text".into(),
             Kind::Word(words) => words.join(", "),
             Kind::Backend => Backend::WORDS.join(", "),
             Kind::LogLevel => "log level".into(),
@@ -62,11 +65,15 @@ impl Kind {
             Kind::Count => "a whole number of 0 or more".into(),
             Kind::Integer => "a whole number".into(),
             Kind::Bytes => "a size such as 65536, 512M or 4G".into(),
-            Kind::Text => "text".into(),
+            Kind::Text | Kind::Secret => "text".into(),
             Kind::Word(_) | Kind::Backend => format!("one of {}", self.name()),
             Kind::LogLevel => format!("one of {}", log::LEVELS.join(", ")),
         }
     }
+}
+
+pub(super) fn text(text: &str) -> Option<String> {
+    Some(text.to_owned())
 }
 
 pub(super) fn boolean(text: &str) -> Option<bool> {

@@ -1,6 +1,8 @@
 //! Every variable, once.
 
-use super::parse::Kind::{self, Backend, Bool, Bytes, Count, Integer, LogLevel, Text, Word};
+use super::parse::Kind::{
+    self, Backend, Bool, Bytes, Count, Integer, LogLevel, Secret, Text, Word,
+};
 use super::{HeapKind, PlatformKind};
 use Support::{Added, Applied, Ignored};
 
@@ -86,10 +88,21 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
         row("ROCSHMEM_BOOTSTRAP_HOSTID", Text, None, Applied,
             "A name that replaces this machine's own when PEs work out which of them share a \
              machine."),
-        row("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", Text, None, Ignored,
-            "The network interface on which PEs of different machines meet."),
-        row("ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY", Word(SOCKET_FAMILIES), Some("AF_UNSPEC"), Ignored,
-            "The IP version with which PEs of different machines meet."),
+        row("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", Text, None, Applied,
+            "The network interface on which PEs of different machines meet: prefixes of names, \
+             joined by commas. After `^` they are those to avoid, and after `=` whole names. \
+             Unset, InfiniBand comes first and container bridges last. `lo` keeps start-up off \
+             the network."),
+        row("ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY", Word(SOCKET_FAMILIES), Some("AF_UNSPEC"), Applied,
+            "The IP version with which PEs of different machines meet. Either may serve by \
+             default, and an interface that has both uses IPv4."),
+        row("ROCSHMEM_BOOTSTRAP_SECRET", Secret, None, Added,
+            "Admits PEs to a job that `rocshmem_init` finds in a launcher's variables, which \
+             others could guess. Give every PE the same long random text. A unique id, and an id \
+             that MPI carries, have a secret of their own."),
+        row("ROCSHMEM_LINK_TIMEOUT", Integer, Some("30"), Added,
+            "Seconds after which a machine that does not answer counts as lost; 0 or less waits \
+             for ever. A PE that is only slow or stopped never does."),
         row("ROCSHMEM_UNIQUEID_WITH_MPI", Bool, Some("false"), Ignored,
             "Hand over to MPI after an init by unique id."),
     ]),

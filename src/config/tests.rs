@@ -32,6 +32,10 @@ fn an_empty_environment_gives_the_defaults() {
         max_symm_regions: 4,
         bootstrap_timeout: Some(Duration::from_secs(300)),
         host_id: None,
+        interfaces: None,
+        family: Family::Any,
+        secret: None,
+        link_timeout: Some(Duration::from_secs(30)),
         legacy: false,
         packets: true,
         stats: false,
@@ -172,4 +176,12 @@ fn listings_show_the_values_in_force() {
         assert!(all.contains(name) && full.contains(name) && page.contains(name));
     }
     assert!(full.lines().all(|line| line.len() <= 80));
+}
+
+#[test]
+fn no_listing_shows_the_secret() {
+    for which in [EnvListing::Modified, EnvListing::All, EnvListing::Full] {
+        let listing = with(&[("BOOTSTRAP_SECRET", "sesame")], |env| render::listing(env, which));
+        assert!(listing.contains("SECRET=(hidden)") && !listing.contains("sesame"));
+    }
 }

@@ -94,13 +94,10 @@ static void bad_communicators(void) {
 /* Each time, only rank 1 is at fault. */
 static void one_rank_fails(void) {
   MPI_Comm world = MPI_COMM_WORLD;
-  const char *faults[][2] = {{"ROCSHMEM_BACKEND", "gda"}, {"ROCSHMEM_BOOTSTRAP_HOSTID", "far"}};
-  for (int i = 0; i < 2; ++i) {
-    if (world_rank == 1)
-      setenv(faults[i][0], faults[i][1], 1);
-    CHECK(init_attr(&world) == 1 && rocshmem_n_pes() == -1);
-    unsetenv(faults[i][0]);
-  }
+  if (world_rank == 1)
+    setenv("ROCSHMEM_BACKEND", "gda", 1);
+  CHECK(init_attr(&world) == 1 && rocshmem_n_pes() == -1);
+  unsetenv("ROCSHMEM_BACKEND");
   CHECK(init_thread(world_rank == 1 ? NULL : &provided, world) == 1);
   if (world_rank == 1)
     init(MPI_COMM_SELF);

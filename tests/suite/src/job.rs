@@ -54,6 +54,7 @@ impl Job {
         let guard = u8::from(pes <= 3);
         job.set("ROCSHMEM_PLATFORM", platform.library_name())
             .set("ROCSHMEM_HEAP_SIZE", "256M")
+            .set("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", "lo")
             .set("STANDIN_GUARD", guard)
     }
 

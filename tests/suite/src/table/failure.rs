@@ -128,7 +128,8 @@ fn add_refused_inits(table: &mut Table, platform: Platform, pes: usize) {
     refuse("backend_gda", job().set("ROCSHMEM_BACKEND", "GDA"), "ROCSHMEM_BACKEND");
     refuse("heap_too_large", job().set("ROCSHMEM_HEAP_SIZE", "1000T"), "ROCSHMEM_HEAP_SIZE");
     if platform == Platform::Host {
-        refuse("several_hosts", job().set("WORLD_SIZE", 2 * pes), "hosts");
+        let nowhere = job().set("WORLD_SIZE", 2 * pes).unset("MASTER_ADDR");
+        refuse("several_hosts_without_a_master", nowhere, "MASTER_ADDR");
         refuse("rank_out_of_range", job().set("RANK", pes), "RANK");
     } else {
         refuse("fabric_heap", job().set(HEAP_KIND, "vmm_fabric"), "vmm_fabric");

@@ -37,7 +37,6 @@ const SCENARIOS: &[Scenario] = &[
         3,
         &[
             ("ROCSHMEM_BACKEND = gda", 3),
-            ("is on another host", 3),
             ("provided = NULL", 3),
             ("asks to be PE 1 of 3, but is PE 0 of 1", 3),
         ],

@@ -28,8 +28,8 @@ enum Kind {
     Torch,
     /// From the step's list of nodes, unless the program has MPI.
     Slurm,
-    /// Over MPI. These are the launcher's own, for a program that links none.
-    Mpi(&'static [&'static str]),
+    /// Over MPI: the program's, or else the launcher's.
+    Mpi,
 }
 
 const TORCH_IDENTITY: &[&str] =
@@ -62,7 +62,7 @@ const LAUNCHERS: &[Launcher] = &[
             "OMPI_MCA_ess_base_jobid",
             "OMPI_MCA_orte_precondition_transports",
         ],
-        kind: Kind::Mpi(&["libmpi.so.40"]),
+        kind: Kind::Mpi,
     },
     Launcher {
         name: "PMI",
@@ -71,7 +71,7 @@ const LAUNCHERS: &[Launcher] = &[
         size: "PMI_SIZE",
         local_size: "MPI_LOCALNRANKS",
         identity: &["PMI_JOBID", "PMI_PORT"],
-        kind: Kind::Mpi(&["libmpich.so.12", "libmpi.so.12"]),
+        kind: Kind::Mpi,
     },
     Launcher {
         name: "torch.distributed variables",
@@ -108,8 +108,8 @@ pub struct Launched {
     /// An MPI started now would see the same job.
     pub starts_mpi: bool,
     pub spans_machines: bool,
-    /// Set if only MPI can tell the PEs where PE 0 is: the files that may hold the launcher's.
-    pub needs_mpi: Option<&'static [&'static str]>,
+    /// Only MPI can tell the PEs where PE 0 is.
+    pub needs_mpi: bool,
 }
 
 /// The variable of `UNKNOWN_LAUNCHERS` that is set, if any, and its value.
@@ -205,10 +205,7 @@ impl Launcher {
             launcher: self.name,
             starts_mpi: kind != Kind::Torch,
             spans_machines,
-            needs_mpi: match kind {
-                Kind::Mpi(files) if spans_machines => Some(files),
-                _ => None,
-            },
+            needs_mpi: kind == Kind::Mpi && spans_machines,
         })
     }
 }
@@ -267,11 +264,11 @@ mod tests {
         let way = |text: String| {
             let Ok(Launch::Known(launched)) = read(&text) else { panic!("{text}") };
             match (launched.seat.id.venue, launched.needs_mpi) {
-                (Some(Venue { place: Place::Named(host), is_needed }), None) => {
+                (Some(Venue { place: Place::Named(host), is_needed }), false) => {
                     format!("{}{}", host.as_str(), if is_needed { "" } else { "?" })
                 }
-                (None, Some(files)) => files[0].to_owned(),
-                (None, None) => "here".to_owned(),
+                (None, true) => "MPI".to_owned(),
+                (None, false) => "here".to_owned(),
                 _ => panic!("{text}"),
             }
         };
@@ -287,9 +284,9 @@ mod tests {
             (format!("{torch} MASTER_ADDR=127.0.0.1"), "here"),
             (format!("{step} SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4"), "n3"),
             (format!("{step} {pmi}"), "n3"),
-            (format!("{step} {pmi} MPI_LOCALNRANKS=2"), "libmpich.so.12"),
+            (format!("{step} {pmi} MPI_LOCALNRANKS=2"), "MPI"),
             (format!("{step} {pmi} MPI_LOCALNRANKS=4"), "here"),
-            (format!("{open_mpi} OMPI_COMM_WORLD_LOCAL_SIZE=1"), "libmpi.so.40"),
+            (format!("{open_mpi} OMPI_COMM_WORLD_LOCAL_SIZE=1"), "MPI"),
         ] {
             assert_eq!(way(text.clone()), wanted, "{text}");
         }

@@ -56,9 +56,19 @@ impl Star {
             let address = if roster.share_a_machine(0, seat.rank) { of_pe_0 } else { own };
             (Some(link), Vec::new(), roster, address)
         };
+        Star { own_address, ..Star::new(seat, config, roster, up, down) }.regroup()
+    }
+
+    pub(super) fn new(
+        seat: &Seat,
+        config: &Config,
+        roster: Roster,
+        up: Option<Link>,
+        down: Vec<Link>,
+    ) -> Star {
         let down = down.into_iter().map(|link| Branch { pes: vec![link.pe], link }).collect();
         let (seat, config, roster) = (*seat, config.clone(), Arc::new(roster));
-        Star { seat, config, roster, own_address, up, down, breach: OnceLock::new() }.regroup()
+        Star { seat, config, roster, own_address: None, up, down, breach: OnceLock::new() }
     }
 
     /// All PEs come to PE 0 at first. This gives each a Unix socket to the lowest of its host.

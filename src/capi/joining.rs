@@ -1,7 +1,9 @@
 //! The ways in which an init finds its job, where no unique id names it.
 
 use super::lifecycle;
-use crate::bootstrap::{Abi, Comm, Communicator, Launch, Launched, Mpi, Seat};
+use crate::bootstrap::{
+    Abi, Comm, Communicator, Launch, Launched, Mpi, Seat, start_mpi_for_network,
+};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::log;
@@ -44,18 +46,21 @@ pub(super) fn by_launcher() -> Result<()> {
 /// Between machines MPI carries the id where it can, since that gives the job a real secret.
 fn first_seat(launched: &Launched) -> Result<Seat> {
     let (config, seat) = (Config::from_env().0, launched.seat);
-    let mpi = match launched.needs_mpi {
-        Some(files) => Some(start_launchers_mpi(launched.launcher, files)?),
-        None if launched.spans_machines && launched.starts_mpi => {
-            Mpi::loaded().filter(|mpi| mpi.is_running() && Abi::of(mpi).is_ok())
-        }
-        None => None,
-    };
-    if let Some(mpi) = mpi {
+    if launched.needs_mpi {
+        start_mpi_for_network().map_err(|why| {
+            Error::other(format!(
+                "a job that {} starts on several hosts needs MPI or a unique id: {why}",
+                launched.launcher
+            ))
+        })?;
+    }
+    let is_usable = |mpi: &Mpi| launched.needs_mpi || (mpi.is_running() && Abi::of(mpi).is_ok());
+    let suits_mpi = launched.spans_machines && launched.starts_mpi;
+    if let Some(mpi) = suits_mpi.then(Mpi::loaded).flatten().filter(is_usable) {
         let world = Communicator::new(&mpi, Abi::of(&mpi)?.world(&mpi)?)?;
         if (world.rank, world.size) == (seat.rank, seat.size) {
             return Ok(Seat { communicator: 0, ..world.seat(Ok(false), &config)? });
-        } else if launched.needs_mpi.is_some() {
+        } else if launched.needs_mpi {
             return Err(Error::other(format!(
                 "{} started rank {} of {}, but {} sees rank {} of {}; use that MPI's own launcher",
                 launched.launcher,
@@ -68,20 +73,6 @@ fn first_seat(launched: &Launched) -> Result<Seat> {
         }
     }
     Ok(Seat { id: config.secret.map_or(seat.id, |secret| seat.id.with_secret(&secret)), ..seat })
-}
-
-/// The MPI that the process has loaded, or else the first of `files` that is installed.
-fn start_launchers_mpi(launcher: &str, files: &[&str]) -> Result<Mpi> {
-    let installed = || files.iter().find_map(|file| Mpi::installed(file).transpose());
-    let absent = || Err(format!("the loader finds no {}", files.join(" or ")));
-    let mpi = Mpi::loaded().map(Ok).or_else(installed).unwrap_or_else(absent).map_err(|why| {
-        Error::other(format!(
-            "a job that {launcher} starts on several hosts needs its MPI, but {why}; link MPI, \
-             or use rocshmem_init_attr with a unique id"
-        ))
-    })?;
-    lifecycle::start_mpi(&mpi)?;
-    Ok(mpi)
 }
 
 /// `other_arguments` is the check of the call's other arguments, which all ranks learn of.

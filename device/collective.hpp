@@ -6,7 +6,7 @@
 #include "reduce.hpp"
 #include "session.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // Whether the source holds a block for each member.
 ROCSHMEM_DEVICE bool scatters(Pattern pattern) {
@@ -63,4 +63,4 @@ ROCSHMEM_DEVICE bool run_staged(Session<Scope> &session, const CollectiveArgs &a
   return true;
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

@@ -3,7 +3,7 @@
 
 #include "packed.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // From this size a broadcast gains by reading its source only once, and by using every link.
 constexpr uint64_t SPREAD_BYTES = 1 << 20;
@@ -130,4 +130,4 @@ ROCSHMEM_DEVICE void copy_directly(Group group, const CollectiveArgs &args, Hand
   });
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

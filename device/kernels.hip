@@ -4,6 +4,7 @@
 // kernel therefore never keeps the work that it waits for off a GPU that PEs or streams share. For
 // the same reason a kernel admits its successor only when it has no more waiting to do.
 #include "atomic.hpp"
+#include "delegate.hpp"
 #include "direct.hpp"
 
 using namespace rocshmem::detail;
@@ -110,6 +111,9 @@ ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
   start_waiting_kernel();
+  // Only the first thread waits, and `release` holds the others back.
+  if (args.proxy != 0 && thread_index() == 0)
+    Ring(args.proxy).complete();
   Session<Block> session(args);
   session.release();
   if (!session.begin() || !session.exchange_released())
@@ -202,4 +206,29 @@ ROCSHMEM_KERNEL(rocshmem_direct_copy, CollectiveArgs) {
 // Apart from the copies, it needs fewer registers, and so has more loads in flight.
 ROCSHMEM_KERNEL(rocshmem_direct_reduce, CollectiveArgs) {
   finish_direct(args, [&](Handover) { reduce_directly(this_grid(), args); });
+}
+
+// It ends when the transfer and the signal have arrived, and with them all earlier requests.
+ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
+  start_collective();
+  const Ring ring(args.proxy);
+  const Target target{args.pe, args.place};
+  const bool is_put = args.is_put != 0;
+  if (args.staged != 0)
+    ring.stage<Block>(is_put, target, at<char>(args.local), args.bytes);
+  kernel_release();
+  if (thread_index() != 0)
+    return;
+  if (args.staged == 0 && args.bytes != 0)
+    ring.request(is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer, target, args.local,
+                 args.bytes);
+  if (args.op != AtomicOp::Load)
+    ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t), args.op);
+  fence_release();
+  ring.complete();
+}
+
+ROCSHMEM_KERNEL(rocshmem_delegate, DelegateArgs) {
+  start_collective();
+  run_delegated<Thread>(Ring(args.call.proxy), args.call, args.slot, true);
 }

@@ -7,7 +7,7 @@
 
 #include "turn.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 ROCSHMEM_DEVICE const Member *members_of(uint64_t lane) {
   return at<const Member>(lane + sizeof(Lane));
@@ -184,4 +184,4 @@ private:
   uint64_t first_inboxes[AT_ONCE] = {};
 };
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

@@ -4,7 +4,7 @@
 #include "generated/abi.h"
 #include "platform/platform.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 template <typename T> ROCSHMEM_DEVICE bool holds(T seen, Compare compare, T value) {
   switch (compare) {
@@ -62,4 +62,4 @@ ROCSHMEM_DEVICE void raise(Health *health, uint64_t fault) {
   spin_until(health, [] { return false; }, [=] { return fault; });
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

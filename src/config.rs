@@ -26,6 +26,13 @@ pub struct Config {
     pub platform: Option<PlatformKind>,
     /// `None` leaves the choice to the library.
     pub backend: Option<Backend>,
+    /// Traffic within a host crosses the network too.
+    pub disable_mixed_ipc: bool,
+    /// The proxy's shortest nap.
+    pub progress_delay: Duration,
+    pub dmabuf: bool,
+    /// Replaces the folders in which plugins are looked for.
+    pub plugin_path: Option<String>,
     /// Live teams on one PE, besides the predefined ones.
     pub max_num_teams: usize,
     /// Live host contexts on one PE, counting the default one.
@@ -66,6 +73,14 @@ impl Config {
             heap_kind: env.optional("ROCSHMEM_HEAP_ALLOCATOR_TYPE", HeapKind::parse),
             platform: env.optional("ROCSHMEM_PLATFORM", PlatformKind::parse),
             backend: env.optional("ROCSHMEM_BACKEND", Backend::find_in),
+            disable_mixed_ipc: ["DISABLE_MIXED_IPC", "DISABLE_IPC", "RO_DISABLE_IPC"]
+                .iter()
+                .any(|name| env.value(&format!("ROCSHMEM_{name}"), parse::boolean)),
+            progress_delay: Duration::from_micros(
+                env.value("ROCSHMEM_RO_PROGRESS_DELAY", parse::count) as u64,
+            ),
+            dmabuf: env.value("ROCSHMEM_GDA_ENABLE_DMABUF", parse::boolean),
+            plugin_path: env.optional("ROCSHMEM_PLUGIN_PATH", |text| Some(text.to_owned())),
             max_num_teams: env.value("ROCSHMEM_MAX_NUM_TEAMS", parse::count),
             max_num_host_contexts: env.value("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", parse::count),
             max_num_contexts: env.value("ROCSHMEM_MAX_NUM_CONTEXTS", parse::count),
@@ -96,6 +111,14 @@ impl Default for Config {
 /// The environment block of `rocshmem_info` and of `ROCSHMEM_DEBUG_LEVEL=env`, ending in a newline.
 pub fn listing(which: EnvListing) -> String {
     render::listing(&Environment(&process_variable), which)
+}
+
+/// A line of `NAME=value` for each variable that is set or has a default.
+pub fn in_force() -> String {
+    let env = Environment(&process_variable);
+    let line =
+        |variable: &Variable| Some(format!("{}={}\n", variable.name, env.effective(variable)?));
+    table::variables().filter_map(line).collect()
 }
 
 fn process_variable(name: &str) -> Option<String> {

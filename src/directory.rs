@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::platform::abi::{
     CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceAppendix, DeviceWorld, HeapMap, MAPPED_PES,
-    RegionEntry,
+    Proxy, RegionEntry,
 };
 use crate::platform::{Gpu, Segment, module};
 use crate::team::{self, Lanes};
@@ -35,6 +35,8 @@ pub struct Directory {
     pes: usize,
     regions: usize,
     counts_at: usize,
+    /// Its address, or 0.
+    proxy: usize,
 }
 
 impl Directory {
@@ -57,6 +59,7 @@ impl Directory {
         config: &Config,
         heap: &Region,
         lanes: &Lanes,
+        proxy: Option<Proxy>,
     ) -> Result<Directory> {
         let (pes, regions, contexts) =
             (job.size(), 1 + config.max_symm_regions, config.max_num_contexts);
@@ -64,15 +67,18 @@ impl Directory {
         let counts_at = appendix_at + size_of::<DeviceAppendix>();
         let array_at = counts_at + size_of::<Counts>();
         let taken_at = array_at + contexts * size_of::<Context>();
-        let bytes = taken_at + contexts * size_of::<u32>();
+        let proxy_at = (taken_at + contexts * size_of::<u32>()).next_multiple_of(128);
+        let bytes = proxy_at + size_of::<Proxy>();
+        let memory = Segment::private(gpu, bytes)?;
+        let base = memory.address();
         let directory = Directory {
             gpu: Arc::clone(gpu),
-            memory: Segment::private(gpu, bytes)?,
+            memory,
             pes,
             regions,
             counts_at,
+            proxy: proxy.map_or(0, |_| base + proxy_at),
         };
-        let base = directory.memory.address();
         if base >> CONTEXT_SHIFT != 0 {
             return Err(Error::other("this GPU's addresses are too wide for device contexts"));
         }
@@ -94,13 +100,15 @@ impl Directory {
         };
         directory.upload(0, &[world])?;
         let (counters, packs) = ((base + counts_at) as u64, lanes.packs.into());
-        directory.upload(appendix_at, &[DeviceAppendix { counters, packs }])?;
+        let appendix = DeviceAppendix { counters, packs, proxy: directory.proxy as u64 };
+        directory.upload(appendix_at, &[appendix])?;
+        directory.upload(proxy_at, proxy.as_slice())?;
         directory.write_region(0, Some(heap))?;
         let pool: Vec<Context> =
             (1..=contexts).map(|place| [base | place << CONTEXT_SHIFT, 0]).collect();
         directory.upload(array_at, &pool)?;
         module::set(gpu, module::CONTEXT, &[base, 0])?;
-        module::set(gpu, module::HEAP_MAP, &[heap_map(base, &world, heap, packs)])?;
+        module::set(gpu, module::HEAP_MAP, &[heap_map(base, &world, heap, &appendix)])?;
         module::set(gpu, module::CONTEXT_ARRAY, &[base + array_at])?;
         module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
         module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
@@ -110,6 +118,11 @@ impl Directory {
     /// Where the `DeviceWorld` is.
     pub fn address(&self) -> usize {
         self.memory.address()
+    }
+
+    /// Where the `Proxy` is, or 0 if there is none.
+    pub fn proxy(&self) -> usize {
+        self.proxy
     }
 
     /// Lists a symmetric registration at its `place`, or clears that place. Places are the same on
@@ -137,8 +150,7 @@ impl Directory {
         let at = entry_at(self.pes, index);
         let mut entry = RegionEntry { base: 0, bytes: 0 };
         if let Some(region) = region {
-            let bases: Vec<usize> = (0..self.pes).map(|pe| region.base(pe)).collect();
-            self.upload(at + size_of::<RegionEntry>(), &bases)?;
+            self.upload(at + size_of::<RegionEntry>(), region.bases())?;
             entry = RegionEntry { base: region.own_base() as u64, bytes: region.bytes() as u64 };
         }
         self.upload(at, &[entry])
@@ -154,10 +166,17 @@ impl Directory {
     }
 }
 
-fn heap_map(address: usize, world: &DeviceWorld, heap: &Region, packs: u64) -> HeapMap {
+fn heap_map(
+    address: usize,
+    world: &DeviceWorld,
+    heap: &Region,
+    appendix: &DeviceAppendix,
+) -> HeapMap {
     let DeviceWorld { rank, size, health, lanes: lane, lane_offset, .. } = *world;
     let (world, inbox) = (address as u64, lane - lane_offset);
-    let mut map = HeapMap { world, rank, size, health, lane, inbox, packs, ..HeapMap::default() };
+    let (packs, has_proxy) = (appendix.packs as u32, (appendix.proxy != 0).into());
+    let mut map =
+        HeapMap { world, rank, size, health, lane, inbox, packs, has_proxy, ..HeapMap::default() };
     if size as usize <= MAPPED_PES {
         map.heap = RegionEntry { base: heap.own_base() as u64, bytes: heap.bytes() as u64 };
         (0..size as usize).for_each(|pe| map.bases[pe] = heap.base(pe) as u64);

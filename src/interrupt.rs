@@ -6,6 +6,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
+
 use crate::error::{Cause, Result};
 
 /// How often a waiting thread is asked.
@@ -52,4 +54,15 @@ pub fn check() -> Result<()> {
     let stop = unsafe { interrupted(data) } != 0;
     ASKED.set(Some(Instant::now()));
     if stop { Err(Cause::Interrupted.into()) } else { Ok(()) }
+}
+
+/// Takes a lock that another thread may hold while it waits for other PEs.
+#[inline]
+pub fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+    loop {
+        if let Some(guard) = mutex.try_lock_for(INTERVAL) {
+            return Ok(guard);
+        }
+        check()?;
+    }
 }

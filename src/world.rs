@@ -7,16 +7,17 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::bootstrap::{Job, Seat, Star, State, Watcher};
-use crate::config::{Backend, Config, HeapKind, PlatformKind};
+use crate::config::{Config, HeapKind, PlatformKind};
 use crate::context::Contexts;
 use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Heap};
-use crate::ops::{Runtime, Stats};
+use crate::ops::{Delegate, Reach, Runtime, Stats};
 use crate::platform::abi::PACKING_LAYOUT;
 use crate::platform::{self, Export, Gpu, Segment};
 use crate::team::{Commons, Lanes, Teams};
-use crate::transport::{Access, Region};
+use crate::transport::network::{Choice, ProxyThread};
+use crate::transport::{Access, Network, Nodes, Region};
 use crate::{interrupt, log};
 
 /// How finalize treats PEs that have not reached it.
@@ -31,9 +32,15 @@ pub enum Parting {
 
 const BRIEFLY: Duration = Duration::from_secs(1);
 
+/// How long a process that exits without finalize still serves far PEs, whose way to its heap it is.
+const LINGER: Duration = Duration::from_secs(2);
+
 pub struct World {
     /// First, so that it stops before anything is freed.
     _watcher: Watcher,
+    /// These two as well, and while the network is still open.
+    _delegate: Option<Delegate>,
+    proxy: Option<ProxyThread>,
     pub runtime: Runtime,
     parting: Parting,
 }
@@ -50,16 +57,34 @@ impl World {
         let star = Star::connect(&seat, &config)?;
         let packs =
             config.packets && !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
+        let layout = oldest_layout.as_ref().ok().copied().flatten();
         let opened = check(&config)
             .and(oldest_layout)
             .and_then(|layout| platform::open(config.platform, seat.size, layout.is_some()));
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
         let job = Arc::new(Job::start(&star, &seat)?);
-        let on_this_gpu = find_neighbours(&star, &config, gpu.as_deref())?;
-        let heap = make_heap(&star, &seat, &config, gpu.as_ref())?;
-        let teams = make_teams(&star, &job, &config, gpu.as_ref(), &heap, packs)?;
-        let describe = |(gpu, lanes)| Directory::new(gpu, &job, &config, &heap.region, lanes);
+        let choice = Choice::make(&star, &seat, &config, gpu.as_ref(), layout)?;
+        let (backend, nodes) = (choice.backend, Arc::clone(&choice.nodes));
+        let on_this_gpu = find_neighbours(&star, &nodes, &config, gpu.as_deref())?;
+        let heap = make_heap(&star, &nodes, &config, gpu.as_ref())?;
+        let on_host = gpu.is_none() || config.heap_kind == Some(HeapKind::Host);
+        let network = choice.start(&star, &job, &config, gpu.as_ref(), (&heap.region, on_host))?;
+        let start_proxy = |network| ProxyThread::start(network, config.progress_delay);
+        let proxy = star.agree(network.as_ref().map(start_proxy).transpose())?;
+        let teams =
+            make_teams(&star, &job, &config, gpu.as_ref(), &heap, (nodes, network.clone()), packs)?;
+        let start_delegate = |(network, gpu)| {
+            let (reach, base) =
+                (Reach::new(network, Some(gpu), &heap.region), heap.region.own_base());
+            Delegate::start(reach, &job, gpu, &teams.gpu_spans, base..base + heap.region.bytes())
+        };
+        let delegate =
+            star.agree(network.as_ref().zip(gpu.as_ref()).map(start_delegate).transpose())?;
+        let describe = |(gpu, lanes)| {
+            let proxy = delegate.as_ref().and_then(Delegate::for_kernels);
+            Directory::new(gpu, &job, &config, &heap.region, lanes, proxy)
+        };
         let directory =
             star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
         let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
@@ -69,6 +94,8 @@ impl World {
             job,
             star: Mutex::new(star),
             access: Access::new(gpu),
+            backend,
+            network,
             heap,
             on_this_gpu,
             teams,
@@ -77,13 +104,17 @@ impl World {
             stats: Stats::new(config.stats),
             config,
         };
-        Ok(World { _watcher: watcher, runtime, parting })
+        Ok(World { _watcher: watcher, _delegate: delegate, proxy, runtime, parting })
     }
 
     /// Completes this PE's work and waits until its memory can be freed, which dropping does.
     pub fn finish(&mut self, when_idle: impl FnOnce(&Runtime)) -> Result<()> {
         let runtime = &mut self.runtime;
         runtime.access.gpu().map(|gpu| gpu.synchronize()).transpose()?;
+        if let Some(network) = &runtime.network {
+            network.quiet()?;
+            network.flush(LINGER)?;
+        }
         when_idle(runtime);
         runtime.heap.unmap_peers();
         if let Some(lanes) = &mut runtime.teams.lanes {
@@ -94,6 +125,8 @@ impl World {
         // HIP leaves it undefined to free memory that a peer has mapped. The CPU does not.
         let patience = match (self.parting, runtime.access.gpu()) {
             (Parting::Together, _) => Duration::MAX,
+            // Far PEs reach this one's heap only as long as its proxy runs.
+            _ if runtime.network.is_some() => Duration::MAX,
             (Parting::Apart, Some(_)) => BRIEFLY,
             (Parting::Apart, None) => Duration::ZERO,
         };
@@ -104,6 +137,20 @@ impl World {
             interrupt::check,
         )?;
         job.check_running()
+    }
+
+    /// For a process that exits without finalize.
+    pub fn desert(&self) {
+        let Runtime { job, network, .. } = &self.runtime;
+        job.announce_exit();
+        job.follow_ending(self.runtime.gpu());
+        let (Some(network), Some(proxy)) = (network, &self.proxy) else { return };
+        let start = Instant::now();
+        let _ = network.quiet().and_then(|()| network.flush(LINGER));
+        job.announce_leaving();
+        let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
+        let _ = job.wait(|| Ok((all_done() || start.elapsed() >= LINGER).then_some(())), || Ok(()));
+        proxy.halt();
     }
 }
 
@@ -117,10 +164,6 @@ fn raise_file_limit() {
 }
 
 fn check(config: &Config) -> Result<()> {
-    if let Some(backend @ (Backend::Ro | Backend::Gda)) = config.backend {
-        let problem = "is not available: this library has the ipc backend only";
-        return Err(Error::argument("ROCSHMEM_BACKEND", backend, problem));
-    }
     if !(1..=1 << 46).contains(&config.heap_size) {
         return Err(Error::argument(
             "ROCSHMEM_HEAP_SIZE",
@@ -156,14 +199,14 @@ fn compare_settings(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<(
     Ok(())
 }
 
-fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) -> Result<Heap> {
+fn make_heap(star: &Star, nodes: &Nodes, config: &Config, gpu: Option<&Arc<Gpu>>) -> Result<Heap> {
     let bytes = config.heap_size.next_multiple_of(GRANULE);
     let kind =
         gpu.map_or(HeapKind::Host, |gpu| config.heap_kind.unwrap_or(gpu.default_heap_kind()));
     let own = Segment::create(gpu, kind, bytes).map_err(|why| {
         Error::other(format!("cannot make a heap of {bytes} bytes (ROCSHMEM_HEAP_SIZE): {why}"))
     });
-    let region = Region::assemble(star, seat.rank, gpu, kind, bytes, own)?;
+    let region = Region::assemble(star, nodes, gpu, kind, bytes, own)?;
     log::info(format_args!("{bytes} bytes of {kind} heap at {:#x}", region.own_base()));
     let bases =
         star.share(Ok(Export { bytes: region.own_base().to_le_bytes().into(), file: None }))?;
@@ -173,15 +216,28 @@ fn make_heap(star: &Star, seat: &Seat, config: &Config, gpu: Option<&Arc<Gpu>>) 
 
 /// Also checks that the GPUs reach each other. They are told apart by bus address, since every PE
 /// may see its own as device 0.
-fn find_neighbours(star: &Star, config: &Config, gpu: Option<&Gpu>) -> Result<Box<[bool]>> {
+fn find_neighbours(
+    star: &Star,
+    nodes: &Nodes,
+    config: &Config,
+    gpu: Option<&Gpu>,
+) -> Result<Box<[bool]>> {
     let place = gpu.map(Gpu::bus_id).transpose().map(Option::unwrap_or_default);
     let (place, places) =
         star.share_with(place.map(|id| (id.clone(), Export { bytes: id.into(), file: None })))?;
     let places: Vec<String> =
         places.iter().map(|other| String::from_utf8_lossy(&other.bytes).into_owned()).collect();
-    gpu.map(|gpu| star.agree(gpu.check_peers(&places))).transpose()?;
+    // A far PE's GPU needs no more access than this PE's own.
+    let reached =
+        |(pe, other): (usize, &String)| if nodes.is_near(pe) { other } else { &place }.clone();
+    let reached: Vec<String> = places.iter().enumerate().map(reached).collect();
+    gpu.map(|gpu| star.agree(gpu.check_peers(&reached))).transpose()?;
     let heap_on_gpu = gpu.is_some() && config.heap_kind != Some(HeapKind::Host);
-    Ok(places.iter().map(|other| heap_on_gpu && *other == place).collect())
+    Ok(places
+        .iter()
+        .enumerate()
+        .map(|(pe, other)| heap_on_gpu && nodes.is_near(pe) && *other == place)
+        .collect())
 }
 
 fn make_teams(
@@ -190,17 +246,19 @@ fn make_teams(
     config: &Config,
     gpu: Option<&Arc<Gpu>>,
     heap: &Heap,
+    (nodes, network): (Arc<Nodes>, Option<Arc<Network>>),
     packs: bool,
 ) -> Result<Teams> {
     let (rank, pes, slots) = (job.rank(), job.size(), Teams::slots(config.max_num_teams)?);
+    let desks = Teams::desks(slots, &nodes);
     let commons =
-        Commons::new(Job::share_memory(star, rank, Commons::bytes(pes, slots))?, pes, slots);
+        Commons::new(Job::share_memory(star, rank, Commons::bytes(pes, desks))?, pes, desks);
     let make_lanes = |gpu: &Arc<Gpu>| {
         let kind = gpu.flag_kind(config.heap_kind);
         let bytes = Lanes::bytes(pes, slots);
         let region = Region::assemble(
             star,
-            rank,
+            &nodes,
             Some(gpu),
             kind,
             bytes,
@@ -210,10 +268,10 @@ fn make_teams(
         Ok::<_, Error>(Lanes::new(
             Arc::clone(gpu),
             region,
-            (0..pes).map(|pe| heap.region.base(pe)).collect(),
+            heap.region.bases().into(),
             votes.iter().all(|vote| vote.bytes == [1]),
         ))
     };
     let lanes = gpu.map(make_lanes).transpose()?;
-    star.agree(Teams::new(Arc::clone(job), commons, lanes, config.max_num_teams))
+    star.agree(Teams::new(Arc::clone(job), commons, lanes, nodes, network, config.max_num_teams))
 }

@@ -12,7 +12,7 @@
 #define ROCSHMEM_DETAIL_CALL nullptr
 #endif
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // The name of the public function, in checked mode.
 using Call = const char *;
@@ -65,4 +65,4 @@ template <typename Value>
 }
 #endif
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

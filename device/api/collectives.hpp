@@ -2,11 +2,12 @@
 // lanes, so a call in a kernel on one PE can meet a stream call on another.
 #pragma once
 
+#include "../delegate.hpp"
 #include "../direct.hpp"
 #include "context.hpp"
 #include "rma.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
 ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
@@ -36,10 +37,48 @@ ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, Tea
   return args;
 }
 
+// Whether the host does the team's calls. Ask only in a job that has a proxy.
+ROCSHMEM_DEVICE bool is_delegated(const CollectiveArgs &args) {
+  return load_relaxed(&at<const Lane>(args.lane)->handover) ==
+         static_cast<uint32_t>(Handover::Delegate);
+}
+
+ROCSHMEM_DEVICE bool spans_nodes(const DeviceWorld &world, const CollectiveArgs &args) {
+  const bool has_proxy =
+      is_mapped(world) ? rocshmemx_heap_map.has_proxy != 0 : fixed(appendix_of(world).proxy) != 0;
+  return __builtin_expect(has_proxy, 0) && is_delegated(args);
+}
+
+ROCSHMEM_DEVICE uint32_t slot_of(TeamHandle team) {
+  return reinterpret_cast<uint64_t>(team) & 0xffff;
+}
+
+// A barrier's part in a job that has far PEs. True if that is all of it.
+template <typename Scope>
+ROCSHMEM_DEVICE_FAR bool barrier_far(Call call, Context ctx, TeamHandle team) {
+  const DeviceWorld &world = world_of(call, ctx);
+  const CollectiveArgs args = describe(call, world, team);
+  if (!is_delegated(args)) {
+    complete_far_together<Scope>(ctx);
+    return false;
+  }
+  const auto meet = [&] { run_delegated<Scope>(ring_of(world), args, slot_of(team), false); };
+  if (args.size == NO_MEMBERS)
+    return true;
+  if constexpr (is_same<Scope, Thread>)
+    one_lane_at_a_time(meet);
+  else
+    meet();
+  return true;
+}
+
 // Completes the callers' puts and meets the members, so it is also the sync.
 template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, TeamHandle team) {
   if (team == nullptr)
     return;
+  forget_types();
+  if (has_proxy(ctx) && barrier_far<Scope>(call, ctx, team))
+    return forget_types();
   const CollectiveArgs args = describe(call, world_of(call, ctx), team);
   const auto meet = [&] {
     Session<Scope> session(args);
@@ -47,7 +86,6 @@ template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, T
     if (session.begin() && session.exchange_released())
       session.end();
   };
-  forget_types();
   if constexpr (is_same<Scope, Thread>)
     one_lane_at_a_time(meet);
   else
@@ -87,6 +125,11 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
   args.bytes = bytes;
   args.reduction = reduction;
   args.root = root;
+  if (spans_nodes(*world, args)) {
+    if (args.size == NO_MEMBERS)
+      stop(call, *world, "team", static_cast<const void *>(team), "is not a live team");
+    return run_delegated<Scope>(ring_of(*world), args, slot_of(team), false);
+  }
   args.packed =
       (is_mapped(*world) ? rocshmemx_heap_map.packs : fixed(appendix_of(*world).packs)) != 0;
   Session<Scope> session(args);
@@ -199,36 +242,56 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
                                       const Size *dest_nelems, const Size *dest_displs,
                                       const void *source, const Size *source_nelems,
                                       const Size *source_displs, uint64_t width) {
-  constexpr int region_shift = 48;
   const DeviceWorld &world = world_of(call, ctx);
   CollectiveArgs args = describe(call, world, team);
   args.pattern = Pattern::Alltoall;
+  const bool spans = spans_nodes(world, args);
+  if (args.size == NO_MEMBERS)
+    stop(call, world, "team", static_cast<const void *>(team), "is not a live team");
   Session<Block> session(args);
   forget_types();
   if (!session.begin())
     return;
+  // Across nodes the team's own inbox is idle, and holds the offers of an ordinary alltoall.
+  Vector *const own_offers = at<Vector>(args.inbox);
   for (uint32_t rank = thread_index(); rank < args.size; rank += block_size()) {
     const char *block = static_cast<const char *>(source) + source_displs[rank] * width;
     const uint64_t bytes = source_nelems[rank] * width;
     Place place{0, 0};
     if (bytes != 0 && !locate(world, block, bytes, place))
       stop(call, world, "source", source, "is not symmetric memory of that length");
-    store(reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank,
-          Vector{uint64_t{place.region} << region_shift | place.offset, bytes});
+    store(spans ? own_offers + rank : reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank,
+          Vector{target_of(0, place).place, bytes});
   }
-  if (!session.exchange())
+  CollectiveArgs round = args;
+  round.dest = round.source = args.inbox;
+  round.bytes = sizeof(Vector);
+  const auto exchange = [&] {
+    return spans ? delegate<Block>(ring_of(world), round, slot_of(team), true) : session.exchange();
+  };
+  if (!exchange())
     return;
-  share_among(this_block(), args.size, args.rank, [&](uint32_t rank, Group part) {
-    const Vector offer = load(reinterpret_cast<const Vector *>(session.incoming()) + rank);
-    const uint64_t base =
-        base_on(world, offer.low >> region_shift, args.start + rank * args.stride);
-    copy(part, static_cast<char *>(dest) + dest_displs[rank] * width,
-         at<const char>(base + offer.low % (uint64_t{1} << region_shift)),
-         least(offer.high, dest_nelems[rank] * width));
-  });
-  if (session.exchange())
+  const Vector *offers = spans ? own_offers : reinterpret_cast<const Vector *>(session.incoming());
+  const auto pull = [&](uint32_t rank, Group part) {
+    const Vector offer = load(offers + rank);
+    const uint32_t pe = args.start + rank * args.stride;
+    char *to = static_cast<char *>(dest) + dest_displs[rank] * width;
+    const uint64_t bytes = least(offer.high, dest_nelems[rank] * width);
+    if (const uint64_t base = base_on(world, offer.low >> REGION_SHIFT, pe))
+      copy(part, to, at<const char>(base + offer.low % (uint64_t{1} << REGION_SHIFT)), bytes);
+    else if (bytes != 0)
+      move_far<Block>(world, false, {pe, offer.low}, to, bytes);
+  };
+  // A far get takes the whole block.
+  if (spans)
+    for (uint32_t step = 0; step < args.size; ++step)
+      pull(session.peer(step), this_block());
+  else
+    share_among(this_block(), args.size, args.rank, pull);
+  round.pattern = Pattern::Barrier;
+  if (exchange())
     session.end();
   forget_types();
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

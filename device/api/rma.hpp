@@ -1,14 +1,15 @@
 // Put, get, atomics and signals from inside a kernel.
 //
-// The caller's own threads move the data at once, so a non-blocking call is a blocking one.
+// Within a node the caller's own threads move the data at once, so there a non-blocking call is a
+// blocking one.
 #pragma once
 
 #include "../atomic.hpp"
 #include "../copy.hpp"
 #include "../scope.hpp"
-#include "world.hpp"
+#include "far.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // The unsigned integer of an element's size.
 template <int bytes> struct Unsigned;
@@ -48,8 +49,14 @@ template <typename T> ROCSHMEM_DEVICE T from_bits(Bits<T> bits) {
 // from the types that it leaves them alone.
 ROCSHMEM_DEVICE void forget_types() { asm volatile("" ::: "memory"); }
 
-// Fence and quiet. Stores are issued as they are called, so ordering them is completing them.
-ROCSHMEM_DEVICE void quiet() { fence_complete(); }
+// Stores are issued as they are called, and the proxy keeps requests in order.
+ROCSHMEM_DEVICE void fence() { fence_complete(); }
+
+ROCSHMEM_DEVICE void quiet(Context ctx) {
+  fence_complete();
+  if (has_proxy(ctx))
+    complete_far(ctx);
+}
 
 ROCSHMEM_DEVICE void full_fence() { fence_release_and_acquire(); }
 
@@ -77,59 +84,91 @@ ROCSHMEM_DEVICE void check_local(Call call, Context ctx, const char *name, const
     stop(call, world_of(call, ctx), name, pointer, "is not allowed");
 }
 
-template <typename Scope>
-ROCSHMEM_DEVICE void send(Call call, Context ctx, void *dest, const void *source, uint64_t bytes,
-                          int pe) {
-  check_local(call, ctx, "source", source);
-  transfer<Scope>(at<char>(remote(call, ctx, "dest", dest, bytes, pe)),
-                  static_cast<const char *>(source), bytes);
-}
+enum class Returns { WhenDone, AtOnce };
 
 // Afterwards a fence by any one of the callers covers the data. On AMD the data is then visible
 // even without one, which DeepEP counts on.
-template <typename Scope>
+template <typename Scope, Returns returns = Returns::WhenDone>
 ROCSHMEM_DEVICE void put(Call call, Context ctx, void *dest, const void *source, uint64_t bytes,
                          int pe) {
   if (bytes == 0)
     return;
-  send<Scope>(call, ctx, dest, source, bytes, pe);
+  check_local(call, ctx, "source", source);
+  const uint64_t to = remote(call, ctx, dest, bytes, pe);
+  forget_types();
+  if (__builtin_expect(to != 0, 1))
+    transfer<Scope>(at<char>(to), static_cast<const char *>(source), bytes);
+  else if (transfer_far<Scope>(call, ctx, true, dest, source, bytes, pe) &&
+           returns == Returns::WhenDone)
+    complete_far_together<Scope>(ctx);
+  forget_types();
   kernel_release();
   Scope::sync();
 }
 
-template <typename Scope>
+template <typename Scope, Returns returns = Returns::WhenDone>
 ROCSHMEM_DEVICE void get(Call call, Context ctx, void *dest, const void *source, uint64_t bytes,
                          int pe) {
   if (bytes == 0)
     return;
   check_local(call, ctx, "dest", dest);
-  const char *from = at<const char>(remote(call, ctx, "source", source, bytes, pe));
+  const uint64_t from = remote(call, ctx, source, bytes, pe);
   // An earlier get may have left the same lines in this compute unit's cache, which any acquire
   // empties. One on local memory is the quickest.
   acquire_through(&world_of(call, ctx));
-  transfer<Scope>(static_cast<char *>(dest), from, bytes);
+  forget_types();
+  if (__builtin_expect(from != 0, 1))
+    transfer<Scope>(static_cast<char *>(dest), at<const char>(from), bytes);
+  else if (transfer_far<Scope>(call, ctx, false, source, dest, bytes, pe) &&
+           returns == Returns::WhenDone)
+    complete_far_together<Scope>(ctx);
+  forget_types();
   Scope::sync();
 }
 
-template <typename T>
-ROCSHMEM_DEVICE Bits<T> *remote_word(Call call, Context ctx, const char *name, const T *pointer,
-                                     int pe) {
-  if (checked && reinterpret_cast<uint64_t>(pointer) % sizeof(T) != 0)
-    stop(call, world_of(call, ctx), name, static_cast<const void *>(pointer), "is not aligned");
-  return at<Bits<T>>(remote(call, ctx, name, pointer, sizeof(T), pe));
-}
+// An element of symmetric memory on some PE, which is the call's argument `name`.
+template <typename T> struct Word {
+  ROCSHMEM_DEVICE Word(Call call, Context ctx, const char *name, const T *pointer, int pe)
+      : call(call), ctx(ctx), name(name), pointer(pointer), pe(pe) {
+    if (checked && reinterpret_cast<uint64_t>(pointer) % sizeof(T) != 0)
+      stop(call, world_of(call, ctx), name, static_cast<const void *>(pointer), "is not aligned");
+    address = remote(call, ctx, pointer, sizeof(T), pe);
+  }
+
+  ROCSHMEM_DEVICE bool is_near() const { return __builtin_expect(address != 0, 1); }
+  ROCSHMEM_DEVICE Bits<T> *near() const { return at<Bits<T>>(address); }
+
+  ROCSHMEM_DEVICE Bits<T> far(AtomicOp op, bool fetches, Bits<T> value = 0,
+                              Bits<T> expected = 0) const {
+    return static_cast<Bits<T>>(
+        atomic_far(call, ctx, name, pointer, sizeof(T), pe, op, value, expected, fetches));
+  }
+
+private:
+  const Call call;
+  const Context ctx;
+  const char *const name;
+  const T *const pointer;
+  const int pe;
+  uint64_t address;
+};
 
 template <typename T>
 ROCSHMEM_DEVICE void put_value(Call call, Context ctx, T *dest, typename Same<T>::Type value,
                                int pe) {
   forget_types();
-  store_relaxed(remote_word(call, ctx, "dest", dest, pe), detail::to_bits(value));
+  const Word<T> word(call, ctx, "dest", dest, pe);
+  if (word.is_near())
+    store_relaxed(word.near(), detail::to_bits(value));
+  else
+    word.far(AtomicOp::Store, false, detail::to_bits(value));
   forget_types();
 }
 
 template <typename T> ROCSHMEM_DEVICE T get_value(Call call, Context ctx, const T *source, int pe) {
   forget_types();
-  return from_bits<T>(load_relaxed(remote_word(call, ctx, "source", source, pe)));
+  const Word<T> word(call, ctx, "source", source, pe);
+  return from_bits<T>(word.is_near() ? load_relaxed(word.near()) : word.far(AtomicOp::Load, true));
 }
 
 // Atomics are sequentially consistent, as upstream's are. Programs use them as flags after a put,
@@ -138,10 +177,16 @@ template <typename T>
 ROCSHMEM_DEVICE T fetch_atomic(Call call, Context ctx, AtomicOp op, T *dest,
                                typename Same<T>::Type value, int pe,
                                typename Same<T>::Type expected = T()) {
-  Bits<T> *word = remote_word(call, ctx, op == AtomicOp::Load ? "source" : "dest", dest, pe);
+  const Word<T> word(call, ctx, op == AtomicOp::Load ? "source" : "dest", dest, pe);
+  const Bits<T> operand = detail::to_bits(value), condition = detail::to_bits(expected);
   fence_complete();
-  const Bits<T> old = apply_atomic(op, word, detail::to_bits(value), detail::to_bits(expected));
-  acquire_through(word);
+  if (!word.is_near()) {
+    const Bits<T> old = word.far(op, true, operand, condition);
+    fence_acquire();
+    return from_bits<T>(old);
+  }
+  const Bits<T> old = apply_atomic(op, word.near(), operand, condition);
+  acquire_through(word.near());
   return from_bits<T>(old);
 }
 
@@ -149,16 +194,21 @@ ROCSHMEM_DEVICE T fetch_atomic(Call call, Context ctx, AtomicOp op, T *dest,
 template <typename T>
 ROCSHMEM_DEVICE T relaxed_atomic(Call call, Context ctx, AtomicOp op, T *dest, T value, int pe,
                                  T expected = T()) {
-  return from_bits<T>(apply_atomic(op, remote_word(call, ctx, "dest", dest, pe),
-                                   detail::to_bits(value), detail::to_bits(expected)));
+  const Word<T> word(call, ctx, "dest", dest, pe);
+  const Bits<T> operand = detail::to_bits(value), condition = detail::to_bits(expected);
+  return from_bits<T>(word.is_near() ? apply_atomic(op, word.near(), operand, condition)
+                                     : word.far(op, true, operand, condition));
 }
 
 template <typename T>
 ROCSHMEM_DEVICE void post_atomic(Call call, Context ctx, AtomicOp op, T *dest,
                                  typename Same<T>::Type value, int pe) {
-  Bits<T> *word = remote_word(call, ctx, "dest", dest, pe);
+  const Word<T> word(call, ctx, "dest", dest, pe);
   fence_complete();
-  apply_atomic(op, word, detail::to_bits(value), Bits<T>{0});
+  if (word.is_near())
+    apply_atomic(op, word.near(), detail::to_bits(value), Bits<T>{0});
+  else
+    word.far(op, false, detail::to_bits(value));
   // On AMD, programs count on a later store not overtaking it.
   kernel_release();
   forget_types();
@@ -171,22 +221,36 @@ ROCSHMEM_DEVICE T compare_swap(Call call, Context ctx, T *dest, typename Same<T>
 }
 
 // Signals once, even for no bytes. An unknown `sig_op` leaves the signal alone.
-template <typename Scope>
+template <typename Scope, Returns returns = Returns::WhenDone>
 ROCSHMEM_DEVICE void put_signal(Call call, Context ctx, void *dest, const void *source,
                                 uint64_t bytes, uint64_t *sig_addr, uint64_t signal, int sig_op,
                                 int pe) {
   constexpr int set = 0, add = 1;
-  uint64_t *word = remote_word(call, ctx, "sig_addr", sig_addr, pe);
-  if (bytes != 0)
-    send<Scope>(call, ctx, dest, source, bytes, pe);
+  const Word<uint64_t> word(call, ctx, "sig_addr", sig_addr, pe);
+  bool in_use = false;
+  if (bytes != 0) {
+    check_local(call, ctx, "source", source);
+    const uint64_t to = remote(call, ctx, dest, bytes, pe);
+    forget_types();
+    if (__builtin_expect(to != 0, 1))
+      transfer<Scope>(at<char>(to), static_cast<const char *>(source), bytes);
+    else
+      in_use = transfer_far<Scope>(call, ctx, true, dest, source, bytes, pe);
+    forget_types();
+  }
   Scope::release();
-  if (Scope::group().index != 0)
-    return;
-  fence_release();
-  if (sig_op == set)
-    store_relaxed(word, signal);
-  else if (sig_op == add)
-    fetch_add(word, signal);
+  if (Scope::group().index == 0) {
+    fence_release();
+    if (!word.is_near())
+      word.far(sig_op == set ? AtomicOp::Store : AtomicOp::Add, false,
+               sig_op == set || sig_op == add ? signal : 0);
+    else if (sig_op == set)
+      store_relaxed(word.near(), signal);
+    else if (sig_op == add)
+      fetch_add(word.near(), signal);
+  }
+  if (returns == Returns::WhenDone && in_use)
+    complete_far_together<Scope>(ctx);
 }
 
 template <typename Scope> ROCSHMEM_DEVICE uint64_t signal_fetch(Call, const uint64_t *sig_addr) {
@@ -199,4 +263,4 @@ template <typename Scope> ROCSHMEM_DEVICE uint64_t signal_fetch(Call, const uint
   return Scope::broadcast(value);
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

@@ -6,9 +6,9 @@
 #include "collectives.hpp"
 #include "count.hpp"
 #include "tile_element.hpp"
-#include "tile_walk.hpp"
+#include "tile_far.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // The status for a bad argument. Checked mode stops instead, and names it.
 template <typename Value>
@@ -44,11 +44,22 @@ ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int 
   check_local(call, ctx, is_put ? "src" : "dst", is_put ? tile.source : tile.dest);
   char *dest = static_cast<char *>(tile.dest) + walk.first.dest;
   const char *source = static_cast<const char *>(tile.source) + walk.first.source;
-  const uint64_t peer =
-      translate(world, is_put ? dest : source, is_put ? walk.span.dest : walk.span.source,
-                world_rank(call, world, ctx, pe));
-  if (peer == 0)
-    return refuse_tensor(call, world, is_put ? "dst" : "src", is_put ? tile.dest : tile.source);
+  const char *symmetric = is_put ? dest : source;
+  const uint64_t span = is_put ? walk.span.dest : walk.span.source;
+  const uint32_t rank = world_rank(call, world, ctx, pe);
+  const uint64_t peer = translate(world, symmetric, span, rank);
+  if (__builtin_expect(peer == 0, 0)) {
+    Place place{0, 0};
+    if (!locate(world, symmetric, span, place))
+      return refuse_tensor(call, world, is_put ? "dst" : "src", is_put ? tile.dest : tile.source);
+    forget_types();
+    Scope::sync();
+    move_tile_far(Scope::group(), ring_of(world), walk, is_put, target_of(rank, place),
+                  is_put ? const_cast<char *>(source) : dest);
+    forget_types();
+    Scope::sync();
+    return 0;
+  }
   if (!is_put)
     acquire_through(at<const char>(peer));
   forget_types();
@@ -76,21 +87,29 @@ ROCSHMEM_DEVICE int tile_get(Call call, Context ctx, const Tile &tile, int pe) {
 
 // Fills this member's destination from the members' sources, whose first element is at `place`.
 ROCSHMEM_DEVICE void pull_tiles(Group group, const DeviceWorld &world, const CollectiveArgs &args,
-                                const Tile &tile, const TileWalk<false> &walk, Place place) {
+                                const Tile &tile, const TileWalk<false> &walk, Place place,
+                                bool spans) {
   char *dest = static_cast<char *>(tile.dest) + walk.first.dest;
+  const auto pe = [&](uint32_t rank) { return args.start + rank * args.stride; };
   const auto source = [&](uint32_t rank) {
-    return at<const char>(base_on(world, place.region, args.start + rank * args.stride) +
-                          place.offset);
+    return at<const char>(base_on(world, place.region, pe(rank)) + place.offset);
   };
   const bool is_root = args.rank == args.root, gathers = args.pattern == Pattern::Allgather;
   if (args.pattern == Pattern::Reduce) {
-    if (is_root)
+    if (is_root && spans)
+      reduce_tile_far(group, world, args, walk, place, dest);
+    else if (is_root)
       reduce_tile(group, walk, args.reduction, dest, args.size, source);
   } else if (gathers || !is_root) {
     // An allgather stacks the tiles along the first dimension.
     const uint64_t pitch = tile.extent(0) * walk.stride(0).dest;
     share_among(group, gathers ? args.size : 1, args.rank, [&](uint32_t rank, Group part) {
-      copy_tile(part, walk, dest + rank * pitch, source(gathers ? rank : args.root));
+      const uint32_t from = gathers ? rank : args.root;
+      if (base_on(world, place.region, pe(from)) != 0)
+        copy_tile(part, walk, dest + rank * pitch, source(from));
+      else
+        move_tile_far(part, ring_of(world), walk, false, target_of(pe(from), place),
+                      dest + rank * pitch);
     });
   }
 }
@@ -101,6 +120,8 @@ ROCSHMEM_DEVICE_CALLED int run_tile_collective(Call call, const DeviceWorld *wor
                                                Tile tile, Pattern pattern, Reduction reduction,
                                                int root) {
   CollectiveArgs args = describe(call, *world, team);
+  if (args.size == NO_MEMBERS)
+    return 1;
   if (static_cast<uint32_t>(root) >= args.size)
     return refuse(call, *world, "root", int64_t{root}, "is not a rank in the team");
   if (!tile.valid())
@@ -119,11 +140,16 @@ ROCSHMEM_DEVICE_CALLED int run_tile_collective(Call call, const DeviceWorld *wor
   // The top bit makes this a mismatch with an ordinary collective, whose rounds differ.
   args.bytes = walk.runs * walk.run_bytes | uint64_t{1} << 63;
   Session<Scope> session(args);
-  if (!session.begin() || !session.exchange())
+  const bool spans = spans_nodes(*world, args);
+  const auto exchange = [&] {
+    return spans ? delegate<Scope>(ring_of(*world), CollectiveArgs{}, slot_of(team), false)
+                 : session.exchange();
+  };
+  if (!session.begin() || !exchange())
     return 1;
   if (!walk.empty())
-    pull_tiles(Scope::group(), *world, args, tile, walk, place);
-  if (!session.exchange())
+    pull_tiles(Scope::group(), *world, args, tile, walk, place, spans);
+  if (!exchange())
     return 1;
   session.end();
   return 0;
@@ -214,4 +240,4 @@ ROCSHMEM_DEVICE int tile_collective_wait(Call call, Context ctx, TeamHandle team
   return 0;
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

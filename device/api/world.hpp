@@ -6,7 +6,7 @@
 
 #include "check.hpp"
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 // `ctx_opaque` is the address of the `DeviceWorld`, below the context's place in the pool.
 // `team_opaque` is a team's handle, or null for the world.
@@ -107,6 +107,11 @@ ROCSHMEM_DEVICE bool locate(const DeviceWorld &world, const void *pointer, uint6
   return false;
 }
 
+// A PE on another node has no base.
+ROCSHMEM_DEVICE uint64_t within(uint64_t base, uint64_t offset) {
+  return __builtin_expect(base != 0, 1) ? base + offset : 0;
+}
+
 // Where this PE sees the copy of `pointer` on the PE of world rank `pe`, or 0 if there is none.
 ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer, uint64_t bytes,
                                    uint32_t pe) {
@@ -114,24 +119,23 @@ ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer
   const uint64_t entry = region_at(world, 0);
   const RegionEntry &heap = *at<const RegionEntry>(entry);
   const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - fixed(heap.base);
-  const uint64_t in_heap = fixed(at<const uint64_t>(entry + sizeof(RegionEntry))[pe]) + offset;
+  const uint64_t base = fixed(at<const uint64_t>(entry + sizeof(RegionEntry))[pe]);
   if (!checked && __builtin_expect(offset < fixed(heap.bytes), 1))
-    return in_heap;
+    return within(base, offset);
   Place place;
-  return locate(world, pointer, bytes, place) ? base_on(world, place.region, pe) + place.offset : 0;
+  if (!locate(world, pointer, bytes, place))
+    return 0;
+  return within(base_on(world, place.region, pe), place.offset);
 }
 
-// As `translate`, for the argument `name` of a call on `ctx`.
-ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const char *name, const void *pointer,
+// As `translate`, for a call on `ctx`.
+ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const void *pointer,
                                 uint64_t bytes, int pe) {
   const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - rocshmemx_heap_map.heap.base;
   if (!checked && __builtin_expect(is_mapped(ctx) && offset < rocshmemx_heap_map.heap.bytes, 1))
-    return rocshmemx_heap_map.bases[static_cast<uint32_t>(pe)] + offset;
+    return within(rocshmemx_heap_map.bases[static_cast<uint32_t>(pe)], offset);
   const DeviceWorld &world = world_of(call, ctx);
-  const uint64_t address = translate(world, pointer, bytes, world_rank(call, world, ctx, pe));
-  if (address == 0)
-    stop(call, world, name, pointer, "is not symmetric memory of that length");
-  return address;
+  return translate(world, pointer, bytes, world_rank(call, world, ctx, pe));
 }
 
 ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int pe) {
@@ -142,4 +146,4 @@ ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int
   return reinterpret_cast<void *>(rank < world.size ? translate(world, dest, 0, rank) : 0);
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

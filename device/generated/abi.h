@@ -16,6 +16,25 @@ constexpr static const uint64_t PACKET_BYTES = 131072;
 /// The first layout whose small collectives are packed.
 constexpr static const uint32_t PACKING_LAYOUT = 2;
 
+/// The first layout that can reach PEs on other nodes.
+constexpr static const uint32_t NETWORK_LAYOUT = 3;
+
+/// In `Request::place`: from this bit, 0 for the heap or one more than a registration's place.
+constexpr static const uint32_t REGION_SHIFT = 48;
+
+/// The ring's slots, the data that each can stage, and how many one request may take.
+constexpr static const uint64_t RING_SLOTS = 1024;
+
+constexpr static const uint64_t CHUNK_BYTES = 8192;
+
+constexpr static const uint64_t MOST_CHUNKS = 16;
+
+/// `Request::turn` is this times the laps that the ring has made, plus a `Phase`.
+constexpr static const uint64_t TURNS_IN_LAP = 4;
+
+/// In `Lane::size` and `Lane::rank`: the shared team of a node whose PEs are not evenly strided.
+constexpr static const uint32_t NO_MEMBERS = 4294967295;
+
 /// In `CollectiveArgs::key`: a buffer that peers cannot reach.
 constexpr static const uint64_t NOT_SYMMETRIC = 18446744073709551615ull;
 
@@ -33,7 +52,7 @@ constexpr static const uint32_t BUFFERS_MASK = 32767;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-constexpr static const uint32_t DEVICE_LAYOUT = 2;
+constexpr static const uint32_t DEVICE_LAYOUT = 3;
 
 /// The layouts since this one have only added to it, so the library serves them all.
 constexpr static const uint32_t OLDEST_DEVICE_LAYOUT = 1;
@@ -129,6 +148,8 @@ enum class Handover : uint32_t {
   MoveAndLeave,
   /// A broadcast in which each member fetches one slice, and gives it to all.
   SpreadAndLeave,
+  /// The team spans nodes, so the host does all of every call.
+  Delegate,
 };
 
 /// Why a kernel cannot go on.
@@ -141,6 +162,36 @@ enum class Fault : uint32_t {
   MemberGone,
   /// A PE died during a signal wait.
   PeerDied,
+};
+
+enum class Phase : uint32_t {
+  Free,
+  Posted,
+  /// Its kernel frees the slot when it has read the answer.
+  Answered,
+};
+
+enum class RequestKind : uint32_t {
+  /// The data is in the chunks of as many slots as it needs.
+  PutChunks,
+  GetChunks,
+  /// The data is at the address `word`.
+  PutBuffer,
+  GetBuffer,
+  /// `word` is the operand, and `bytes` its width.
+  Atomic,
+  /// The same, with the old value coming back in `word`.
+  Fetch,
+  /// The `Chore` of the team slot `word` is filled in.
+  Collective,
+};
+
+/// What the host asks of the kernel that waits for a collective.
+enum class Favour : uint32_t {
+  /// Copy from `Chore::address` to the staging area, or the other way.
+  Stage,
+  Deliver,
+  Leave,
 };
 
 /// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for
@@ -215,6 +266,8 @@ struct DeviceAppendix {
   uint64_t counters;
   /// 1 if small collectives are packed, else 0.
   uint64_t packs;
+  /// The `Proxy`, or 0 if every PE is on this node.
+  uint64_t proxy;
 };
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
@@ -235,9 +288,12 @@ struct HeapMap {
   uint64_t health;
   uint64_t lane;
   uint64_t inbox;
-  uint64_t packs;
+  uint32_t packs;
+  /// 1 if there is a proxy. Layout 2, which runs only without one, reads it as part of `packs`.
+  uint32_t has_proxy;
   /// `bytes` is 0 in a job of more than `MAPPED_PES`.
   RegionEntry heap;
+  /// 0 for a PE on another node, as in the table of regions.
   uint64_t bases[MAPPED_PES];
 };
 
@@ -327,6 +383,8 @@ struct CollectiveArgs {
   uint32_t signature;
   /// 1 if the call uses packets, for its data if they hold it and else for `key`.
   uint32_t packed;
+  /// As in `DeviceAppendix`. Only a stream call has it.
+  uint64_t proxy;
 };
 
 struct PackedArgs {
@@ -336,6 +394,85 @@ struct PackedArgs {
   uint64_t counter_lent;
   /// The vectors of 16 bytes that one block takes.
   uint32_t share;
+};
+
+/// A kernel's way to the proxy, in device memory.
+struct Proxy {
+  uint64_t health;
+  /// In pinned memory: `RING_SLOTS` of `Request`, their chunks, and the number of tickets up to
+  /// which every request is complete.
+  uint64_t requests;
+  uint64_t chunks;
+  uint64_t complete;
+  /// In pinned memory: a `Chore` for each team slot, and the step to the next.
+  uint64_t chores;
+  uint64_t chore_stride;
+  /// From this many bytes, the proxy moves a buffer of the heap where it is.
+  uint64_t in_place_from;
+  /// Keeps the words that change off the cache line of those that do not.
+  uint64_t unused[9];
+  /// The tickets that have been drawn, and how many of those have been posted.
+  uint64_t drawn;
+  uint64_t posted;
+  /// A recent value of `complete`, which spares a trip across the bus.
+  uint64_t seen_complete;
+};
+
+/// One slot of the ring, in one cache line.
+struct Request {
+  uint64_t turn;
+  RequestKind kind;
+  uint32_t pe;
+  /// An offset in symmetric memory, below the region.
+  uint64_t place;
+  uint64_t word;
+  uint64_t bytes;
+  uint64_t expected;
+  AtomicOp op;
+  uint32_t unused[3];
+};
+
+/// A collective that a kernel hands to the host. A staging area follows it.
+struct Chore {
+  uint64_t dest;
+  uint64_t source;
+  uint64_t bytes;
+  Pattern pattern;
+  Reduction reduction;
+  uint32_t root;
+  /// 1 if the buffers are known to be in global memory.
+  uint32_t addressable;
+  uint32_t captured;
+  /// The favours that have been asked in this call, and done.
+  uint64_t asked;
+  uint64_t done;
+  /// The latest: a `Favour`, and the program's memory that it concerns.
+  uint64_t favour;
+  uint64_t address;
+  uint64_t length;
+  uint64_t unused[5];
+};
+
+/// A stream's transfer to or from a far PE, and then its signal.
+struct FarArgs {
+  uint64_t proxy;
+  uint64_t place;
+  uint64_t local;
+  uint64_t bytes;
+  /// The signal's place.
+  uint64_t signal;
+  uint64_t value;
+  uint32_t pe;
+  /// `Store` or `Add`, or `Load` for no signal.
+  AtomicOp op;
+  uint32_t is_put;
+  /// 1 if the kernel copies the data itself.
+  uint32_t staged;
+};
+
+struct DelegateArgs {
+  CollectiveArgs call;
+  uint32_t slot;
 };
 
 }  // namespace detail

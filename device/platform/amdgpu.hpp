@@ -10,6 +10,8 @@
 #define ROCSHMEM_DEVICE __attribute__((device)) inline
 #endif
 #define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
+// A call would give every kernel a stack, though it never left its node.
+#define ROCSHMEM_DEVICE_FAR ROCSHMEM_DEVICE
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
@@ -20,7 +22,7 @@
 #define ROCSHMEM_ANY_MEMORY
 #endif
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 ROCSHMEM_DEVICE uint32_t thread_index() {
   const uint32_t row = __builtin_amdgcn_workitem_id_y() +
@@ -198,4 +200,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

@@ -11,10 +11,11 @@
 #else
 #define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
 #endif
+#define ROCSHMEM_DEVICE_FAR ROCSHMEM_DEVICE_CALLED
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
-namespace rocshmem::detail::layout2 {
+namespace rocshmem::detail::layout3 {
 
 #define ROCSHMEM_SPECIAL_REGISTER(name, reg)                                                       \
   ROCSHMEM_DEVICE uint32_t name() {                                                                \
@@ -238,4 +239,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return bits;
 }
 
-} // namespace rocshmem::detail::layout2
+} // namespace rocshmem::detail::layout3

@@ -2,6 +2,7 @@
 //
 //   ROCSHMEM_DEVICE                 qualifiers of an inlined device function
 //   ROCSHMEM_DEVICE_CALLED          those of one that is not inlined
+//   ROCSHMEM_DEVICE_FAR             those of one that only serves PEs on other nodes
 //   ROCSHMEM_KERNEL(name, Args)     opens the definition of a kernel that takes `Args args`
 //   ROCSHMEM_BLOCK_SHARED           storage class of a variable that one block shares
 //
@@ -34,8 +35,8 @@
 // The linker keeps one copy of each inline function, and may be given objects that older headers
 // built. So this name changes with `DEVICE_LAYOUT`.
 namespace rocshmem::detail {
-namespace layout2 {}
-using namespace layout2;
+namespace layout3 {}
+using namespace layout3;
 } // namespace rocshmem::detail
 
 #if defined(ROCSHMEM_DEVICE_ON_CPU)

@@ -78,7 +78,7 @@ template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_team_sync_kernel(rocshmem_tea
 /// Completes this PE's puts.
 template <int = 0> ROCSHMEM_DETAIL_KERNEL rocshmem_quiet_kernel() {
   ROCSHMEM_DETAIL_COUNT_KERNEL(Quiet);
-  detail::quiet();
+  detail::quiet(ROCSHMEM_DETAIL_CTX);
 }
 
 /// Writes `nelems` bytes to `dest` on `pe`.

@@ -3164,10 +3164,13 @@ void rocshmem_free(void *ptr);
 
 /// The address at which this process sees the copy of `dest` on `pe`.
 ///
-/// Returns NULL if there is no such PE, or `pe` is a peer and `dest` is not symmetric.
+/// Returns NULL if there is no such PE, if it is on another node, or if it is a peer and `dest` is
+/// not symmetric.
 void *rocshmem_ptr(const void *dest, int pe);
 
-/// Registers a local buffer. Not collective. Fails for NULL, an empty range or an overlap.
+/// Registers a local buffer, which the network can then use without a copy. Not collective.
+///
+/// Fails for NULL, an empty range or an overlap.
 int rocshmem_buffer_register(void *addr, size_t length);
 
 /// Forgets the whole registered range that holds `addr`. Fails if there is none.
@@ -3255,7 +3258,7 @@ void rocshmem_info_get_name(char *name);
 /// Stores the version of rocSHMEM that the library implements. Works before init.
 void rocshmem_vendor_get_version_info(int *major, int *minor, int *patch);
 
-/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. This library has IPC only.
+/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. Here the CPU posts the work of GDA.
 int rocshmem_query_backend_type(void);
 
 /// The older name of `rocshmem_query_backend_type`.
@@ -3268,7 +3271,7 @@ void rocshmem_dump_stats(void);
 /// Sets this PE's call counts to zero.
 void rocshmem_reset_stats(void);
 
-/// False: queue pairs belong to the GDA backend, which this library does not have.
+/// False: no queue pair of this library is for kernels to drive.
 bool rocshmem_qp_introspect_available(void);
 
 /// 0, which means no known vendor.

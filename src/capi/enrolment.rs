@@ -97,6 +97,7 @@ impl Module {
     fn write(self, runtime: &Runtime, live: bool) -> Result<()> {
         let Some(gpu) = runtime.gpu() else { return Ok(()) };
         module::check_layout(self.layout)?;
+        runtime.network.iter().try_for_each(|_| module::check_reach(self.layout))?;
         let _own = gpu.enter_own()?;
         let mut addresses = [std::ptr::null_mut(); 3];
         // SAFETY: the module is loaded, and the array has the places that it fills.

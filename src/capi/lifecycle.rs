@@ -157,9 +157,9 @@ pub(super) fn finalize() -> Result<()> {
 fn install_hooks() {
     /// Tells an exit without finalize from a crash, and keeps the status of a job that has ended.
     extern "C" fn on_exit() {
-        if let Some(runtime) = current() {
-            runtime.job.announce_exit();
-            runtime.job.follow_ending(runtime.gpu());
+        // SAFETY: see the module.
+        if let Some(world) = unsafe { WORLD.load(Acquire).as_ref() } {
+            world.desert();
         }
     }
 

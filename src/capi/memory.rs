@@ -68,35 +68,34 @@ pub unsafe extern "C" fn rocshmem_free(ptr: *mut c_void) {
 
 /// The address at which this process sees the copy of `dest` on `pe`.
 ///
-/// Returns NULL if there is no such PE, or `pe` is a peer and `dest` is not symmetric.
+/// Returns NULL if there is no such PE, if it is on another node, or if it is a peer and `dest` is
+/// not symmetric.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_ptr(dest: *const c_void, pe: c_int) -> *mut c_void {
     run("rocshmem_ptr", |runtime| Ok(runtime.peer_address(dest as usize, pe).unwrap_or(0))) as _
 }
 
-/// Registers a local buffer. Not collective. Fails for NULL, an empty range or an overlap.
+/// Registers a local buffer, which the network can then use without a copy. Not collective.
+///
+/// Fails for NULL, an empty range or an overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_buffer_register(addr: *mut c_void, length: usize) -> c_int {
     verdict("rocshmem_buffer_register", |runtime| {
-        Ok(runtime.heap.local.lock().insert(addr as usize, length).map_err(Refusal::Invalid))
+        // SAFETY: the caller's promise.
+        unsafe { runtime.register(addr as usize, length) }
     })
 }
 
 /// Forgets the whole registered range that holds `addr`. Fails if there is none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_buffer_unregister(addr: *mut c_void) -> c_int {
-    verdict("rocshmem_buffer_unregister", |runtime| {
-        Ok(runtime.heap.local.lock().remove(addr as usize).map_err(Refusal::Invalid))
-    })
+    verdict("rocshmem_buffer_unregister", |runtime| runtime.unregister(Some(addr as usize)))
 }
 
 /// Forgets every local registration. Symmetric ones stay.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_buffer_unregister_all() {
-    run("rocshmem_buffer_unregister_all", |runtime| {
-        runtime.heap.local.lock().clear();
-        Ok(())
-    })
+    run("rocshmem_buffer_unregister_all", |runtime| runtime.unregister(None).map(drop))
 }
 
 /// Makes the program's VMM memory symmetric, and returns the new address under which it is.

@@ -32,7 +32,7 @@ pub unsafe extern "C" fn rocshmem_ctx_create(options: i64, ctx: *mut rocshmem_ct
 pub unsafe extern "C" fn rocshmem_ctx_destroy(ctx: rocshmem_ctx_t) {
     run("rocshmem_ctx_destroy", |runtime| {
         runtime.contexts.destroy(ctx.ctx_opaque as usize)?;
-        runtime.access.quiet()
+        runtime.complete()
     })
 }
 

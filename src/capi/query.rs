@@ -11,9 +11,6 @@ use crate::error::{Error, Result};
 use crate::ops::{Refusal, Runtime};
 use crate::{info, log};
 
-/// `BackendType::IPC_BACKEND`.
-const IPC_BACKEND: c_int = 2;
-
 fn about_job(call: Name, ask: fn(&Job) -> usize, ask_early: fn(Seat) -> usize) -> c_int {
     guard(call, || match lifecycle::current() {
         Some(runtime) => Ok(ask(&runtime.job) as c_int),
@@ -92,16 +89,16 @@ pub unsafe extern "C" fn rocshmem_vendor_get_version_info(
     })
 }
 
-/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. This library has IPC only.
+/// The backend in use: 0 for GDA, 1 for RO, 2 for IPC. Here the CPU posts the work of GDA.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_query_backend_type() -> c_int {
-    run("rocshmem_query_backend_type", |_| Ok(IPC_BACKEND))
+    run("rocshmem_query_backend_type", |runtime| Ok(runtime.backend as c_int))
 }
 
 /// The older name of `rocshmem_query_backend_type`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_get_backend_type() -> c_int {
-    run("rocshmem_get_backend_type", |_| Ok(IPC_BACKEND))
+    run("rocshmem_get_backend_type", |runtime| Ok(runtime.backend as c_int))
 }
 
 /// Prints this PE's call counts to standard output. Host and stream calls count under
@@ -117,7 +114,7 @@ pub unsafe extern "C" fn rocshmem_reset_stats() {
     run("rocshmem_reset_stats", Runtime::reset_stats)
 }
 
-/// False: queue pairs belong to the GDA backend, which this library does not have.
+/// False: no queue pair of this library is for kernels to drive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_qp_introspect_available() -> bool {
     false

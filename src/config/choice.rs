@@ -62,11 +62,11 @@ choice! {
 }
 
 choice! {
-    /// How PEs reach each other. Listed in the order that `find_in` tries them.
+    /// How PEs reach each other. Listed in the order of upstream's numbers, which `find_in` tries too.
     Backend {
-        /// The GPU drives the network card.
+        /// Verbs. Upstream's GPU drives the card, but here the CPU does.
         Gda = "gda",
-        /// A CPU thread drives the network for the GPU.
+        /// MPI.
         Ro = "ro",
         /// Peers' heaps are mapped.
         Ipc = "ipc",

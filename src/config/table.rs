@@ -60,8 +60,9 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
             "The memory behind the heap. Unset, whatever suits the GPU. `host` is an addition: \
              pinned shared memory that both the CPU and any GPU can address."),
         row("ROCSHMEM_BACKEND", Backend, None, Applied,
-            "How PEs reach each other. Any text that contains one of the names selects it. Only \
-             `ipc`, for the PEs of one machine, is implemented."),
+            "How PEs reach each other. Any text that contains one of the names selects it. `ipc` \
+             serves one host, `ro` is MPI, and `gda` is verbs, posted by the CPU. Unset, `ipc` if it \
+             will do, else `gda`, else `ro`."),
         row("ROCSHMEM_MAX_NUM_TEAMS", Count, Some("40"), Applied,
             "How many teams a PE can hold at once, not counting the predefined ones."),
         row("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", Count, Some("1024"), Applied,
@@ -123,14 +124,17 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
             "For testing: the local rank that pretends its copy engines are out of reach."),
     ]),
     ("Network", &[
-        row("ROCSHMEM_DISABLE_MIXED_IPC", Bool, Some("false"), Ignored,
+        row("ROCSHMEM_DISABLE_MIXED_IPC", Bool, Some("false"), Applied,
             "Send even the traffic within one machine through the network."),
-        row("ROCSHMEM_DISABLE_IPC", Bool, Some("false"), Ignored,
+        row("ROCSHMEM_DISABLE_IPC", Bool, Some("false"), Applied,
             "An old name of `ROCSHMEM_DISABLE_MIXED_IPC`."),
-        row("ROCSHMEM_RO_DISABLE_IPC", Bool, Some("false"), Ignored,
+        row("ROCSHMEM_RO_DISABLE_IPC", Bool, Some("false"), Applied,
             "An old name of `ROCSHMEM_DISABLE_MIXED_IPC`."),
-        row("ROCSHMEM_RO_PROGRESS_DELAY", Count, Some("3"), Ignored,
-            "The proxy thread's rest between polls, in microseconds."),
+        row("ROCSHMEM_RO_PROGRESS_DELAY", Count, Some("3"), Applied,
+            "The proxy thread's shortest sleep when it is idle, in microseconds."),
+        row("ROCSHMEM_PLUGIN_PATH", Text, None, Added,
+            "The folders that hold the network plugins, joined by colons. Unset, the library's own \
+             folder, `lib` under `ROCSHMEM_HOME`, and the loader's path."),
         row("ROCSHMEM_RO_NET_CPU_QUEUE", Bool, Some("false"), Ignored,
             "Keep the proxy's requests in a queue on the CPU's side."),
         row("ROCSHMEM_USE_IB_HCA", Text, None, Ignored,

@@ -12,7 +12,7 @@ pub use allocator::{Allocator, GRANULE};
 pub use registry::Registry;
 
 use crate::error::{Error, Result};
-use crate::platform::abi::NOT_SYMMETRIC;
+use crate::platform::abi::{NOT_SYMMETRIC, REGION_SHIFT};
 use crate::transport::Region;
 
 /// A symmetric registration: the program's range, and its alias on every PE.
@@ -21,6 +21,33 @@ pub struct Registration {
     /// Its place in the table that kernels read.
     pub place: usize,
     pub region: Region,
+}
+
+/// Symmetric memory on some PE.
+#[derive(Clone, Copy)]
+pub enum Remote {
+    /// Where this process sees it.
+    Near(usize),
+    /// Its place, as in `Request::place`.
+    Far(usize),
+}
+
+impl Remote {
+    /// `index` is the region's in the table that kernels read.
+    #[inline(always)]
+    fn new(region: &Region, index: usize, offset: usize, pe: usize) -> Remote {
+        match region.base(pe) {
+            0 => Remote::Far(index << REGION_SHIFT | offset),
+            base => Remote::Near(base + offset),
+        }
+    }
+
+    pub fn near(self) -> Option<usize> {
+        match self {
+            Remote::Near(address) => Some(address),
+            Remote::Far(_) => None,
+        }
+    }
 }
 
 pub struct Heap {
@@ -53,7 +80,7 @@ impl Heap {
         }
     }
 
-    /// Where this process sees the copy on `pe` of `bytes` at `address`, the argument `name`.
+    /// The copy on `pe` of `bytes` at `address`, the argument `name`.
     #[inline]
     pub fn remote(
         &self,
@@ -61,10 +88,10 @@ impl Heap {
         address: usize,
         bytes: usize,
         pe: usize,
-    ) -> Result<usize> {
+    ) -> Result<Remote> {
         match self.region.offset_of(address) {
             Some(offset) if bytes <= self.region.bytes() - offset => {
-                Ok(self.region.base(pe) + offset)
+                Ok(Remote::new(&self.region, 0, offset, pe))
             }
             _ => self.remote_elsewhere(name, address, bytes, pe),
         }
@@ -77,8 +104,10 @@ impl Heap {
         address: usize,
         bytes: usize,
         pe: usize,
-    ) -> Result<usize> {
-        let found = self.locate(name, address, bytes, |region, offset| region.base(pe) + offset)?;
+    ) -> Result<Remote> {
+        let found = self.locate(name, address, bytes, |region, index, offset| {
+            Remote::new(region, index, offset, pe)
+        })?;
         found.ok_or_else(|| Error::address(name, address, "is not a symmetric address"))
     }
 
@@ -89,7 +118,7 @@ impl Heap {
             Some(offset) if bytes <= self.region.bytes() - offset => Ok(true),
             None if address == 0 => Err(Error::null(name)),
             None if !self.has_aliases.load(Relaxed) => Ok(false),
-            _ => Ok(self.locate(name, address, bytes, |_, _| ())?.is_some()),
+            _ => Ok(self.locate(name, address, bytes, |_, _, _| ())?.is_some()),
         }
     }
 
@@ -100,15 +129,19 @@ impl Heap {
         name: &'static str,
         address: usize,
         bytes: usize,
-        then: impl FnOnce(&Region, usize) -> T,
+        then: impl FnOnce(&Region, usize, usize) -> T,
     ) -> Result<Option<T>> {
         let symmetric = self.symmetric.read();
-        let mut regions = [&self.region].into_iter().chain(symmetric.iter().map(|r| &r.region));
-        let Some((region, offset)) = regions.find_map(|r| Some((r, r.offset_of(address)?))) else {
+        let mut regions = [(&self.region, 0)]
+            .into_iter()
+            .chain(symmetric.iter().map(|r| (&r.region, 1 + r.place)));
+        let Some(((region, index), offset)) =
+            regions.find_map(|r| Some((r, r.0.offset_of(address)?)))
+        else {
             return Ok(None);
         };
         fits(region, offset, name, bytes)?;
-        Ok(Some(then(region, offset)))
+        Ok(Some(then(region, index, offset)))
     }
 
     /// What members compare to see that they mean the same place in the heap.

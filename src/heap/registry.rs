@@ -1,5 +1,5 @@
-//! The table of locally registered buffers. Transfers within a machine do not need it, but
-//! programs rely on its answers.
+//! The table of locally registered buffers. No transfer needs it, but programs rely on its
+//! answers, and the network can use such a buffer without a copy.
 
 use std::collections::BTreeMap;
 
@@ -32,19 +32,20 @@ impl Registry {
         Ok(())
     }
 
-    /// Removes the whole range that holds `address`.
-    pub fn remove(&mut self, address: usize) -> Result<()> {
+    /// Removes the whole range that holds `address`, and returns its start.
+    pub fn remove(&mut self, address: usize) -> Result<usize> {
         match self.0.range(..=address).next_back() {
             Some((&start, &end)) if address < end => {
                 self.0.remove(&start);
-                Ok(())
+                Ok(start)
             }
             _ => Err(Error::address("addr", address, "is in no registered range")),
         }
     }
 
-    pub fn clear(&mut self) {
-        self.0.clear();
+    /// Returns the starts of the ranges that it had.
+    pub fn clear(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.0).into_keys().collect()
     }
 }
 
@@ -81,7 +82,7 @@ mod tests {
                     }
                 } else {
                     let holder = owner[address];
-                    prop_assert_eq!(registry.remove(address).is_ok(), holder.is_some());
+                    prop_assert_eq!(registry.remove(address).ok(), holder);
                     owner.iter_mut().filter(|byte| **byte == holder).for_each(|byte| *byte = None);
                 }
             }

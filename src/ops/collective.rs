@@ -2,7 +2,7 @@
 
 use super::{Event, Runtime, byte_count, check_aligned};
 use crate::error::Result;
-use crate::platform::abi::{NOT_SYMMETRIC, Reduction};
+use crate::platform::abi::{NOT_SYMMETRIC, Pattern, Reduction};
 use crate::team::{Call, Given, Purpose, Team};
 
 #[derive(Clone, Copy)]
@@ -18,6 +18,16 @@ pub enum Exchange {
 }
 
 impl Exchange {
+    /// The pattern, the arithmetic and the root, as kernels have them.
+    pub(super) fn on_gpu(self) -> (Pattern, Reduction, usize) {
+        match self {
+            Exchange::Broadcast { root, .. } => (Pattern::Broadcast, Reduction::NONE, root),
+            Exchange::Alltoall => (Pattern::Alltoall, Reduction::NONE, 0),
+            Exchange::Reduce(how) => (Pattern::Reduce, how, 0),
+            Exchange::ReduceScatter(how) => (Pattern::ReduceScatter, how, 0),
+        }
+    }
+
     /// Whether the source holds one block for each member.
     pub(super) fn scatters(self) -> bool {
         matches!(self, Exchange::Alltoall | Exchange::ReduceScatter(_))
@@ -41,7 +51,6 @@ impl Runtime {
         let Collective { exchange, dest, source, count, width } = *collective;
         let bytes = byte_count(count.name, count.value, width)?;
         let for_all = byte_count(count.name, count.value, width * team.shape.size);
-        let code = |reduction: Reduction| (reduction.scalar as usize) << 8 | reduction.op as usize;
         let (event, purpose, detail, source_bytes, dest_bytes) = match exchange {
             Exchange::Broadcast { root, to_root } => {
                 let sent = if team.rank == root { bytes } else { 0 };
@@ -51,9 +60,9 @@ impl Runtime {
             Exchange::Alltoall => {
                 for_all.map(|all| (Event::Alltoalls, Purpose::Alltoall, 0, all, all))?
             }
-            Exchange::Reduce(how) => (Event::Reductions, Purpose::Reduce, code(how), bytes, bytes),
+            Exchange::Reduce(how) => (Event::Reductions, Purpose::Reduce, how.code(), bytes, bytes),
             Exchange::ReduceScatter(how) => {
-                (Event::Reductions, Purpose::ReduceScatter, code(how), for_all?, bytes)
+                (Event::Reductions, Purpose::ReduceScatter, how.code(), for_all?, bytes)
             }
         };
         self.stats.count(event);

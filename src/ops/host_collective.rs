@@ -3,11 +3,12 @@
 //! Staged: chunks pass through shared host memory, with one barrier each. Any buffer will do.
 //! Direct: members use each other's heaps between two barriers, which needs symmetric buffers.
 
+use super::spanning::{Addressed, Reach, Task};
 use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{ReduceArgs, Reduction};
 use crate::platform::{cpu, kernels};
-use crate::team::{Call, STAGE_BYTES, Team, Turn};
+use crate::team::{Call, STAGE_BYTES, Span, Team, Turn, Venue};
 
 /// Up to this many bytes, saving a barrier (and on a GPU, a kernel) is worth the extra copy.
 const STAGED_ON_CPU: usize = 2 << 10;
@@ -17,14 +18,19 @@ impl Runtime {
     /// Also completes this PE's puts and atomics.
     #[inline]
     pub fn barrier(&self, team: &Team) -> Result<()> {
-        self.access.finish_started()?;
-        self.sync(team)
+        self.finish_started()?;
+        self.stats.count(Event::Barriers);
+        team.barrier()
     }
 
+    /// On one node a blocking put has arrived when it returns, and programs follow it with a sync.
     #[inline]
     pub fn sync(&self, team: &Team) -> Result<()> {
+        if team.spans_nodes() {
+            self.far().quiet()?;
+        }
         self.stats.count(Event::Barriers);
-        team.turn()?.barrier()
+        team.barrier()
     }
 
     /// # Safety
@@ -34,9 +40,13 @@ impl Runtime {
             return Ok(());
         };
         // The source may be the target of a put of ours.
-        self.access.finish_started()?;
+        self.finish_started()?;
+        let mut turn = match &team.venue {
+            Venue::Node(circle) => circle.turn()?,
+            // SAFETY: the caller's promise.
+            Venue::Nodes(span) => return unsafe { self.across_nodes(span, collective, call) },
+        };
         let run = Run { runtime: self, team, collective, call };
-        let mut turn = team.turn()?;
         let small = call.bytes <= self.access.gpu().map_or(STAGED_ON_CPU, |_| STAGED_ON_GPU);
         // SAFETY: the caller's promise, and `meet` says when the peers' buffers are like ours.
         unsafe {
@@ -46,6 +56,21 @@ impl Runtime {
             run.direct()?;
         }
         turn.barrier()
+    }
+
+    /// # Safety
+    /// The buffers are valid, and `call` is their plan.
+    #[inline(never)]
+    unsafe fn across_nodes(&self, span: &Span, collective: &Collective, call: Call) -> Result<()> {
+        let Collective { exchange, dest, source, .. } = *collective;
+        let (pattern, reduction, root) = exchange.on_gpu();
+        let to_root =
+            matches!(exchange, Exchange::Broadcast { to_root: true, .. }) && dest != source;
+        let task =
+            Task { pattern, reduction, root, to_root, dest, source, call, is_captured: false };
+        let reach = Reach::new(self.far(), self.access.gpu(), &self.heap.region);
+        // SAFETY: the caller's promise.
+        unsafe { reach.collective(span, &task, &mut Addressed::new(&self.access)) }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::heap::{GRANULE, Registration};
 use crate::log;
 use crate::platform::{Export, Segment};
-use crate::team::{Call, Given, Purpose, Turn};
+use crate::team::{Call, Given, Meeting, Purpose};
 use crate::transport::Region;
 
 /// A failure that every PE has alike, and that leaves the library usable.
@@ -29,9 +29,9 @@ impl Runtime {
         zeroed: bool,
     ) -> Answer<usize> {
         // The turn comes first, so that concurrent threads allocate in the order of their barriers.
-        let mut turn = self.teams.world().turn()?;
+        let mut turn = self.teams.world().meeting()?;
         let released = self.heap.released.lock().len();
-        let attempt = |turn: &mut Turn, released| {
+        let attempt = |turn: &mut Meeting, released| {
             let answer = self.carve(size, bytes, alignment);
             let block = answer.as_ref().map_or(0, |&address| address);
             let detail = Given { name: "alignment", value: alignment.max(GRANULE) };
@@ -42,18 +42,20 @@ impl Runtime {
             let call = Call { bytes: stated, detail, key, released, ..sized };
             // SAFETY: the block is ours, and no peer knows it before the barrier.
             let cleared = (zeroed && block != 0).then(|| unsafe { self.access.zero(block, bytes) });
-            let ready = cleared.unwrap_or(Ok(())).and_then(|()| self.access.finish_started());
+            let ready = cleared.unwrap_or(Ok(())).and_then(|()| self.finish_started());
             let met = ready.and_then(|()| turn.meet(&call));
             if met.is_err() {
                 self.heap.allocator.lock().release(block);
             }
-            met.map(|_| answer)
+            met.map(|()| answer)
         };
         let answer = attempt(&mut turn, released)?;
-        let Some(counts) = turn.released_by_all(released) else { return Ok(answer) };
+        if released == 0 || !turn.all_have_released() {
+            return Ok(answer);
+        }
         // Other threads may have added blocks meanwhile. Any of them will do, in the number stated.
         let own: Vec<u64> = self.heap.released.lock().iter().copied().take(released).collect();
-        if !self.reclaim(&mut turn, &own, &counts)? {
+        if !self.reclaim(&mut turn, &own)? {
             return Ok(answer);
         }
         self.heap.allocator.lock().release(answer.unwrap_or(0));
@@ -93,11 +95,11 @@ impl Runtime {
     }
 
     pub fn free(&self, address: usize) -> Result<()> {
-        let mut turn = self.teams.world().turn()?;
+        let mut turn = self.teams.world().meeting()?;
         if address != 0 {
             self.check_live(address, &self.heap.released.lock())?;
         }
-        self.access.finish_started()?;
+        self.finish_started()?;
         turn.barrier()?;
         self.heap.allocator.lock().release(address);
         Ok(())
@@ -105,7 +107,7 @@ impl Runtime {
 
     /// Returns the alias through which peers reach the program's memory at `address`.
     pub fn register_symmetric(&self, address: usize, length: usize) -> Answer<usize> {
-        let mut turn = self.teams.world().turn()?;
+        let mut turn = self.teams.world().meeting()?;
         // Only a barrier can tell that a PE is elsewhere; the sockets would wait for it in silence.
         turn.meet(&Call::sized(Purpose::Register, Given { name: "length", value: 0 }))?;
         let star = self.star.lock();
@@ -118,7 +120,8 @@ impl Runtime {
             ))));
         }
         let (gpu, own) = (self.access.gpu(), self.alias(address, length));
-        let region = Region::assemble(&star, self.job.rank(), gpu, HeapKind::VmmPosix, length, own);
+        let region =
+            Region::assemble(&star, &self.teams.nodes, gpu, HeapKind::VmmPosix, length, own);
         let region = match region {
             Ok(region) => region,
             Err(why) => return Ok(Err(Refusal::Invalid(why))),
@@ -129,6 +132,11 @@ impl Runtime {
         self.directory.iter().try_for_each(|directory| directory.list(place, Some(&region)))?;
         let alias = region.own_base();
         self.heap.register(Registration { original: address, place, region });
+        if let Some(network) = &self.network {
+            network.list(place, Some((alias, length)));
+            // A far PE must not come for it before that.
+            turn.barrier()?;
+        }
         Ok(Ok(alias))
     }
 
@@ -156,17 +164,45 @@ impl Runtime {
         }
     }
 
-    /// Local, since each PE holds a reference of its own to its peers' memory.
+    /// Local, since each PE holds a reference of its own to its near peers' memory. Far ones must
+    /// have finished with it.
     pub fn unregister_symmetric(&self, alias: usize) -> Answer<()> {
-        self.access.finish_started()?;
+        self.finish_started()?;
         let mut live = self.heap.symmetric.write();
         let Some(index) = live.iter().position(|entry| entry.region.own_base() == alias) else {
             let problem = "is not an address that rocshmem_buffer_register_symmetric returned";
             return Ok(Err(Refusal::Invalid(Error::address("addr", alias, problem))));
         };
         self.directory.iter().try_for_each(|directory| directory.list(live[index].place, None))?;
+        self.network.iter().for_each(|network| network.list(live[index].place, None));
         live.remove(index);
         log::trace(format_args!("unregistered {alias:#x}"));
+        Ok(Ok(()))
+    }
+
+    /// # Safety
+    /// The buffer stays valid while transfers use it.
+    pub unsafe fn register(&self, address: usize, length: usize) -> Answer<()> {
+        let mut local = self.heap.local.lock();
+        let inserted = local.insert(address, length);
+        if let (Ok(()), Some(network)) = (&inserted, &self.network) {
+            // SAFETY: the caller's promise.
+            unsafe { network.register(address, length) };
+        }
+        Ok(inserted.map_err(Refusal::Invalid))
+    }
+
+    /// The registered range that holds `address`, or else all of them.
+    pub fn unregister(&self, address: Option<usize>) -> Answer<()> {
+        let mut local = self.heap.local.lock();
+        let starts = match address.map(|address| local.remove(address)) {
+            None => local.clear(),
+            Some(Ok(start)) => vec![start],
+            Some(Err(why)) => return Ok(Err(Refusal::Invalid(why))),
+        };
+        if let Some(network) = &self.network {
+            starts.into_iter().try_for_each(|start| network.unregister(start))?;
+        }
         Ok(Ok(()))
     }
 
@@ -174,7 +210,7 @@ impl Runtime {
     pub fn peer_address(&self, address: usize, pe: i32) -> Option<usize> {
         match self.pe(pe).ok()? {
             pe if pe == self.job.rank() => Some(address),
-            pe => self.heap.remote("dest", address, 0, pe).ok(),
+            pe => self.heap.remote("dest", address, 0, pe).ok()?.near(),
         }
     }
 }

@@ -6,11 +6,14 @@
 
 mod collective;
 mod counter;
+mod delegate;
+mod far;
 mod grid;
 mod host_collective;
 mod memory;
 mod reclaim;
 mod rma;
+mod spanning;
 mod stats;
 mod stream;
 mod stream_collective;
@@ -21,21 +24,23 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use collective::{Collective, Exchange};
+pub use delegate::Delegate;
 pub use memory::{Answer, Refusal};
 pub use rma::{Atomic, Completion, Transfer};
+pub use spanning::Reach;
 pub use stats::{Event, Stats};
 pub use stream::Signal;
 pub use wait::{Values, WaitSet};
 
 use crate::bootstrap::{Job, Star};
-use crate::config::{Config, HeapKind};
+use crate::config::{Backend, Config, HeapKind};
 use crate::context::Contexts;
 use crate::directory::Directory;
 use crate::error::{Error, Result};
-use crate::heap::Heap;
+use crate::heap::{Heap, Remote};
 use crate::platform::Gpu;
 use crate::team::Teams;
-use crate::transport::Access;
+use crate::transport::{Access, Network};
 
 /// Everything that one PE's operations work on.
 pub struct Runtime {
@@ -43,6 +48,9 @@ pub struct Runtime {
     pub job: Arc<Job>,
     pub star: Mutex<Star>,
     pub access: Access,
+    pub backend: Backend,
+    /// `None` if every PE is near.
+    pub network: Option<Arc<Network>>,
     pub heap: Heap,
     /// For each PE, whether its heap is in the memory of this PE's GPU.
     pub on_this_gpu: Box<[bool]>,
@@ -74,7 +82,19 @@ impl Runtime {
         }
     }
 
-    /// Where this process sees an aligned word of `width` bytes on `pe`.
+    /// For an operation that has found its PE to be far.
+    fn far(&self) -> &Arc<Network> {
+        self.network.as_ref().expect("a job with far PEs has a network")
+    }
+
+    /// Completes this PE's operations, for a caller that goes on to order the CPU's own stores.
+    #[inline(always)]
+    pub fn finish_started(&self) -> Result<()> {
+        self.access.finish_started()?;
+        self.network.as_ref().map_or(Ok(()), |network| network.quiet())
+    }
+
+    /// An aligned word of `width` bytes on `pe`.
     #[inline(always)]
     fn remote_word(
         &self,
@@ -82,7 +102,7 @@ impl Runtime {
         address: usize,
         width: usize,
         pe: i32,
-    ) -> Result<usize> {
+    ) -> Result<Remote> {
         let remote = self.heap.remote(name, address, width, self.pe(pe)?)?;
         check_aligned(name, address, width)?;
         Ok(remote)

@@ -2,6 +2,7 @@
 
 use super::{Event, Runtime, byte_count};
 use crate::error::Result;
+use crate::heap::Remote;
 use crate::platform::abi::{AtomicArgs, AtomicOp};
 
 #[derive(Clone, Copy)]
@@ -14,15 +15,24 @@ pub struct Transfer {
     pub pe: i32,
 }
 
-/// A transfer whose addresses are as this process sees them.
+/// A transfer that has been checked.
+#[derive(Clone, Copy)]
 pub(super) struct Route {
-    pub dest: usize,
-    pub source: usize,
+    pub local: usize,
+    pub remote: Remote,
     pub bytes: usize,
-    /// The local address, unless it is symmetric.
-    pub foreign: Option<usize>,
-    /// Both sides are in the memory of this PE's GPU.
-    pub within_gpu: bool,
+    pub pe: usize,
+    pub is_put: bool,
+    /// The local side is not symmetric.
+    pub foreign: bool,
+}
+
+impl Route {
+    /// The destination and the source, if the remote side is at `mapped`.
+    #[inline(always)]
+    pub fn ends(&self, mapped: usize) -> (usize, usize) {
+        if self.is_put { (mapped, self.local) } else { (self.local, mapped) }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +64,7 @@ impl Runtime {
     pub(super) fn route_get(&self, get: &Transfer) -> Result<Option<Route>> {
         self.stats.count(Event::Gets);
         let outward = self.route(get, ("source", get.source), ("dest", get.dest))?;
-        Ok(outward.map(|route| Route { dest: route.source, source: route.dest, ..route }))
+        Ok(outward.map(|route| Route { is_put: false, ..route }))
     }
 
     /// The route from the `local` argument to the `remote` one, each a name and an address. `None`
@@ -71,15 +81,9 @@ impl Runtime {
             return Ok(None);
         }
         let pe = self.pe(transfer.pe)?;
-        let dest = self.heap.remote(remote_name, remote, bytes, pe)?;
+        let remote = self.heap.remote(remote_name, remote, bytes, pe)?;
         let symmetric = self.heap.check_local(local_name, local, bytes)?;
-        Ok(Some(Route {
-            dest,
-            source: local,
-            bytes,
-            foreign: (!symmetric).then_some(local),
-            within_gpu: symmetric && self.on_this_gpu[pe],
-        }))
+        Ok(Some(Route { local, remote, bytes, pe, is_put: true, foreign: !symmetric }))
     }
 
     /// # Safety
@@ -102,14 +106,21 @@ impl Runtime {
     /// The route's local side is valid.
     #[inline(always)]
     pub(super) unsafe fn carry(&self, route: Option<Route>, completion: Completion) -> Result<()> {
-        let Some(Route { dest, source, bytes, .. }) = route else {
+        let Some(route @ Route { local, remote, bytes, pe, .. }) = route else {
             return Ok(());
         };
+        let blocks = completion == Completion::OnReturn;
         // SAFETY: the caller's promise, and the remote side was checked.
         unsafe {
-            match completion {
-                Completion::OnReturn => self.access.copy(dest, source, bytes),
-                Completion::AtQuiet => self.access.start_copy(dest, source, bytes),
+            match remote {
+                Remote::Near(mapped) => match route.ends(mapped) {
+                    (dest, source) if blocks => self.access.copy(dest, source, bytes),
+                    (dest, source) => self.access.start_copy(dest, source, bytes),
+                },
+                Remote::Far(place) if route.is_put => {
+                    self.far().put(pe, place as u64, local, bytes, blocks)
+                }
+                Remote::Far(place) => self.far().get(pe, place as u64, local, bytes, blocks),
             }
         }
     }
@@ -118,19 +129,25 @@ impl Runtime {
     #[inline(always)]
     pub fn atomic(&self, event: Event, atomic: &Atomic, completion: Completion) -> Result<u64> {
         self.stats.count(event);
-        let args = AtomicArgs {
-            address: self.remote_word(atomic.name, atomic.address, atomic.width, atomic.pe)? as u64,
-            value: atomic.value,
-            expected: atomic.expected,
+        let Atomic { op, name, address, width, value, expected, pe } = *atomic;
+        let at = |address| AtomicArgs {
+            address: address as u64,
+            value,
+            expected,
             mailbox: 0,
-            op: atomic.op,
-            width: atomic.width as u32,
+            op,
+            width: width as u32,
         };
         // SAFETY: the word is symmetric and aligned.
         unsafe {
-            match completion {
-                Completion::OnReturn => self.access.atomic(args),
-                Completion::AtQuiet => self.access.start_atomic(args).map(|()| 0),
+            match (self.remote_word(name, address, width, pe)?, completion) {
+                (Remote::Near(word), Completion::OnReturn) => self.access.atomic(at(word)),
+                (Remote::Near(word), Completion::AtQuiet) => {
+                    self.access.start_atomic(at(word)).map(|()| 0)
+                }
+                (Remote::Far(place), _) => {
+                    self.far().atomic(pe as usize, at(place), completion == Completion::OnReturn)
+                }
             }
         }
     }
@@ -160,11 +177,15 @@ impl Runtime {
     #[inline(always)]
     pub fn get_value(&self, source: usize, width: usize, pe: i32) -> Result<u64> {
         self.stats.count(Event::Gets);
-        let remote = self.heap.remote("source", source, width, self.pe(pe)?)?;
-        // SAFETY: the element is symmetric.
-        unsafe { self.access.load(remote, width) }
+        let pe = self.pe(pe)?;
+        match self.heap.remote("source", source, width, pe)? {
+            // SAFETY: the element is symmetric.
+            Remote::Near(mapped) => unsafe { self.access.load(mapped, width) },
+            Remote::Far(place) => self.far().load(pe, place as u64, width),
+        }
     }
 
+    /// The network keeps order by itself.
     #[inline(always)]
     pub fn fence(&self) -> Result<()> {
         self.stats.count(Event::Fences);
@@ -175,6 +196,13 @@ impl Runtime {
     #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
         self.stats.count(Event::Quiets);
-        self.access.quiet()
+        self.complete()
+    }
+
+    /// A quiet that is not counted.
+    #[inline(always)]
+    pub fn complete(&self) -> Result<()> {
+        self.access.quiet()?;
+        self.network.as_ref().map_or(Ok(()), |network| network.quiet())
     }
 }

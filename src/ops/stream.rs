@@ -5,6 +5,7 @@
 use super::rma::Route;
 use super::{Atomic, Completion, Event, Runtime, Transfer, check_aligned, grid};
 use crate::error::{Error, Result};
+use crate::heap::Remote;
 use crate::platform::abi::{
     AtomicOp, Compare, CopyArgs, FenceArgs, PutSignalArgs, Scalar, WaitArgs,
 };
@@ -27,14 +28,17 @@ pub struct Signal {
     pub pe: i32,
 }
 
-impl Route {
+/// A route to a near PE.
+struct Copy {
+    dest: usize,
+    source: usize,
+    bytes: usize,
+    suits_kernel: bool,
+}
+
+impl Copy {
     fn args(&self) -> CopyArgs {
         CopyArgs { dest: self.dest as u64, source: self.source as u64, bytes: self.bytes as u64 }
-    }
-
-    fn suits_kernel(&self, entered: &Entered) -> bool {
-        (self.bytes < DRIVER_COPY_BYTES || self.within_gpu)
-            && self.foreign.is_none_or(|address| entered.is_mapped(address))
     }
 
     /// # Safety
@@ -42,7 +46,7 @@ impl Route {
     unsafe fn queue(&self, gpu: &Gpu, entered: &Entered, stream: Stream) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.suits_kernel(entered) {
+            if self.suits_kernel {
                 entered.launch(stream, kernels::COPY, grid::copying(gpu, self.bytes), self.args())
             } else if self.dest != self.source {
                 entered.copy(stream, self.dest, self.source, self.bytes)
@@ -70,10 +74,29 @@ impl Runtime {
         // SAFETY: the caller's promise.
         unsafe {
             match (self.access.gpu(), route) {
-                (Some(gpu), Some(route)) => route.queue(gpu, &gpu.enter()?, stream),
+                (Some(gpu), Some(route)) => {
+                    let entered = gpu.enter()?;
+                    match self.as_copy(route, &entered) {
+                        Some(copy) => copy.queue(gpu, &entered, stream),
+                        None => self.far_on(&entered, stream, Some(route), None),
+                    }
+                }
+                // A put has arrived when its stream moves on.
+                (_, Some(Route { remote: Remote::Far(_), .. })) => {
+                    self.carry(route, Completion::AtQuiet).and_then(|()| self.far().quiet())
+                }
                 (_, route) => self.carry(route, Completion::OnReturn),
             }
         }
+    }
+
+    /// `None` if the PE is far.
+    fn as_copy(&self, route: Route, entered: &Entered) -> Option<Copy> {
+        let (dest, source) = route.ends(route.remote.near()?);
+        let within_gpu = !route.foreign && self.on_this_gpu[route.pe];
+        let suits_kernel = (route.bytes < DRIVER_COPY_BYTES || within_gpu)
+            && (!route.foreign || entered.is_mapped(route.local));
+        Some(Copy { dest, source, bytes: route.bytes, suits_kernel })
     }
 
     /// Updates the signal once `put`, if there is one, has been delivered.
@@ -102,6 +125,13 @@ impl Runtime {
         };
         self.stats.count(Event::Signals);
         let entered = gpu.enter()?;
+        let remote = match remote {
+            Remote::Near(mapped) => mapped,
+            // SAFETY: the caller's promise.
+            Remote::Far(place) => {
+                return unsafe { self.far_on(&entered, stream, route, Some((signal, place))) };
+            }
+        };
         let mut launch = Launch::ONE_THREAD;
         let mut args = PutSignalArgs {
             copy: CopyArgs { dest: 0, source: 0, bytes: 0 },
@@ -113,8 +143,8 @@ impl Runtime {
         };
         // SAFETY: the caller's promise, and the remote addresses were checked.
         unsafe {
-            if let Some(route) = route {
-                let fused = route.suits_kernel(&entered);
+            if let Some(route) = route.and_then(|route| self.as_copy(route, &entered)) {
+                let fused = route.suits_kernel;
                 if fused && route.bytes <= ONE_BLOCK_BYTES {
                     (launch, args.copy) = (grid::one_block(route.bytes), route.args());
                 } else if fused
@@ -165,7 +195,15 @@ impl Runtime {
         self.stats.count(Event::Quiets);
         // SAFETY: the caller's promise.
         unsafe {
-            gpu.enter()?.launch(stream, kernels::FENCE, Launch::ONE_THREAD, FenceArgs { unused: 0 })
+            match self.network {
+                Some(_) => self.far_on(&gpu.enter()?, stream, None, None),
+                None => gpu.enter()?.launch(
+                    stream,
+                    kernels::FENCE,
+                    Launch::ONE_THREAD,
+                    FenceArgs { unused: 0 },
+                ),
+            }
         }
     }
 }

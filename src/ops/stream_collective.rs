@@ -5,7 +5,7 @@ use super::{Collective, Event, Exchange, Runtime, grid};
 use crate::error::Result;
 use crate::platform::abi::{
     BUFFERS_MASK, CAPTURED, CollectiveArgs, NO_TICKET, NOT_SYMMETRIC, PACKET_BYTES, PackedArgs,
-    Pattern, ReduceOp, Reduction, SMALL_BYTES, SMALL_BYTES_IN_ALL, Scalar, TICKET_MASK,
+    Pattern, Reduction, SMALL_BYTES, SMALL_BYTES_IN_ALL, TICKET_MASK,
 };
 use crate::platform::{Entered, Gpu, Launch, Stream, kernels};
 use crate::team::{Lanes, Team};
@@ -27,8 +27,11 @@ impl Runtime {
         let threads = grid::one_block(team.shape.size * 16);
         // SAFETY: the caller's promise.
         unsafe {
-            in_order(&entered, stream, team, barrier_args(gpu, lanes, team), |args| {
-                entered.launch(stream, kernels::BARRIER, threads, args)
+            in_order(&entered, stream, team, self.barrier_args(gpu, lanes, team), |args| match team
+                .spans_nodes()
+            {
+                true => self.delegate_on(&entered, stream, team.seat().slot, args),
+                false => entered.launch(stream, kernels::BARRIER, threads, args),
             })
         }
     }
@@ -54,19 +57,11 @@ impl Runtime {
             key: call.key,
             landing: self.heap.key(collective.dest),
             packed: lanes.packs.into(),
-            ..barrier_args(gpu, lanes, team)
+            ..self.barrier_args(gpu, lanes, team)
         };
         let sent = call.bytes.saturating_mul(team.shape.size);
-        match collective.exchange {
-            Exchange::Broadcast { root, .. } => {
-                (args.pattern, args.root) = (Pattern::Broadcast, root as u32)
-            }
-            Exchange::Alltoall => args.pattern = Pattern::Alltoall,
-            Exchange::Reduce(how) => (args.pattern, args.reduction) = (Pattern::Reduce, how),
-            Exchange::ReduceScatter(how) => {
-                (args.pattern, args.reduction) = (Pattern::ReduceScatter, how)
-            }
-        }
+        let (pattern, reduction, root) = collective.exchange.on_gpu();
+        (args.pattern, args.reduction, args.root) = (pattern, reduction, root as u32);
         let sends = args.pattern != Pattern::Broadcast || args.root == args.rank;
         for (name, address) in [("dest", collective.dest), ("source", collective.source)] {
             let used = name == "dest" || sends;
@@ -81,6 +76,9 @@ impl Runtime {
         // SAFETY: the caller's promise.
         unsafe {
             in_order(&entered, stream, team, args, |args| {
+                if team.spans_nodes() {
+                    return self.delegate_on(&entered, stream, team.seat().slot, args);
+                }
                 if lanes.packs && fits_packets(&args) {
                     let sharers = self.on_this_gpu.iter().filter(|&&shares| shares).count();
                     let reach = if collective.exchange.scatters() { sent } else { call.bytes };
@@ -103,6 +101,32 @@ impl Runtime {
                 entered.launch(stream, kernels::DIRECT_ENTER, grid::one_block(sent), args)?;
                 entered.launch(stream, work, shape, args)
             })
+        }
+    }
+
+    fn barrier_args(&self, gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
+        let seat = team.seat();
+        CollectiveArgs {
+            health: gpu.pinned().health(),
+            lane: lanes.lane(seat.slot) as u64,
+            inbox: lanes.inbox(seat.slot) as u64,
+            dest: 0,
+            source: 0,
+            bytes: 0,
+            key: [NOT_SYMMETRIC; 2],
+            landing: NOT_SYMMETRIC,
+            pattern: Pattern::Barrier,
+            reduction: Reduction::NONE,
+            root: 0,
+            rank: team.rank as u32,
+            size: team.shape.size as u32,
+            start: team.shape.start as u32,
+            stride: team.shape.stride as u32,
+            generation: seat.generation,
+            ticket: NO_TICKET,
+            signature: team.signature(),
+            packed: 0,
+            proxy: self.proxy(),
         }
     }
 }
@@ -167,32 +191,6 @@ unsafe fn in_order(
     launch(CollectiveArgs { ticket: launches.tickets, ..args })?;
     launches.tickets = (launches.tickets + 1) & TICKET_MASK;
     Ok(())
-}
-
-fn barrier_args(gpu: &Gpu, lanes: &Lanes, team: &Team) -> CollectiveArgs {
-    let seat = team.seat();
-    CollectiveArgs {
-        health: gpu.pinned().health(),
-        lane: lanes.lane(seat.slot) as u64,
-        inbox: lanes.inbox(seat.slot) as u64,
-        dest: 0,
-        source: 0,
-        bytes: 0,
-        key: [NOT_SYMMETRIC; 2],
-        landing: NOT_SYMMETRIC,
-        pattern: Pattern::Barrier,
-        // All zeros, as in a kernel's call, since it is part of the signature.
-        reduction: Reduction { scalar: Scalar::I8, op: ReduceOp::Sum },
-        root: 0,
-        rank: team.rank as u32,
-        size: team.shape.size as u32,
-        start: team.shape.start as u32,
-        stride: team.shape.stride as u32,
-        generation: seat.generation,
-        ticket: NO_TICKET,
-        signature: team.signature(),
-        packed: 0,
-    }
 }
 
 /// Never zero, which stands for any buffers.

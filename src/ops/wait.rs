@@ -147,8 +147,12 @@ impl Runtime {
     }
 
     /// Any PE, thread or kernel might be the one to write, so only a death ends the wait.
-    fn poll<T>(&self, ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    fn poll<T>(&self, mut ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let (job, stall) = (&self.job, Stall::default());
+        let ready = || match (ready()?, &self.network) {
+            (None, Some(network)) => network.assist().map(|()| None),
+            (found, _) => Ok(found),
+        };
         job.wait(ready, || {
             let left = (0..job.size()).filter(|&pe| job.state(pe) != State::Running).count();
             if left != 0 && left == job.size() - 1 {

@@ -10,6 +10,23 @@ pub const PACKET_BYTES: u64 = 131072;
 /// The first layout whose small collectives are packed.
 pub const PACKING_LAYOUT: u32 = 2;
 
+/// The first layout that can reach PEs on other nodes.
+pub const NETWORK_LAYOUT: u32 = 3;
+
+/// In `Request::place`: from this bit, 0 for the heap or one more than a registration's place.
+pub const REGION_SHIFT: u32 = 48;
+
+/// The ring's slots, the data that each can stage, and how many one request may take.
+pub const RING_SLOTS: u64 = 1024;
+pub const CHUNK_BYTES: u64 = 8192;
+pub const MOST_CHUNKS: u64 = 16;
+
+/// `Request::turn` is this times the laps that the ring has made, plus a `Phase`.
+pub const TURNS_IN_LAP: u64 = 4;
+
+/// In `Lane::size` and `Lane::rank`: the shared team of a node whose PEs are not evenly strided.
+pub const NO_MEMBERS: u32 = 0xffff_ffff;
+
 /// In `CollectiveArgs::key`: a buffer that peers cannot reach.
 pub const NOT_SYMMETRIC: u64 = 0xffff_ffff_ffff_ffff;
 
@@ -27,7 +44,7 @@ pub const BUFFERS_MASK: u32 = 0x7fff;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-pub const DEVICE_LAYOUT: u32 = 2;
+pub const DEVICE_LAYOUT: u32 = 3;
 
 /// The layouts since this one have only added to it, so the library serves them all.
 pub const OLDEST_DEVICE_LAYOUT: u32 = 1;
@@ -113,19 +130,19 @@ pub enum AtomicOp {
 /// Who sends what to whom in a collective on the GPU.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(dead_code, reason = "some are only for calls in kernels")]
 pub enum Pattern {
     Barrier,
     Broadcast,
     Alltoall,
     Reduce,
+    #[allow(dead_code, reason = "only kernels make this call")]
     Allgather,
     ReduceScatter,
 }
 
 /// What is left to do after the first round of a large collective.
 #[repr(u32)]
-#[allow(dead_code, reason = "only the kernels use it")]
+#[allow(dead_code, reason = "the kernels use the rest")]
 pub enum Handover {
     /// The job has ended.
     Nothing,
@@ -133,6 +150,8 @@ pub enum Handover {
     MoveAndLeave,
     /// A broadcast in which each member fetches one slice, and gives it to all.
     SpreadAndLeave,
+    /// The team spans nodes, so the host does all of every call.
+    Delegate,
 }
 
 /// Why a kernel cannot go on.
@@ -231,6 +250,8 @@ pub struct DeviceAppendix {
     pub counters: u64,
     /// 1 if small collectives are packed, else 0.
     pub packs: u64,
+    /// The `Proxy`, or 0 if every PE is on this node.
+    pub proxy: u64,
 }
 
 /// What the commonest calls need of a job, in each module's constant memory, where it takes no
@@ -246,9 +267,12 @@ pub struct HeapMap {
     pub health: u64,
     pub lane: u64,
     pub inbox: u64,
-    pub packs: u64,
+    pub packs: u32,
+    /// 1 if there is a proxy. Layout 2, which runs only without one, reads it as part of `packs`.
+    pub has_proxy: u32,
     /// `bytes` is 0 in a job of more than `MAPPED_PES`.
     pub heap: RegionEntry,
+    /// 0 for a PE on another node, as in the table of regions.
     pub bases: [u64; MAPPED_PES],
 }
 
@@ -363,6 +387,8 @@ pub struct CollectiveArgs {
     pub signature: u32,
     /// 1 if the call uses packets, for its data if they hold it and else for `key`.
     pub packed: u32,
+    /// As in `DeviceAppendix`. Only a stream call has it.
+    pub proxy: u64,
 }
 
 #[repr(C)]
@@ -374,4 +400,130 @@ pub struct PackedArgs {
     pub counter_lent: u64,
     /// The vectors of 16 bytes that one block takes.
     pub share: u32,
+}
+
+/// A kernel's way to the proxy, in device memory.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Proxy {
+    pub health: u64,
+    /// In pinned memory: `RING_SLOTS` of `Request`, their chunks, and the number of tickets up to
+    /// which every request is complete.
+    pub requests: u64,
+    pub chunks: u64,
+    pub complete: u64,
+    /// In pinned memory: a `Chore` for each team slot, and the step to the next.
+    pub chores: u64,
+    pub chore_stride: u64,
+    /// From this many bytes, the proxy moves a buffer of the heap where it is.
+    pub in_place_from: u64,
+    /// Keeps the words that change off the cache line of those that do not.
+    pub unused: [u64; 9],
+    /// The tickets that have been drawn, and how many of those have been posted.
+    pub drawn: u64,
+    pub posted: u64,
+    /// A recent value of `complete`, which spares a trip across the bus.
+    pub seen_complete: u64,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Phase {
+    Free,
+    Posted,
+    /// Its kernel frees the slot when it has read the answer.
+    Answered,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "only kernels make them")]
+pub enum RequestKind {
+    /// The data is in the chunks of as many slots as it needs.
+    PutChunks,
+    GetChunks,
+    /// The data is at the address `word`.
+    PutBuffer,
+    GetBuffer,
+    /// `word` is the operand, and `bytes` its width.
+    Atomic,
+    /// The same, with the old value coming back in `word`.
+    Fetch,
+    /// The `Chore` of the team slot `word` is filled in.
+    Collective,
+}
+
+/// One slot of the ring, in one cache line.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub turn: u64,
+    pub kind: RequestKind,
+    pub pe: u32,
+    /// An offset in symmetric memory, below the region.
+    pub place: u64,
+    pub word: u64,
+    pub bytes: u64,
+    pub expected: u64,
+    pub op: AtomicOp,
+    pub unused: [u32; 3],
+}
+
+/// What the host asks of the kernel that waits for a collective.
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Favour {
+    /// Copy from `Chore::address` to the staging area, or the other way.
+    Stage,
+    Deliver,
+    Leave,
+}
+
+/// A collective that a kernel hands to the host. A staging area follows it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Chore {
+    pub dest: u64,
+    pub source: u64,
+    pub bytes: u64,
+    pub pattern: Pattern,
+    pub reduction: Reduction,
+    pub root: u32,
+    /// 1 if the buffers are known to be in global memory.
+    pub addressable: u32,
+    pub captured: u32,
+    /// The favours that have been asked in this call, and done.
+    pub asked: u64,
+    pub done: u64,
+    /// The latest: a `Favour`, and the program's memory that it concerns.
+    pub favour: u64,
+    pub address: u64,
+    pub length: u64,
+    pub unused: [u64; 5],
+}
+
+/// A stream's transfer to or from a far PE, and then its signal.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FarArgs {
+    pub proxy: u64,
+    pub place: u64,
+    pub local: u64,
+    pub bytes: u64,
+    /// The signal's place.
+    pub signal: u64,
+    pub value: u64,
+    pub pe: u32,
+    /// `Store` or `Add`, or `Load` for no signal.
+    pub op: AtomicOp,
+    pub is_put: u32,
+    /// 1 if the kernel copies the data itself.
+    pub staged: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DelegateArgs {
+    pub call: CollectiveArgs,
+    pub slot: u32,
 }

@@ -35,6 +35,16 @@ impl Scalar {
     }
 }
 
+impl Reduction {
+    /// All zeros, as in a kernel's call that reduces nothing, since it is part of the signature.
+    pub const NONE: Reduction = Reduction { scalar: Scalar::I8, op: ReduceOp::Sum };
+
+    /// What members compare.
+    pub fn code(self) -> usize {
+        (self.scalar as usize) << 8 | self.op as usize
+    }
+}
+
 impl Compare {
     /// Whether `seen <self> value`, both being zero-extended bits of `scalar`.
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::abi::{DEVICE_LAYOUT, HeapMap, OLDEST_DEVICE_LAYOUT};
+use super::abi::{DEVICE_LAYOUT, HeapMap, NETWORK_LAYOUT, OLDEST_DEVICE_LAYOUT};
 use super::driver::{Address, Handle};
 use super::runtime::call;
 use super::vendor::Vendor;
@@ -46,6 +46,16 @@ pub fn check_layout(theirs: u32) -> Result<()> {
     )))
 }
 
+/// For a job that has far PEs.
+pub fn check_reach(layout: u32) -> Result<()> {
+    if layout >= NETWORK_LAYOUT {
+        return Ok(());
+    }
+    Err(Error::other(format!(
+        "device code of layout version {layout} cannot reach other nodes; rebuild it with this library's headers"
+    )))
+}
+
 /// Gives a module's copy of `variable` its value if `live`, or else zeros, and waits.
 ///
 /// # Safety
@@ -80,7 +90,12 @@ pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
 ///
 /// # Safety
 /// `module` is null or a loaded module, and `stream` is a stream of the GPU.
-pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<u32> {
+pub unsafe fn initialise(
+    gpu: &Gpu,
+    module: Handle,
+    stream: Stream,
+    has_far_pes: bool,
+) -> Result<u32> {
     let entered = gpu.enter()?;
     let mut layout = DEVICE_LAYOUT;
     let write = |variable: Variable, address| {
@@ -92,6 +107,7 @@ pub unsafe fn initialise(gpu: &Gpu, module: Handle, stream: Stream) -> Result<u3
         if let Ok(address) = find(&*gpu.vendor, module, LAYOUT) {
             gpu.copy_now(&raw mut layout as usize, address, LAYOUT.bytes)?;
             check_layout(layout)?;
+            has_far_pes.then(|| check_reach(layout)).transpose()?;
         }
         each_variable(&*gpu.vendor, module, write)?;
 

@@ -76,6 +76,21 @@ impl Segment {
         Ok(Segment::claimed(gpu, address, gpu.driver().free))
     }
 
+    /// Zeroed host memory that only this PE uses, and that the CPU and running kernels see alike.
+    pub fn pinned(gpu: Option<&Arc<Gpu>>, bytes: usize) -> Result<Segment> {
+        let Some(gpu) = gpu else {
+            return Segment::in_host(None, Mapping::create("rocshmem-frames", bytes)?.0, bytes);
+        };
+        let _own = gpu.enter_own()?;
+        let (flags, mut address) = (gpu.vendor.coherent_host_flags(), 0);
+        // SAFETY: the output is a live local, and then the address of that many bytes.
+        unsafe {
+            call!(gpu.vendor, gpu.driver().host_allocate, &mut address, bytes, flags)?;
+            (address as *mut u8).write_bytes(0, bytes);
+        }
+        Ok(Segment::claimed(gpu, address, gpu.driver().host_free))
+    }
+
     /// A second mapping of the program's VMM memory, which peers import as `VmmPosix`.
     pub fn alias(gpu: &Arc<Gpu>, address: Address, bytes: usize) -> Result<(Segment, Export)> {
         let _own = gpu.enter_own()?;

@@ -15,16 +15,18 @@ pub enum Purpose {
     Alltoall,
     Reduce,
     ReduceScatter,
+    Allgather,
 }
 
 /// In the order of `Purpose`.
-const DESCRIPTIONS: [&str; 6] = [
+const DESCRIPTIONS: [&str; 7] = [
     "an allocation",
     "a symmetric registration",
     "a broadcast",
     "an alltoall",
     "a reduction",
     "a reduce-scatter",
+    "an all-gather",
 ];
 
 /// An argument as the program gave it.

@@ -34,6 +34,8 @@ pub struct Counter {
     /// Never reset, so barrier `n` is complete when it reaches `n` times the team's size.
     pub arrivals: AtomicU32,
     pub sleepers: AtomicU32,
+    /// One more than a member on another node that has left, or 0.
+    pub deserter: AtomicU32,
 }
 
 /// What a member entered a barrier for.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::{Seat, Team};
 use crate::error::Result;
 use crate::platform::Gpu;
-use crate::platform::abi::{Lane, Member, PACKET_BYTES, STAGE_BYTES, TICKET_MASK};
+use crate::platform::abi::{
+    Handover, Lane, Member, NO_MEMBERS, PACKET_BYTES, STAGE_BYTES, TICKET_MASK,
+};
 use crate::transport::Region;
 
 const INBOX_AT: usize = 2 * PACKET_BYTES as usize;
@@ -77,6 +79,10 @@ impl Lanes {
             signature: team.signature(),
             ..Lane::default()
         };
+        if team.spans_nodes() {
+            let lane = Lane { handover: Handover::Delegate as u32, ..lane };
+            return self.upload(self.lane(seat.slot), &[lane]);
+        }
         let member = |(pe, seat): (usize, &Seat)| Member {
             heap: self.heaps[pe] as u64,
             inbox: (self.region.base(pe) + self.offset(seat.slot)) as u64,
@@ -84,6 +90,13 @@ impl Lanes {
         let members: Vec<Member> = shape.pes().zip(&team.seats).map(member).collect();
         self.upload(self.lane(seat.slot), &[lane])?;
         self.upload(self.lane(seat.slot) + size_of::<Lane>(), &members)
+    }
+
+    /// Tells kernels that the predefined team in `slot` does not exist.
+    pub(super) fn disown(&self, slot: usize) -> Result<()> {
+        let (rank, size, start, handover) =
+            (NO_MEMBERS, NO_MEMBERS, NO_MEMBERS, Handover::Delegate as u32);
+        self.upload(self.lane(slot), &[Lane { rank, size, start, handover, ..Lane::default() }])
     }
 
     /// Whether `tickets` eager calls have run on the slot, and no call is running.

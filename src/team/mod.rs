@@ -4,28 +4,32 @@
 //! members, and teams that share no PE never compete for slots.
 
 mod call;
+mod circle;
 mod commons;
 mod lanes;
+mod leaders;
+mod meeting;
 mod pool;
 mod shape;
+mod span;
 mod split;
 mod table;
 mod tally;
 mod turn;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use call::{Call, Given, Purpose};
 pub use commons::{Commons, STAGE_BYTES};
 pub use lanes::Lanes;
+pub use meeting::Meeting;
 pub use shape::Shape;
-pub use table::Teams;
+pub use span::{Passage, Span, combine};
+pub use table::{GpuSpans, Teams};
 pub use turn::Turn;
 
-use crate::bootstrap::Job;
 use crate::handle::{self, Kind};
 use crate::platform::abi;
 
@@ -42,24 +46,32 @@ pub struct Seat {
     pub generation: u32,
 }
 
+/// Where the host's collectives meet.
+pub enum Venue {
+    Node(circle::Circle),
+    Nodes(Span),
+}
+
 pub struct Team {
     pub shape: Shape,
     pub rank: usize,
     /// Held while a stream collective is launched.
     pub launches: Mutex<pool::Launches>,
-    /// By rank.
+    pub venue: Venue,
+    /// By rank. A far member's means nothing here.
     seats: Box<[Seat]>,
     /// The same on every member, and different for every team.
     tag: u64,
     splits: Mutex<HashMap<(Shape, split::Lifetime), split::History>>,
-    epochs: Mutex<tally::Epochs>,
-    job: Arc<Job>,
-    commons: Arc<Commons>,
 }
 
 impl Team {
     pub fn seat(&self) -> Seat {
         self.seats[self.rank]
+    }
+
+    pub fn spans_nodes(&self) -> bool {
+        matches!(self.venue, Venue::Nodes(_))
     }
 
     /// The team's part of what members compare in a collective on the GPU.

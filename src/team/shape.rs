@@ -15,6 +15,14 @@ impl Shape {
         Shape { start: 0, stride: 1, size }
     }
 
+    /// `None` unless the rising `pes` are evenly strided.
+    pub fn of(pes: &[usize]) -> Option<Shape> {
+        let start = *pes.first()?;
+        let shape =
+            Shape { start, stride: pes.get(1).map_or(1, |next| next - start), size: pes.len() };
+        shape.pes().eq(pes.iter().copied()).then_some(shape)
+    }
+
     pub fn pe(&self, rank: usize) -> usize {
         self.start + rank * self.stride
     }

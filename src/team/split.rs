@@ -1,9 +1,10 @@
 //! Forms a team. Each member posts its slot on its own board, under a tag that all members work
-//! out alike, and reads the others' from theirs.
+//! out alike, and reads the others' from theirs. A far member needs to know only that it has one.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::leaders::Channel;
 use super::{Seat, Shape, Team, Teams};
 use crate::bootstrap::{Stall, State};
 use crate::error::{Error, Result};
@@ -84,7 +85,12 @@ impl Teams {
             Some(forming) => forming,
             None => {
                 let (tag, own) = (next_tag(parent, shape, lifetime), self.claim(lifetime)?);
-                self.post(tag, own, shape.size - 1)?;
+                let (near, far): (Vec<_>, Vec<_>) =
+                    shape.pes().partition(|&pe| self.nodes.is_near(pe));
+                self.post(tag, own, near.len() - 1)?;
+                for (pe, network) in far.into_iter().zip(self.network.iter().cycle()) {
+                    network.mail(pe, tag, Channel::Forming as u8, &[own.is_some().into()])?;
+                }
                 Forming { tag, own, seats: Vec::new() }
             }
         };
@@ -121,16 +127,21 @@ impl Teams {
     }
 
     fn read(&self, pe: usize, tag: u64, shape: Shape) -> Result<Option<Seat>> {
-        let board = self.commons.board(pe);
-        let posted = || Ok(board.iter().find(|cell| cell.tag.load(Acquire) == tag));
         // A member that gave another triple posts another tag, which looks the same as being late.
         let stall = Stall::default();
-        let hopeless = || {
+        let impatient = || {
             let Shape { start, stride, size } = shape;
             stall.report(format_args!("for PE {pe} to join the team of world ranks with start {start}, stride {stride} and size {size}"));
-            self.job.check_before(State::Finalized, pe..=pe)?;
             interrupt::check()
         };
+        if let Some(network) = self.network.as_ref().filter(|_| !self.nodes.is_near(pe)) {
+            let has_slot = network.collect(pe, tag, Channel::Forming as u8, impatient)? == [1];
+            return Ok(has_slot.then_some(Seat { slot: 0, generation: 0 }));
+        }
+        let board = self.commons.board(pe);
+        let posted = || Ok(board.iter().find(|cell| cell.tag.load(Acquire) == tag));
+        let hopeless =
+            || self.job.check_before(State::Finalized, pe..=pe).and_then(|()| impatient());
         let cell = self.job.wait(posted, hopeless)?;
         let (slot, generation) = (cell.slot.load(Relaxed), cell.generation.load(Relaxed));
         cell.readers.fetch_sub(1, Release);

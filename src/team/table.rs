@@ -1,16 +1,20 @@
 //! This PE's team slots.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::circle::Circle;
+use super::leaders::{Channel, Leaders};
 use super::pool::{Launches, Pool};
 use super::split::Lifetime;
-use super::{Commons, INVALID, Lanes, SHARED, Seat, Shape, Team, WORLD};
+use super::{Commons, INVALID, Lanes, SHARED, Seat, Shape, Span, Team, Venue, WORLD};
 use crate::bootstrap::Job;
 use crate::error::{Error, Result};
 use crate::handle::{self, MAX_SLOTS};
+use crate::transport::{Network, Nodes};
 
 const PREDEFINED: usize = 2;
 
@@ -20,11 +24,30 @@ const ONE_CALL: usize = 4;
 /// Slots beyond the limit, so that a split need not wait for a destroyed team's stream calls.
 const SPARE: usize = 4;
 
+/// By slot, where the collectives of the GPU meet if the team spans nodes. An entry outlives its
+/// team, whose queued calls still run.
+pub struct GpuSpans(Box<[Mutex<Option<Arc<Span>>>]>);
+
+impl GpuSpans {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn get(&self, slot: usize) -> Option<Arc<Span>> {
+        self.0.get(slot)?.lock().clone()
+    }
+}
+
 pub struct Teams {
     pub(super) job: Arc<Job>,
     pub(super) commons: Arc<Commons>,
     /// `None` on the host platform.
     pub lanes: Option<Lanes>,
+    pub nodes: Arc<Nodes>,
+    /// `None` if every PE is near.
+    pub(super) network: Option<Arc<Network>>,
+    pub gpu_spans: Arc<GpuSpans>,
+    /// The shared team may be missing.
     predefined: Vec<Arc<Team>>,
     live: Box<[RwLock<Option<Arc<Team>>>]>,
     /// By `Lifetime`.
@@ -46,11 +69,19 @@ impl Teams {
         }
     }
 
+    /// The desks that each PE needs. The host's collectives and the GPU's run side by side, so a team
+    /// that spans nodes has one for each.
+    pub fn desks(slots: usize, nodes: &Nodes) -> usize {
+        slots * (1 + usize::from(nodes.first_far().is_some()))
+    }
+
     /// No PE may use a team until this has returned on all of them.
     pub fn new(
         job: Arc<Job>,
         commons: Commons,
         lanes: Option<Lanes>,
+        nodes: Arc<Nodes>,
+        network: Option<Arc<Network>>,
         limit: usize,
     ) -> Result<Teams> {
         let slots = Teams::slots(limit)?;
@@ -58,6 +89,9 @@ impl Teams {
             job,
             commons: Arc::new(commons),
             lanes,
+            nodes,
+            network,
+            gpu_spans: Arc::new(GpuSpans((0..slots).map(|_| Mutex::new(None)).collect())),
             predefined: Vec::new(),
             live: (0..slots).map(|_| RwLock::new(None)).collect(),
             pools: [
@@ -68,12 +102,16 @@ impl Teams {
             limit,
             posting: Mutex::new(()),
         };
-        let shape = Shape::world(teams.job.size());
-        for slot in 0..PREDEFINED {
+        let node = Shape::of(&teams.nodes.near().collect::<Vec<_>>());
+        for (slot, shape) in [Some(Shape::world(teams.job.size())), node].into_iter().enumerate() {
             let seat = Seat { slot, generation: 0 };
             teams.prepare(seat, Lifetime::UntilDestroyed)?;
-            let team =
-                teams.assemble(shape, teams.job.rank(), slot as u64, vec![seat; shape.size])?;
+            let Some(shape) = shape else {
+                teams.lanes.iter().try_for_each(|lanes| lanes.disown(slot))?;
+                continue;
+            };
+            let rank = shape.rank_of(teams.job.rank()).expect("a PE is in its own node");
+            let team = teams.assemble(shape, rank, slot as u64, vec![seat; shape.size])?;
             teams.predefined.push(Arc::new(team));
         }
         Ok(teams)
@@ -88,7 +126,7 @@ impl Teams {
         let slot = handle::slot(handle);
         let team = match handle {
             INVALID => return Ok(None),
-            WORLD | SHARED => Some(Arc::clone(&self.predefined[slot])),
+            WORLD | SHARED => return Ok(self.predefined.get(slot).cloned()),
             _ => self.live.get(slot).and_then(|entry| entry.read().clone()),
         };
         team.filter(|team| team.handle() == handle).map(Some).ok_or_else(|| stale(name, handle))
@@ -141,7 +179,10 @@ impl Teams {
     }
 
     pub(super) fn dissolve(&self, team: &Team, lifetime: Lifetime) -> Result<()> {
-        team.await_readers()?;
+        match &team.venue {
+            Venue::Node(circle) => circle.await_readers(),
+            Venue::Nodes(span) => span.circle.await_readers(),
+        }?;
         let launches = (lifetime == Lifetime::UntilDestroyed).then(|| *team.launches.lock());
         self.give_back(team.seat().slot, launches, lifetime);
         Ok(())
@@ -149,10 +190,16 @@ impl Teams {
 
     /// The board's release store is what shows all this to the other members.
     fn prepare(&self, seat: Seat, lifetime: Lifetime) -> Result<()> {
-        let desk = self.commons.desk(self.job.rank(), seat.slot);
-        desk.counter.0.arrivals.store(0, Relaxed);
-        desk.notices.iter().for_each(|notice| notice.0.epoch.store(0, Relaxed));
-        desk.done.0.store(u64::from(seat.generation) << 32, Release);
+        let last_span = self.gpu_spans.0[seat.slot].lock().take();
+        last_span.iter().try_for_each(|span| span.circle.await_readers())?;
+        let slots = self.live.len();
+        for slot in (seat.slot..Teams::desks(slots, &self.nodes)).step_by(slots) {
+            let desk = self.commons.desk(self.job.rank(), slot);
+            desk.counter.0.arrivals.store(0, Relaxed);
+            desk.counter.0.deserter.store(0, Relaxed);
+            desk.notices.iter().for_each(|notice| notice.0.epoch.store(0, Relaxed));
+            desk.done.0.store(u64::from(seat.generation) << 32, Release);
+        }
         match &self.lanes {
             // No stream call runs on an active set.
             Some(lanes) if lifetime == Lifetime::UntilDestroyed => lanes.reset(seat.slot),
@@ -167,19 +214,47 @@ impl Teams {
         tag: u64,
         seats: Vec<Seat>,
     ) -> Result<Team> {
-        let team = Team {
-            shape,
-            rank,
-            launches: Mutex::default(),
-            seats: seats.into(),
-            tag,
-            splits: Mutex::default(),
-            epochs: Mutex::default(),
-            job: Arc::clone(&self.job),
-            commons: Arc::clone(&self.commons),
+        let circle = |first_desk: usize| {
+            let near = shape.pes().zip(&seats).filter(|&(pe, _)| self.nodes.is_near(pe));
+            let members =
+                near.map(|(pe, &seat)| (pe, Seat { slot: first_desk + seat.slot, ..seat }));
+            Circle::new(shape, members.collect(), &self.job, &self.commons)
         };
+        let venue =
+            match self.network.as_ref().filter(|_| !shape.pes().all(|pe| self.nodes.is_near(pe))) {
+                None => Venue::Node(circle(0)),
+                Some(network) => {
+                    let span = |circle, channel| self.span(circle, network, shape, tag, channel);
+                    let for_gpu = || Arc::new(span(circle(self.live.len()), Channel::Gpu));
+                    *self.gpu_spans.0[seats[rank].slot].lock() =
+                        self.lanes.as_ref().map(|_| for_gpu());
+                    Venue::Nodes(span(circle(0), Channel::Host))
+                }
+            };
+        let (launches, splits) = Default::default();
+        let team = Team { shape, rank, launches, venue, seats: seats.into(), tag, splits };
         self.lanes.iter().try_for_each(|lanes| lanes.introduce(&team))?;
         Ok(team)
+    }
+
+    fn span(
+        &self,
+        circle: Circle,
+        network: &Arc<Network>,
+        shape: Shape,
+        tag: u64,
+        channel: Channel,
+    ) -> Span {
+        let mut by_node = BTreeMap::<usize, Vec<usize>>::new();
+        for (rank, pe) in shape.pes().enumerate() {
+            by_node.entry(self.nodes.of(pe)).or_default().push(rank);
+        }
+        let mut nodes: Vec<Vec<usize>> = by_node.into_values().collect();
+        nodes.sort();
+        let pes: Box<[usize]> = nodes.iter().map(|ranks| shape.pe(ranks[0])).collect();
+        let place = pes.iter().position(|&pe| self.nodes.is_near(pe)).expect("this PE is a member");
+        let (network, job) = (Arc::clone(network), Arc::clone(&self.job));
+        Span::new(circle, Leaders { network, job, pes, place, shape, tag, channel }, nodes.into())
     }
 }
 

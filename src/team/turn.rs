@@ -1,4 +1,5 @@
-//! One thread's turn on a team: a run of host barriers, with data staged between them.
+//! One thread's turn on a team's circle: a run of host barriers, with data staged between them. A
+//! rank here is a place in the circle, which for a team of one node is the same thing.
 //!
 //! A barrier ends when the team's counter has every arrival. It also ends, without the counter, when
 //! every member has posted a firm notice: one that it will not withdraw. A small collective then
@@ -9,11 +10,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::MutexGuard;
 
-use super::Team;
 use super::call::{Call, Words};
-use super::commons::{Desk, Notice, PAYLOAD_BYTES};
+use super::circle::Circle;
+use super::commons::{Notice, PAYLOAD_BYTES, STAGE_BYTES};
 use super::tally::{Epochs, Tally};
-use crate::bootstrap::State;
 use crate::error::Result;
 use crate::interrupt;
 use crate::platform::abi::NOT_SYMMETRIC;
@@ -26,43 +26,18 @@ const FIRM: u64 = 1 << 63;
 const POLLS_BEFORE_COUNTING: u32 = 64;
 
 pub struct Turn<'a> {
-    team: &'a Team,
+    circle: &'a Circle,
     epochs: MutexGuard<'a, Epochs>,
     /// The barriers entered when the turn began.
     first_epoch: u64,
 }
 
-impl Team {
+impl Circle {
     /// Waits for this PE's other threads to finish their collectives on the team.
     #[inline]
     pub fn turn(&self) -> Result<Turn<'_>> {
-        loop {
-            if let Some(epochs) = self.epochs.try_lock_for(interrupt::INTERVAL) {
-                return Ok(Turn { team: self, first_epoch: epochs.entered, epochs });
-            }
-            interrupt::check()?;
-        }
-    }
-
-    #[inline]
-    fn desk(&self, rank: usize) -> &Desk {
-        self.commons.desk(self.shape.pe(rank), self.seats[rank].slot)
-    }
-
-    /// Waits until no member reads this PE's desk any more. All of them have entered its last
-    /// barrier, so that takes no longer than their being scheduled.
-    pub(super) fn await_readers(&self) -> Result<()> {
-        let epoch = self.epochs.lock().entered as u32;
-        for (rank, seat) in self.seats.iter().enumerate() {
-            let has_finished = || {
-                let done = self.desk(rank).done.0.load(Acquire);
-                let gone = self.job.state(self.shape.pe(rank)) != State::Running;
-                Ok((done as u32 == epoch || (done >> 32) as u32 != seat.generation || gone)
-                    .then_some(()))
-            };
-            self.job.wait(has_finished, || Ok(()))?;
-        }
-        Ok(())
+        let epochs = interrupt::lock(&self.epochs)?;
+        Ok(Turn { circle: self, first_epoch: epochs.entered, epochs })
     }
 }
 
@@ -77,16 +52,16 @@ impl Turn<'_> {
     /// `firm` says that this member has posted a firm notice.
     #[inline(always)]
     fn pass(&mut self, firm: bool) -> Result<()> {
-        let (team, size) = (self.team, self.team.shape.size);
+        let (circle, size) = (self.circle, self.circle.members.len());
         self.epochs.entered += 1;
         let epoch = self.epochs.entered;
-        let tally = Tally::new(&team.desk(0).counter.0, size, *self.epochs);
+        let tally = Tally::new(&circle.desk(0).counter.0, size, *self.epochs);
         // Reading a line can take it from another processor, so no notice is read more than it
         // must be, and this member's own not at all.
         let seen = Cell::new(0);
         let all_firm = || {
             let is_firm = |rank| self.notice(rank, epoch).epoch.load(Acquire) == epoch | FIRM;
-            while firm && seen.get() < size && (seen.get() == team.rank || is_firm(seen.get())) {
+            while firm && seen.get() < size && (seen.get() == circle.place || is_firm(seen.get())) {
                 seen.set(seen.get() + 1);
             }
             seen.get() == size
@@ -94,7 +69,7 @@ impl Turn<'_> {
         let mut patience = if firm { POLLS_BEFORE_COUNTING } else { 0 };
         // After the turn's first barrier every member is in the call, and none can leave it undone.
         let may_withdraw = epoch == self.first_epoch + 1;
-        let waited = team.job.wait_or_sleep(
+        let waited = circle.job.wait_or_sleep(
             || {
                 if all_firm() {
                     tally.leave_early();
@@ -105,7 +80,7 @@ impl Turn<'_> {
             },
             || {
                 tally.arrive();
-                team.job.check_before(State::Finalized, team.shape.pes())?;
+                circle.check_members()?;
                 if may_withdraw { interrupt::check() } else { Ok(()) }
             },
             |_| tally.sleep_unless(all_firm),
@@ -116,13 +91,13 @@ impl Turn<'_> {
             return Ok(());
         }
         // The barrier cannot end without this member, so nobody is reading its notice.
-        self.notice(team.rank, epoch).epoch.store(0, Relaxed);
+        self.notice(circle.place, epoch).epoch.store(0, Relaxed);
         waited
     }
 
     #[inline]
     fn notice(&self, rank: usize, epoch: u64) -> &Notice {
-        &self.team.desk(rank).notices[(epoch % 2) as usize].0
+        &self.circle.desk(rank).notices[(epoch % 2) as usize].0
     }
 
     /// What `rank` entered the last barrier for, unless that was nothing in particular.
@@ -132,19 +107,50 @@ impl Turn<'_> {
         posted.then(|| notice.words.each_ref().map(|word| word.load(Relaxed)))
     }
 
-    /// After the `meet` of an allocation in which this member stated `own` blocks given up: every
-    /// member's number, if none is 0.
-    pub fn released_by_all(&self, own: usize) -> Option<Vec<usize>> {
-        let released = |rank| self.stated(rank).map(|[.., released]| released as usize);
-        let counts = (0..self.team.shape.size).map(|rank| released(rank).filter(|&n| n != 0));
-        (own != 0).then(|| counts.collect())?
+    pub(super) fn statements(&self) -> impl Iterator<Item = Option<Words>> {
+        (0..self.circle.members.len()).map(|rank| self.stated(rank))
+    }
+
+    /// Every member's bytes, of any length. A member that has not `wanted` them gets empty ones.
+    pub fn share(&mut self, own: &[u8], wanted: bool) -> Result<Vec<Vec<u8>>> {
+        // The whole length comes first.
+        const ROOM: usize = STAGE_BYTES - size_of::<usize>();
+        let mut all = vec![Vec::new(); self.circle.members.len()];
+        for done in (0..).step_by(ROOM) {
+            let part = |length: usize| length.saturating_sub(done).min(ROOM);
+            // SAFETY: a staging area has room for both, and is ours until the barrier.
+            unsafe {
+                let area = self.outgoing(STAGE_BYTES) as *mut usize;
+                area.write(own.len());
+                own[done.min(own.len())..].as_ptr().copy_to(area.add(1).cast(), part(own.len()));
+            }
+            self.barrier()?;
+            let mut longest = 0;
+            for (rank, bytes) in all.iter_mut().enumerate() {
+                // SAFETY: as above, and the owner leaves it alone until the next barrier but one.
+                unsafe {
+                    let area = self.incoming(rank, STAGE_BYTES) as *const usize;
+                    longest = longest.max(*area);
+                    if wanted {
+                        bytes.extend_from_slice(std::slice::from_raw_parts(
+                            area.add(1).cast(),
+                            part(*area),
+                        ));
+                    }
+                }
+            }
+            if longest <= done + ROOM {
+                break;
+            }
+        }
+        Ok(all)
     }
 
     /// A barrier in which the members compare their calls. True if all gave the same symmetric
     /// buffers.
     pub fn meet(&mut self, call: &Call) -> Result<bool> {
-        let (team, epoch) = (self.team, self.epochs.entered + 1);
-        let notice = self.notice(team.rank, epoch);
+        let (circle, epoch) = (self.circle, self.epochs.entered + 1);
+        let notice = self.notice(circle.place, epoch);
         for (word, value) in notice.words.iter().zip(call.words()) {
             word.store(value, Relaxed);
         }
@@ -152,8 +158,8 @@ impl Turn<'_> {
         notice.epoch.store(if firm { epoch | FIRM } else { epoch }, Release);
         self.pass(firm)?;
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);
-        for rank in (0..team.shape.size).filter(|&rank| rank != team.rank) {
-            direct &= call.check(team.shape.pe(rank), self.stated(rank))?;
+        for rank in (0..circle.members.len()).filter(|&rank| rank != circle.place) {
+            direct &= call.check(circle.members[rank].0, self.stated(rank))?;
         }
         Ok(direct)
     }
@@ -161,7 +167,7 @@ impl Turn<'_> {
     /// Where this PE stages `bytes` for the next barrier.
     #[inline]
     pub fn outgoing(&self, bytes: usize) -> usize {
-        self.stage(self.team.rank, self.epochs.entered + 1, bytes)
+        self.stage(self.circle.place, self.epochs.entered + 1, bytes)
     }
 
     /// Where `rank` staged `bytes` for the last barrier.
@@ -172,18 +178,20 @@ impl Turn<'_> {
 
     #[inline]
     fn stage(&self, rank: usize, epoch: u64, bytes: usize) -> usize {
-        let team = self.team;
+        let circle = self.circle;
         if bytes <= PAYLOAD_BYTES {
             return self.notice(rank, epoch).payload.as_ptr() as usize;
         }
-        team.commons.stage(team.shape.pe(rank), team.seats[rank].slot, epoch)
+        let (pe, seat) = circle.members[rank];
+        circle.commons.stage(pe, seat.slot, epoch)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let team = self.team;
-        let done = u64::from(team.seat().generation) << 32 | u64::from(self.epochs.entered as u32);
-        team.desk(team.rank).done.0.store(done, Release);
+        let circle = self.circle;
+        let done = u64::from(circle.members[circle.place].1.generation) << 32
+            | u64::from(self.epochs.entered as u32);
+        circle.desk(circle.place).done.0.store(done, Release);
     }
 }

@@ -1,7 +1,11 @@
-//! How a PE is reached. All PEs share a machine, so each maps the memory of all the others.
+//! How a PE is reached: through its mapped memory on this node, and through the network elsewhere.
 
 mod access;
+pub mod network;
+mod nodes;
 mod region;
 
 pub use access::Access;
+pub use network::Network;
+pub use nodes::Nodes;
 pub use region::{Hold, Region};

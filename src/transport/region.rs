@@ -1,14 +1,15 @@
-//! Memory of one size on every PE, each PE's part mapped by all.
+//! Memory of one size on every PE, each PE's part mapped by all on its node.
 
 use std::sync::Arc;
 
+use super::Nodes;
 use crate::bootstrap::Star;
 use crate::config::HeapKind;
 use crate::error::Result;
 use crate::platform::{Export, Gpu, Segment};
 
 pub struct Region {
-    /// Where this process sees each PE's part.
+    /// Where this process sees each PE's part, or 0 for a far one's.
     bases: Box<[usize]>,
     own_base: usize,
     bytes: usize,
@@ -25,18 +26,19 @@ impl Region {
     /// Collective: it succeeds on every PE or on none. `own` is this PE's part, of `kind`.
     pub fn assemble(
         star: &Star,
-        rank: usize,
+        nodes: &Nodes,
         gpu: Option<&Arc<Gpu>>,
         kind: HeapKind,
         bytes: usize,
         own: Result<(Segment, Export)>,
     ) -> Result<Region> {
-        let (own, mut exports) = star.share_with(own)?;
-        exports.remove(rank);
-        let import = |export| Segment::import(gpu, kind, bytes, export);
-        let peers: Vec<Segment> = star.agree(exports.iter().map(import).collect())?;
-        let mut bases: Vec<usize> = peers.iter().map(Segment::address).collect();
-        bases.insert(rank, own.address());
+        let (own, exports) = star.share_with(own)?;
+        let others: Vec<usize> = nodes.near().filter(|&pe| pe != nodes.rank()).collect();
+        let import = |&pe: &usize| Segment::import(gpu, kind, bytes, &exports[pe]);
+        let peers: Vec<Segment> = star.agree(others.iter().map(import).collect())?;
+        let mut bases = vec![0; exports.len()];
+        others.iter().zip(&peers).for_each(|(&pe, peer)| bases[pe] = peer.address());
+        bases[nodes.rank()] = own.address();
         let (own, peers) = (Arc::new(own), peers.into_iter().map(Arc::new).collect());
         Ok(Region { bases: bases.into(), own_base: own.address(), bytes, peers, own })
     }
@@ -44,6 +46,10 @@ impl Region {
     #[inline]
     pub fn base(&self, pe: usize) -> usize {
         self.bases[pe]
+    }
+
+    pub fn bases(&self) -> &[usize] {
+        &self.bases
     }
 
     pub fn own_base(&self) -> usize {

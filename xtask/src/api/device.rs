@@ -58,12 +58,12 @@ pub const COMPLETION: Section = Section {
         device(
             "void rocshmem_[ctx_]fence(int pe)",
             "Makes earlier writes to `pe` arrive before later ones.",
-            "quiet()",
+            "fence()",
         ),
         device(
             "void rocshmem_[ctx_]pe_quiet(const int* target_pes, size_t npes)",
             "Waits until earlier operations on the listed PEs are complete.",
-            "quiet()",
+            "quiet(CTX)",
         ),
         device(
             "void rocshmem_[ctx_]threadfence_system()",
@@ -88,7 +88,7 @@ pub const GROUP_RMA: Section = Section {
             "void rocshmem_[ctx_]TYPENAME_put_nbi_GROUP(TYPE* dest, const TYPE* source, size_t \
              nelems, int pe)",
             "The group starts one put. Leave `source` alone until the next quiet.",
-            "put<GROUP>(CALL, CTX, dest, source, nelems * WIDTH, pe)",
+            "put<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems * WIDTH, pe)",
         )
         .over(ALL),
         device(
@@ -102,7 +102,7 @@ pub const GROUP_RMA: Section = Section {
             "void rocshmem_[ctx_]TYPENAME_get_nbi_GROUP(TYPE* dest, const TYPE* source, size_t \
              nelems, int pe)",
             "The group starts one get. `dest` holds the elements after the next quiet.",
-            "get<GROUP>(CALL, CTX, dest, source, nelems * WIDTH, pe)",
+            "get<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems * WIDTH, pe)",
         )
         .over(ALL),
         device(
@@ -114,7 +114,7 @@ pub const GROUP_RMA: Section = Section {
             "void rocshmem_[ctx_]putmem_nbi_GROUP(void* dest, const void* source, size_t nelems, \
              int pe)",
             "The group starts one put of `nelems` bytes.",
-            "put<GROUP>(CALL, CTX, dest, source, nelems, pe)",
+            "put<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems, pe)",
         ),
         device(
             "void rocshmem_[ctx_]getmem_GROUP(void* dest, const void* source, size_t nelems, int pe)",
@@ -125,7 +125,7 @@ pub const GROUP_RMA: Section = Section {
             "void rocshmem_[ctx_]getmem_nbi_GROUP(void* dest, const void* source, size_t nelems, \
              int pe)",
             "The group starts one get of `nelems` bytes.",
-            "get<GROUP>(CALL, CTX, dest, source, nelems, pe)",
+            "get<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems, pe)",
         ),
     ],
 };
@@ -145,7 +145,7 @@ pub const PUT_SIGNAL: Section = Section {
             "void rocshmem_[ctx_]TYPENAME_put_signal_nbi[_GROUP](TYPE* dest, const TYPE* source, \
              size_t nelems, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe)",
             "Starts a put with a signal. Leave `source` alone until the next quiet.",
-            "put_signal<GROUP>(CALL, CTX, dest, source, nelems * WIDTH, sig_addr, signal, sig_op, pe)",
+            "put_signal<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems * WIDTH, sig_addr, signal, sig_op, pe)",
         )
         .over(ALL),
         device(
@@ -158,7 +158,7 @@ pub const PUT_SIGNAL: Section = Section {
             "void rocshmem_[ctx_]putmem_signal_nbi[_GROUP](void* dest, const void* source, size_t \
              nelems, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe)",
             "Starts a put of `nelems` bytes with a signal.",
-            "put_signal<GROUP>(CALL, CTX, dest, source, nelems, sig_addr, signal, sig_op, pe)",
+            "put_signal<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems, sig_addr, signal, sig_op, pe)",
         ),
         device(
             "uint64_t rocshmem_signal_fetch[_GROUP](const uint64_t* sig_addr)",

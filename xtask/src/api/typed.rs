@@ -30,14 +30,14 @@ pub const RMA: Section = Section {
         )
         .over(ALL)
         .calls("rma::put_nbi")
-        .on_device("put<Thread>(CALL, CTX, dest, source, nelems * WIDTH, pe)"),
+        .on_device("put<Thread, Returns::AtOnce>(CALL, CTX, dest, source, nelems * WIDTH, pe)"),
         row(
             "void rocshmem_[ctx_]putmem_nbi(void* dest, const void* source, size_t nelems, int \
              pe)",
             "Starts a put of `nelems` bytes. Leave `source` alone until the next quiet.",
         )
         .calls("rma::put_nbi")
-        .on_device("put<Thread>(CALL, CTX, dest, source, nelems, pe)"),
+        .on_device("put<Thread, Returns::AtOnce>(CALL, CTX, dest, source, nelems, pe)"),
         row(
             "void rocshmem_[ctx_]TYPENAME_get(TYPE* dest, const TYPE* source, size_t nelems, \
              int pe)",
@@ -59,14 +59,14 @@ pub const RMA: Section = Section {
         )
         .over(ALL)
         .calls("rma::get_nbi")
-        .on_device("get<Thread>(CALL, CTX, dest, source, nelems * WIDTH, pe)"),
+        .on_device("get<Thread, Returns::AtOnce>(CALL, CTX, dest, source, nelems * WIDTH, pe)"),
         row(
             "void rocshmem_[ctx_]getmem_nbi(void* dest, const void* source, size_t nelems, int \
              pe)",
             "Starts a get of `nelems` bytes. `dest` holds them after the next quiet.",
         )
         .calls("rma::get_nbi")
-        .on_device("get<Thread>(CALL, CTX, dest, source, nelems, pe)"),
+        .on_device("get<Thread, Returns::AtOnce>(CALL, CTX, dest, source, nelems, pe)"),
         row(
             "void rocshmem_[ctx_]TYPENAME_p(TYPE* dest, TYPE value, int pe)",
             "Writes `value` to the symmetric `dest` on `pe`.",

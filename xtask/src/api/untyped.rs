@@ -199,12 +199,12 @@ pub const ORDERING: Section = Section {
             "void rocshmem_[ctx_]fence()",
             "Makes earlier writes to each PE arrive before later ones to that PE.",
         )
-        .on_device("quiet()"),
+        .on_device("fence()"),
         row(
             "void rocshmem_[ctx_]quiet()",
             "Waits until the context's earlier operations are complete.",
         )
-        .on_device("quiet()"),
+        .on_device("quiet(CTX)"),
         row(
             "void rocshmem_barrier_all()",
             "Collective. Completes earlier operations, then waits for every PE.",

@@ -4,12 +4,12 @@
 namespace rocshmem {
 
 /// Makes earlier writes to each PE arrive before later ones to that PE.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_fence, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Fence), quiet())
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_fence, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Fence), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_fence, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Fence), fence())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_fence, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Fence), fence())
 
 /// Waits until the context's earlier operations are complete.
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_quiet, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Quiet), quiet())
-ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_quiet, ([[maybe_unused]] rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Quiet), quiet())
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_quiet, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Quiet), quiet(ROCSHMEM_DETAIL_CTX))
+ROCSHMEM_DETAIL_TWIN(void, rocshmem_ctx_quiet, (rocshmem_ctx_t ctx), (ctx), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Quiet), quiet(ctx))
 
 /// Collective. Completes earlier operations, then waits for every PE.
 ROCSHMEM_DETAIL_TWIN(void, rocshmem_barrier_all, (), (), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, BarrierAll), barrier<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, world_team()))

@@ -1,0 +1,228 @@
+//! Carries out the collectives that kernels hand over because their teams span nodes.
+//!
+//! Each team slot gets a thread at its first such call, so teams never wait for one another. The
+//! kernel holds the team's gate meanwhile, and copies whatever only it can address.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+
+use super::spanning::{Buffers, Reach, Task};
+use crate::bootstrap::{Job, spawn};
+use crate::error::{Error, Result};
+use crate::platform::abi::{Chore, Favour, NOT_SYMMETRIC, Pattern, Proxy};
+use crate::platform::{Gpu, Segment};
+use crate::team::{Call, Given, GpuSpans, Purpose};
+
+/// For the chores of all slots together, and the bounds for one.
+const BUDGET: usize = 16 << 20;
+const STRIDES: Range<usize> = 4096..256 << 10;
+
+struct Worker {
+    calls: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+struct Office {
+    reach: Reach,
+    job: Arc<Job>,
+    gpu: Arc<Gpu>,
+    spans: Arc<GpuSpans>,
+    heap: Range<usize>,
+    /// For each slot a `Chore`, and then its staging area.
+    chores: Segment,
+    stride: usize,
+}
+
+/// Dropping it ends its threads, which are idle once the GPU is.
+pub struct Delegate {
+    office: Arc<Office>,
+    workers: Arc<Mutex<HashMap<usize, Worker>>>,
+}
+
+impl Delegate {
+    pub fn start(
+        reach: Reach,
+        job: &Arc<Job>,
+        gpu: &Arc<Gpu>,
+        spans: &Arc<GpuSpans>,
+        heap: Range<usize>,
+    ) -> Result<Delegate> {
+        let stride = (BUDGET / spans.len() / STRIDES.start * STRIDES.start)
+            .clamp(STRIDES.start, STRIDES.end);
+        let chores = Segment::pinned(Some(gpu), spans.len() * stride)?;
+        let (job, gpu, spans) = (Arc::clone(job), Arc::clone(gpu), Arc::clone(spans));
+        let office = Arc::new(Office { reach, job, gpu, spans, heap, chores, stride });
+        let workers = Arc::new(Mutex::new(HashMap::new()));
+        // The network must not keep alive what keeps it alive.
+        let weak = (Arc::downgrade(&office), Arc::downgrade(&workers));
+        office.reach.network.on_collective(move |slot| {
+            if let (Some(office), Some(workers)) = (weak.0.upgrade(), weak.1.upgrade()) {
+                office
+                    .assign(slot, &mut workers.lock())
+                    .unwrap_or_else(|error| office.give_up(error));
+            }
+        });
+        Ok(Delegate { office, workers })
+    }
+
+    /// All that kernels need to reach far PEs.
+    pub fn for_kernels(&self) -> Option<Proxy> {
+        let Office { reach, chores, stride, .. } = &*self.office;
+        let (chores, chore_stride) = (chores.address() as u64, *stride as u64);
+        Some(Proxy { chores, chore_stride, ..reach.network.for_kernels()? })
+    }
+}
+
+impl Drop for Delegate {
+    fn drop(&mut self) {
+        let workers = std::mem::take(&mut *self.workers.lock());
+        for Worker { calls, thread } in workers.into_values() {
+            drop(calls);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Office {
+    fn assign(self: &Arc<Office>, slot: usize, workers: &mut HashMap<usize, Worker>) -> Result<()> {
+        if let std::collections::hash_map::Entry::Vacant(vacancy) = workers.entry(slot) {
+            let ((calls, called), office) = (mpsc::channel(), Arc::clone(self));
+            let thread = spawn("rocshmem-team", move || {
+                for () in called {
+                    office.serve(slot).unwrap_or_else(|error| office.give_up(error));
+                }
+            })?;
+            vacancy.insert(Worker { calls, thread });
+        }
+        workers[&slot].calls.send(()).map_err(|_| Error::other("the team's thread has ended"))
+    }
+
+    fn give_up(&self, error: Error) {
+        self.job.give_up(Some(&self.gpu), "a collective on the GPU", error)
+    }
+
+    fn serve(&self, slot: usize) -> Result<()> {
+        let span = self.spans.get(slot).ok_or_else(|| Error::other("its team is not live"))?;
+        let at = self.chores.address() + slot * self.stride;
+        // SAFETY: the kernel has filled it, and changes nothing until it is asked a favour.
+        let chore = unsafe { (at as *const Chore).read() };
+        let mut kernel =
+            Kernel { office: self, at, favours: 0, is_addressable: chore.addressable != 0 };
+        self.reach.network.quiet()?;
+        if chore.pattern == Pattern::Barrier {
+            span.passage()?.convene(None, &[])?;
+        } else {
+            let task = self.task(&chore, span.rank(), span.shape().size);
+            // SAFETY: the promise of the kernel's caller, and `task` gives keys only to the heap.
+            unsafe { self.reach.collective(&span, &task, &mut kernel) }?;
+        }
+        kernel.ask(Favour::Leave, 0, 0);
+        Ok(())
+    }
+
+    fn task(&self, chore: &Chore, rank: usize, size: usize) -> Task {
+        let Chore { pattern, reduction, .. } = *chore;
+        let [dest, source, bytes] =
+            [chore.dest, chore.source, chore.bytes].map(|word| word as usize);
+        let root = chore.root as usize;
+        let offset = |address| match self.heap.contains(&address) {
+            true => (address - self.heap.start) as u64,
+            false => NOT_SYMMETRIC,
+        };
+        // A direct call reads its source from the host.
+        let sent =
+            if chore.addressable != 0 || self.heap.contains(&source) { 0 } else { NOT_SYMMETRIC };
+        let (purpose, detail, key) = match pattern {
+            Pattern::Alltoall => (Purpose::Alltoall, 0, [sent, offset(dest)]),
+            Pattern::Allgather => (Purpose::Allgather, 0, [sent, offset(dest)]),
+            Pattern::Reduce => (Purpose::Reduce, reduction.code(), [offset(source), offset(dest)]),
+            Pattern::ReduceScatter => {
+                (Purpose::ReduceScatter, reduction.code(), [offset(source), offset(dest)])
+            }
+            _ => (Purpose::Broadcast, root, [offset(source), 0]),
+        };
+        let detail = Given { name: "pe_root", value: detail };
+        let call =
+            Call { detail, key, ..Call::sized(purpose, Given { name: "bytes", value: bytes }) };
+        let (to_root, is_captured) = (dest != source, chore.captured != 0);
+        let mut task = Task { pattern, reduction, root, to_root, dest, source, call, is_captured };
+        if task.overlaps(rank, size) && matches!(pattern, Pattern::Alltoall | Pattern::Allgather) {
+            task.call.key = [NOT_SYMMETRIC; 2];
+        }
+        task
+    }
+}
+
+/// The kernel that waits for a collective.
+struct Kernel<'a> {
+    office: &'a Office,
+    /// Its `Chore`.
+    at: usize,
+    favours: u64,
+    /// Its buffers are in global memory.
+    is_addressable: bool,
+}
+
+impl Kernel<'_> {
+    fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: an aligned word of the chore.
+        unsafe { &*((self.at + offset) as *const AtomicU64) }
+    }
+
+    fn ask(&mut self, favour: Favour, address: usize, bytes: usize) {
+        self.favours += 1;
+        self.word(offset_of!(Chore, favour)).store(favour as u64, Release);
+        self.word(offset_of!(Chore, address)).store(address as u64, Release);
+        self.word(offset_of!(Chore, length)).store(bytes as u64, Release);
+        self.word(offset_of!(Chore, asked)).store(self.favours, Release);
+    }
+
+    /// The staging area, and its size.
+    fn stage(&self) -> (*mut u8, usize) {
+        ((self.at + size_of::<Chore>()) as *mut u8, self.office.stride - size_of::<Chore>())
+    }
+
+    /// Copies between the staging area and the program's `address`. The staging area is pinned, and
+    /// a driver may hold a copy of pageable memory back behind one of the program's.
+    fn copy(&mut self, favour: Favour, address: usize, bytes: usize) -> Result<()> {
+        let (office, stage) = (self.office, self.stage().0 as usize);
+        if self.is_addressable || office.heap.contains(&address) {
+            let (dest, source) =
+                if favour == Favour::Stage { (stage, address) } else { (address, stage) };
+            // SAFETY: the promise of the kernel's caller, and the staging area has room.
+            return unsafe { office.gpu.copy_now(dest, source, bytes) };
+        }
+        self.ask(favour, address, bytes);
+        let done =
+            || Ok((self.word(offset_of!(Chore, done)).load(Acquire) == self.favours).then_some(()));
+        office.job.wait(done, || Ok(()))
+    }
+}
+
+impl Buffers for Kernel<'_> {
+    fn read(&mut self, source: usize, into: &mut [u8]) -> Result<()> {
+        let (stage, room) = self.stage();
+        for (index, part) in into.chunks_mut(room).enumerate() {
+            self.copy(Favour::Stage, source + index * room, part.len())?;
+            // SAFETY: the staging area has that many bytes, and is ours between favours.
+            unsafe { stage.copy_to(part.as_mut_ptr(), part.len()) };
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, dest: usize, from: &[u8]) -> Result<()> {
+        let (stage, room) = self.stage();
+        from.chunks(room).enumerate().try_for_each(|(index, part)| {
+            // SAFETY: as in `read`.
+            unsafe { stage.copy_from(part.as_ptr(), part.len()) };
+            self.copy(Favour::Deliver, dest + index * room, part.len())
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Stream calls for far PEs. A kernel posts each to the proxy and waits until it is complete, so a
+//! graph can capture it.
+
+use super::rma::Route;
+use super::{Runtime, Signal, grid};
+use crate::error::Result;
+use crate::heap::Remote;
+use crate::platform::abi::{AtomicOp, CollectiveArgs, DelegateArgs, FarArgs};
+use crate::platform::{Entered, Launch, Stream, kernels};
+
+/// Up to here a block stages the data sooner than the proxy could have it copied.
+const STAGED_BYTES: usize = 32 << 10;
+
+/// The methods take the promise of the module above.
+#[allow(clippy::missing_safety_doc)]
+impl Runtime {
+    /// The address of the `Proxy`, or 0 if every PE is near.
+    pub(super) fn proxy(&self) -> u64 {
+        self.directory.as_ref().map_or(0, |directory| directory.proxy() as u64)
+    }
+
+    /// `signal` comes with its place. With neither that nor a `route`, it is a quiet.
+    pub(super) unsafe fn far_on(
+        &self,
+        entered: &Entered,
+        stream: Stream,
+        route: Option<Route>,
+        signal: Option<(Signal, usize)>,
+    ) -> Result<()> {
+        let mut args = FarArgs {
+            proxy: self.proxy(),
+            place: 0,
+            local: 0,
+            bytes: 0,
+            signal: 0,
+            value: 0,
+            pe: 0,
+            op: AtomicOp::Load,
+            is_put: 0,
+            staged: 0,
+        };
+        let mut shape = Launch::ONE_THREAD;
+        if let Some(Route {
+            local, remote: Remote::Far(place), bytes, pe, is_put, foreign, ..
+        }) = route
+        {
+            (args.place, args.local, args.bytes) = (place as u64, local as u64, bytes as u64);
+            (args.pe, args.is_put) = (pe as u32, is_put.into());
+            if bytes <= STAGED_BYTES && (!foreign || entered.is_mapped(local)) {
+                (args.staged, shape) = (1, grid::one_block(bytes));
+            }
+        }
+        if let Some((Signal { value, op, pe, .. }, place)) = signal {
+            (args.signal, args.value, args.op, args.pe) = (place as u64, value, op, pe as u32);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { entered.launch(stream, kernels::FAR, shape, args) }
+    }
+
+    /// Launches a collective of the team in `slot`, which spans nodes.
+    pub(super) unsafe fn delegate_on(
+        &self,
+        entered: &Entered,
+        stream: Stream,
+        slot: usize,
+        call: CollectiveArgs,
+    ) -> Result<()> {
+        let args = DelegateArgs { call, slot: slot as u32 };
+        // SAFETY: the caller's promise.
+        unsafe { entered.launch(stream, kernels::DELEGATE, Launch::ONE_THREAD, args) }
+    }
+}

@@ -1,0 +1,222 @@
+//! Settles, with all PEs, which of them share memory and what reaches the others.
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use rocshmem_plugin::{self as api, ARENA_BYTES, Card, Key, Link, Loaded, Setup};
+
+use super::engine::{Engine, Exposed, Range};
+use super::mover::{Local, Mover};
+use super::plugin::{Plugin, VERBS};
+use super::ring::Ring;
+use super::{Network, Open, memory};
+use crate::bootstrap::{Job, Seat, Star, mpi_plugin, start_mpi_for_network};
+use crate::config::{self, Backend, Config, PlatformKind};
+use crate::error::{Error, Result};
+use crate::log;
+use crate::platform::abi::NETWORK_LAYOUT;
+use crate::platform::{Export, Gpu, Segment, module};
+use crate::transport::{Nodes, Region};
+
+/// In the order in which they are tried.
+const NETWORKS: [Backend; 2] = [Backend::Gda, Backend::Ro];
+
+/// The link is dropped before its frames.
+struct Connection {
+    link: Loaded,
+    arena: Segment,
+}
+
+pub struct Choice {
+    pub backend: Backend,
+    pub nodes: Arc<Nodes>,
+    /// `None` if every PE is near.
+    connection: Option<Connection>,
+}
+
+/// What a PE brings to the choice.
+struct Party<'a> {
+    star: &'a Star,
+    seat: &'a Seat,
+    config: &'a Config,
+    gpu: Option<&'a Arc<Gpu>>,
+    oldest_layout: Option<u32>,
+}
+
+impl Choice {
+    /// Collective. `oldest_layout` is that of the program's device code.
+    pub fn make(
+        star: &Star,
+        seat: &Seat,
+        config: &Config,
+        gpu: Option<&Arc<Gpu>>,
+        oldest_layout: Option<u32>,
+    ) -> Result<Choice> {
+        let party = Party { star, seat, config, gpu, oldest_layout };
+        let (wanted, isolated) = party.wishes()?;
+        let by_host = Arc::new(Nodes::new(star.hosts().iter().copied(), seat.rank));
+        let ipc = Choice { backend: Backend::Ipc, nodes: Arc::clone(&by_host), connection: None };
+        let elsewhere = by_host.first_far();
+        match (wanted, elsewhere) {
+            (Some(Backend::Ipc), Some(pe)) => {
+                let problem = format!("cannot reach PE {pe}, which is on another host");
+                return Err(Error::argument("ROCSHMEM_BACKEND", Backend::Ipc, problem));
+            }
+            (Some(Backend::Ipc), None) => return Ok(ipc),
+            (None, None) if !isolated || seat.size == 1 => return Ok(ipc),
+            _ => {}
+        }
+        let nodes = if isolated { Arc::new(Nodes::new(0..seat.size, seat.rank)) } else { by_host };
+        let mut tried = Vec::new();
+        for backend in NETWORKS.into_iter().filter(|&one| wanted.is_none_or(|only| only == one)) {
+            match party.connect(backend, &nodes) {
+                Ok(connection) => {
+                    let connection = nodes.first_far().map(|_| connection);
+                    return Ok(Choice { backend, nodes, connection });
+                }
+                Err(why) if wanted.is_some() => {
+                    let problem = format!("cannot run: {why}");
+                    return Err(Error::argument("ROCSHMEM_BACKEND", backend, problem));
+                }
+                Err(why) => tried.push(format!("{backend}: {why}")),
+            }
+        }
+        let tried = tried.join("; ");
+        if let Some(pe) = elsewhere {
+            return Err(Error::other(format!(
+                "no backend reaches PE {pe}, which is on another host (tried {tried})"
+            )));
+        }
+        log::notice(format_args!(
+            "ROCSHMEM_DISABLE_MIXED_IPC is set, but there is no network, so ipc is used (tried {tried})"
+        ));
+        Ok(ipc)
+    }
+
+    /// Collective. Opens `heap` to the far PEs. `None` if there are none.
+    pub fn start(
+        self,
+        star: &Star,
+        job: &Arc<Job>,
+        config: &Config,
+        gpu: Option<&Arc<Gpu>>,
+        (heap, on_host): (&Region, bool),
+    ) -> Result<Option<Arc<Network>>> {
+        let Some(Connection { link, arena }) = self.connection else { return Ok(None) };
+        // Declared after the arena, so that it is dropped first.
+        let mut link = link;
+        let range =
+            Range { start: Local { address: heap.own_base(), on_host }, bytes: heap.bytes() };
+        let own_gpu = gpu.map(Arc::as_ref);
+        // SAFETY: the world closes the network before it frees the heap.
+        let key = unsafe { memory::register(&mut link, own_gpu, config.dmabuf, range, true) };
+        let mut abilities = link.abilities();
+        // No card is known to be atomic against a GPU, nor to order its writes for one.
+        abilities.atomics &= gpu.is_none();
+        abilities.writes_land &= on_host;
+
+        let Key([low, high]) = key.unwrap_or_default();
+        let words =
+            [key.is_some().into(), abilities.atomics.into(), heap.own_base() as u64, low, high];
+        let bytes = words.map(u64::to_le_bytes).as_flattened().to_vec();
+        let ring = gpu.map(Ring::new).transpose();
+        let (ring, offers) =
+            star.share_with(ring.map(|ring| (ring, Export { bytes, file: None })))?;
+        let word = |offer: &Export, index: usize| {
+            offer.bytes.as_chunks().0.get(index).map_or(0, |&word| u64::from_le_bytes(word))
+        };
+        abilities.atomics = offers.iter().all(|offer| word(offer, 1) != 0);
+        let heaps = offers.iter().map(|offer| {
+            let key = Key([word(offer, 3), word(offer, 4)]);
+            (word(offer, 0) != 0).then(|| Exposed { base: word(offer, 2) as usize, key })
+        });
+
+        let (mover, sink) = (Mover::new(gpu.cloned()), arena.address() + ARENA_BYTES);
+        let mut engine = Engine::new(Box::new(link), abilities, mover, heaps, sink);
+        engine.regions.push(Some(range));
+        engine.registered.extend(key.map(|key| (heap.own_base(), (heap.bytes(), key))));
+        Ok(Some(Arc::new(Network {
+            job: Arc::clone(job),
+            gpu: gpu.cloned(),
+            open: Mutex::new(Ok(Open { engine, ring, _arena: arena })),
+            assisted: AtomicBool::new(false),
+            dmabuf: config.dmabuf,
+        })))
+    }
+}
+
+impl Party<'_> {
+    /// The backend that any PE names, and whether any wants all traffic on the network.
+    fn wishes(&self) -> Result<(Option<Backend>, bool)> {
+        const ALL: [Backend; 3] = [Backend::Gda, Backend::Ro, Backend::Ipc];
+        let named = ALL.iter().position(|&one| Some(one) == self.config.backend);
+        let bytes = vec![named.unwrap_or(ALL.len()) as u8, self.config.disable_mixed_ipc.into()];
+        let wishes = self.star.share(Ok(Export { bytes, file: None }))?;
+        let backend =
+            |(pe, wish): (usize, &Export)| Some((pe, *ALL.get(usize::from(*wish.bytes.first()?))?));
+        let mut named = wishes.iter().enumerate().filter_map(backend);
+        let first = named.next();
+        if let Some((pe, backend)) = first
+            && let Some((other, theirs)) = named.find(|&(_, theirs)| theirs != backend)
+        {
+            let problem = format!("on PE {pe}, but {theirs} on PE {other}");
+            return Err(Error::argument("ROCSHMEM_BACKEND", backend, problem));
+        }
+        Ok((
+            first.map(|(_, backend)| backend),
+            wishes.iter().any(|wish| wish.bytes.get(1) == Some(&1)),
+        ))
+    }
+
+    /// Succeeds on every PE or on none.
+    fn connect(&self, backend: Backend, nodes: &Nodes) -> Result<Connection> {
+        let (star, is_mpi) = (self.star, backend == Backend::Ro);
+        let layout =
+            self.oldest_layout.filter(|_| self.gpu.is_some() && nodes.first_far().is_some());
+        let file = module::check_reach(layout.unwrap_or(NETWORK_LAYOUT))
+            .and_then(|()| if is_mpi { mpi_plugin() } else { Ok(VERBS) });
+        let plugin = star.agree(file.and_then(|file| Plugin::load(file, self.config)))?;
+        if is_mpi {
+            star.agree(start_mpi_for_network())?;
+        }
+        let mut connection = star.agree(self.open(&plugin))?;
+        let link = &mut connection.link;
+        // MPI makes a communicator of all the PEs.
+        let card = |pe: usize| match is_mpi || !nodes.is_near(pe) {
+            true => link.card(pe as u32).map(Vec::from).map_err(Error::other),
+            false => Ok(Vec::new()),
+        };
+        let cards = star.deal((0..self.seat.size).map(card).collect())?;
+        let blank = [0; size_of::<Card>()];
+        let cards: Vec<Card> =
+            cards.into_iter().map(|card| card.try_into().unwrap_or(blank)).collect();
+        star.agree(link.connect(&cards).map_err(Error::other))?;
+        log::info(format_args!("backend {backend}: {}", link.describe()));
+        Ok(connection)
+    }
+
+    fn open(&self, plugin: &Plugin) -> Result<Connection> {
+        let mut settings = config::in_force();
+        if let Some(gpu) = self.gpu {
+            settings += &format!("GPU_BUS_ID={}\n", gpu.bus_id()?);
+        }
+        let settings = CString::new(settings).map_err(Error::other)?;
+        // The page after the frames has the engine's sink.
+        let arena = Segment::pinned(self.gpu, ARENA_BYTES + 4096)?;
+        let link = plugin.open(&Setup {
+            rank: self.seat.rank as u32,
+            size: self.seat.size as u32,
+            arena: arena.address(),
+            gpu: match self.gpu.map(|gpu| gpu.kind()) {
+                Some(PlatformKind::Hip) => api::Gpu::Hip,
+                Some(PlatformKind::Cuda) => api::Gpu::Cuda,
+                _ => api::Gpu::None,
+            },
+            communicator: self.seat.communicator,
+            settings: settings.as_ptr(),
+        })?;
+        Ok(Connection { link, arena })
+    }
+}

@@ -1,0 +1,289 @@
+//! One PE's end of the network: its peers' state, and the frames to them.
+//!
+//! All that goes to one peer takes effect there in order. Records share frames. A frame that has a
+//! put or an atomic counts: the peer says how many of those it has applied, and that ends them.
+//! Nothing here waits for a peer. A step that finds no room says so, and its caller tries again.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::Instant;
+
+use rocshmem_plugin::{Abilities, Event, FRAME_BYTES, Key, Link};
+
+use super::ledger::Ledger;
+use super::mover::{Local, Mover};
+use super::wire::{self, HEAD_BYTES, HEADER_BYTES, Head};
+use crate::error::{Error, Result};
+
+/// The counted frames that a peer may have yet to apply.
+const WINDOW: usize = 16;
+
+/// A long body is not cut to fill less room than this.
+const LEAST_PIECE: usize = 4096;
+
+/// Symmetric memory, as its own PE sees it.
+#[derive(Clone, Copy)]
+pub struct Range {
+    pub start: Local,
+    pub bytes: usize,
+}
+
+/// A heap that the link reaches without frames.
+#[derive(Clone, Copy)]
+pub struct Exposed {
+    pub base: usize,
+    pub key: Key,
+}
+
+struct Filling {
+    address: usize,
+    used: usize,
+    /// Its entry in the ledger, if it counts.
+    entry: Option<u64>,
+    /// The peer applies some of it, which a direct transfer must not overtake.
+    has_effect: bool,
+}
+
+/// Where an answer goes.
+pub(super) struct Awaited {
+    pub dest: Local,
+    pub bytes: usize,
+    pub entry: u64,
+}
+
+pub(super) enum Owed {
+    Memory { source: Local, bytes: usize },
+    Word { value: u64, width: usize },
+}
+
+#[derive(Default)]
+pub(super) struct Peer {
+    pub heap: Option<Exposed>,
+    filling: Option<Filling>,
+    /// The entry of each counted frame that was sent and is not known to be applied.
+    pub unapplied: VecDeque<u64>,
+    pub confirmed: u64,
+    /// Direct transfers wait until `confirmed` is this.
+    effects_end_at: u64,
+    /// A write may be on its way, and no counted frame follows it yet.
+    pub has_loose_write: bool,
+    pub awaited: VecDeque<Awaited>,
+
+    /// The peer's counted frames that this PE has applied, and how many it has been told of.
+    pub applied: u64,
+    told: u64,
+    pub owed: VecDeque<Owed>,
+
+    is_listed: bool,
+    /// Nothing more is sent to it or expected of it.
+    pub is_gone: bool,
+    /// Since when it has been known to have left or to be cut off, with no frame from it.
+    pub silent_since: Option<Instant>,
+    pub is_cut_off: bool,
+}
+
+impl Peer {
+    pub fn has_unconfirmed_effects(&self) -> bool {
+        self.confirmed < self.effects_end_at
+            || self.filling.as_ref().is_some_and(|frame| frame.has_effect)
+    }
+
+    /// Forgets what it has yet to confirm or answer, and returns the entries of that.
+    pub fn abandon(&mut self) -> Vec<u64> {
+        // The frame is sent as it is, which gives it back to the link.
+        let filling = self.filling.as_mut().and_then(|frame| frame.entry.take());
+        let awaited = self.awaited.drain(..).map(|awaited| awaited.entry);
+        let entries = self.unapplied.drain(..).chain(filling).chain(awaited).collect();
+        (self.is_gone, self.has_loose_write, self.told) = (true, false, self.applied);
+        self.owed.clear();
+        entries
+    }
+}
+
+/// A transfer that the link has.
+pub(super) struct InFlight {
+    pub pe: usize,
+    /// Where an atomic's old value goes.
+    pub old: Option<usize>,
+    /// The end of a read into device memory.
+    pub landed_at: Option<Local>,
+}
+
+/// The sender, the tag and the channel.
+pub type Pigeonhole = (usize, u64, u8);
+
+#[derive(Default)]
+pub(super) struct Letters {
+    pub whole: VecDeque<Vec<u8>>,
+    pub partial: Vec<u8>,
+}
+
+pub struct Engine {
+    pub(super) link: Box<dyn Link>,
+    pub(super) abilities: Abilities,
+    pub(super) mover: Mover,
+    pub(super) ledger: Ledger,
+    pub(super) peers: Box<[Peer]>,
+    /// The heap, and then the symmetric registrations.
+    pub(super) regions: Vec<Option<Range>>,
+    /// What the link has registered, by start: its length and key.
+    pub(super) registered: BTreeMap<usize, (usize, Key)>,
+    /// By entry.
+    pub(super) in_flight: HashMap<u64, InFlight>,
+    pub(super) mail: HashMap<Pigeonhole, Letters>,
+    /// A PE that has gone with operations of this one unfinished.
+    pub(super) lost: Option<usize>,
+    /// A pinned word that nothing reads.
+    pub(super) sink: usize,
+    pub(super) events: Vec<Event>,
+    /// The peers for which something may wait to be sent.
+    listed: Vec<usize>,
+}
+
+pub(super) fn link_failure(why: String) -> Error {
+    Error::other(format!("the network failed: {why}"))
+}
+
+impl Engine {
+    pub fn new(
+        link: Box<dyn Link>,
+        abilities: Abilities,
+        mover: Mover,
+        heaps: impl Iterator<Item = Option<Exposed>>,
+        sink: usize,
+    ) -> Engine {
+        Engine {
+            link,
+            abilities,
+            mover,
+            ledger: Ledger::default(),
+            peers: heaps.map(|heap| Peer { heap, ..Peer::default() }).collect(),
+            regions: Vec::new(),
+            registered: BTreeMap::new(),
+            in_flight: HashMap::new(),
+            mail: HashMap::new(),
+            lost: None,
+            sink,
+            events: Vec::new(),
+            listed: Vec::new(),
+        }
+    }
+
+    /// Has `flush` look at `pe`.
+    #[inline]
+    pub(super) fn list(&mut self, pe: usize) {
+        if !std::mem::replace(&mut self.peers[pe].is_listed, true) {
+            self.listed.push(pe);
+        }
+    }
+
+    /// Makes room in the frame to `pe` for a body of `wanted` bytes, or for the first part of a long
+    /// one. Returns how much, or `None` if there is no frame or the window is full.
+    #[inline]
+    pub(super) fn room(&mut self, pe: usize, wanted: usize, counts: bool) -> Result<Option<usize>> {
+        let needed = wire::record_bytes(wanted.min(LEAST_PIECE));
+        if self.peers[pe].filling.as_ref().is_some_and(|frame| frame.used + needed > FRAME_BYTES) {
+            self.send(pe)?;
+        }
+        if counts && self.peers[pe].unapplied.len() >= WINDOW {
+            return Ok(None);
+        }
+        if self.peers[pe].filling.is_none() {
+            let Some(address) = self.link.take_frame() else { return Ok(None) };
+            let frame = Filling { address, used: HEADER_BYTES, entry: None, has_effect: false };
+            self.peers[pe].filling = Some(frame);
+            self.list(pe);
+        }
+        let frame = self.peers[pe].filling.as_mut().expect("there is a frame by now");
+        if counts && frame.entry.is_none() {
+            frame.entry = Some(self.ledger.open());
+        }
+        Ok(Some(wanted.min(FRAME_BYTES - frame.used - HEAD_BYTES)))
+    }
+
+    /// Adds a record, for which `room` has just been made.
+    ///
+    /// # Safety
+    /// The body stays valid until the mover has settled.
+    #[inline]
+    pub(super) unsafe fn append(
+        &mut self,
+        pe: usize,
+        head: Head,
+        body: Local,
+        bytes: usize,
+    ) -> Result<()> {
+        let frame = self.peers[pe].filling.as_mut().expect("room was made");
+        let at = frame.address + frame.used;
+        frame.used += wire::record_bytes(bytes);
+        assert!(frame.used <= FRAME_BYTES);
+        frame.has_effect |= matches!(head, Head::Put { .. } | Head::Atomic { fetches: false, .. });
+        // SAFETY: the record lies within the frame, and the caller's promise.
+        unsafe {
+            (at as *mut [u8; HEAD_BYTES]).write(head.encode(bytes));
+            self.mover.copy(Local::host(at + HEAD_BYTES), body, bytes)
+        }
+    }
+
+    /// Sends the frame that is being filled for `pe`, if there is one.
+    pub(super) fn send(&mut self, pe: usize) -> Result<()> {
+        let peer = &mut self.peers[pe];
+        let Some(frame) = peer.filling.take() else { return Ok(()) };
+        // Also what `applied` is about to confirm.
+        self.mover.settle()?;
+        peer.unapplied.extend(frame.entry);
+        if frame.has_effect {
+            peer.effects_end_at = peer.confirmed + peer.unapplied.len() as u64;
+        }
+        peer.told = peer.applied;
+        let header = wire::header(peer.applied, frame.entry.is_some());
+        // SAFETY: the link lent the frame.
+        unsafe {
+            (frame.address as *mut [u8; HEADER_BYTES]).write(header);
+            self.link.send(pe as u32, frame.address, frame.used).map_err(link_failure)
+        }
+    }
+
+    /// Sends at once unless earlier frames are on their way, behind which records may as well gather.
+    pub(super) fn send_if_idle(&mut self, pe: usize) -> Result<()> {
+        if self.peers[pe].unapplied.is_empty() { self.send(pe) } else { Ok(()) }
+    }
+
+    /// Sends what there is room for. True if nothing is left.
+    pub(super) fn flush(&mut self) -> Result<bool> {
+        let mut index = 0;
+        while let Some(&pe) = self.listed.get(index) {
+            if self.flush_peer(pe)? {
+                self.peers[self.listed.swap_remove(index)].is_listed = false;
+            } else {
+                index += 1;
+            }
+        }
+        Ok(self.listed.is_empty())
+    }
+
+    fn flush_peer(&mut self, pe: usize) -> Result<bool> {
+        self.pay(pe)?;
+        if self.peers[pe].has_loose_write && self.room(pe, 0, true)?.is_some() {
+            self.peers[pe].has_loose_write = false;
+        }
+        if self.peers[pe].told != self.peers[pe].applied {
+            self.room(pe, 0, false)?;
+        }
+        self.send(pe)?;
+        let peer = &self.peers[pe];
+        Ok(peer.owed.is_empty() && !peer.has_loose_write && peer.told == peer.applied)
+    }
+
+    /// The entries that cover every operation so far. `None` until there has been room to follow
+    /// each write with a counted frame.
+    pub(super) fn everything(&mut self) -> Result<Option<std::ops::Range<u64>>> {
+        self.flush()?;
+        let is_loose = self.listed.iter().any(|&pe| self.peers[pe].has_loose_write);
+        Ok((!is_loose).then(|| 0..self.ledger.next()))
+    }
+
+    /// Whether something of this PE's has yet to leave.
+    pub(super) fn is_sending(&self) -> bool {
+        !self.listed.is_empty() || self.link.is_busy()
+    }
+}

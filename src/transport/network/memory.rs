@@ -1,0 +1,93 @@
+//! The memory of this PE that peers and the link know of.
+
+use std::os::fd::AsRawFd;
+
+use rocshmem_plugin::{Key, Link, Memory};
+
+use super::Network;
+use super::engine::{Engine, Range};
+use super::mover::Local;
+use crate::log;
+use crate::platform::Gpu;
+
+/// `None` if the link will not have it, and its data must pass through frames.
+///
+/// # Safety
+/// The memory stays valid as long as the registration.
+pub(super) unsafe fn register(
+    link: &mut dyn Link,
+    gpu: Option<&Gpu>,
+    dmabuf: bool,
+    Range { start, bytes }: Range,
+    shared: bool,
+) -> Option<Key> {
+    let gpu = gpu.filter(|_| dmabuf && !start.on_host);
+    let exported = gpu.and_then(|gpu| gpu.dmabuf(start.address, bytes));
+    let (dmabuf, dmabuf_offset) =
+        exported.as_ref().map_or((-1, 0), |(fd, at)| (fd.as_raw_fd(), *at));
+    let (address, on_device) = (start.address, !start.on_host);
+    // SAFETY: the caller's promise.
+    let key = unsafe {
+        link.register(&Memory { address, bytes, on_device, shared, dmabuf, dmabuf_offset })
+    };
+    key.inspect_err(|why| {
+        log::info(format_args!("{bytes} bytes at {address:#x} are staged for the network: {why}"))
+    })
+    .ok()
+}
+
+impl Engine {
+    /// An address that the program gave.
+    #[inline]
+    pub(super) fn local(&self, address: usize) -> Local {
+        let is_inside = |heap: Range| address.wrapping_sub(heap.start.address) < heap.bytes;
+        let in_host_heap =
+            self.regions[0].is_some_and(|heap| heap.start.on_host && is_inside(heap));
+        Local { address, on_host: in_host_heap || !self.mover.has_gpu() }
+    }
+}
+
+impl Network {
+    /// Lets far PEs reach a symmetric registration at its `place`, or no longer.
+    pub fn list(&self, place: usize, alias: Option<(usize, usize)>) {
+        let range = |(address, bytes)| Range { start: Local { address, on_host: false }, bytes };
+        self.with_open(|engine| {
+            engine.regions.resize(engine.regions.len().max(place + 2), None);
+            engine.regions[1 + place] = alias.map(range);
+        });
+    }
+
+    /// Lets the link use a buffer of the program's as it is, if it can.
+    ///
+    /// # Safety
+    /// The buffer stays valid until `unregister`.
+    pub unsafe fn register(&self, address: usize, bytes: usize) {
+        let gpu = self.gpu.as_deref();
+        let on_device = gpu.is_some_and(|gpu| gpu.enter().is_ok_and(|own| own.is_mapped(address)));
+        let range = Range { start: Local { address, on_host: !on_device }, bytes };
+        self.with_open(|engine| {
+            if engine.regions[0].is_some_and(|heap| {
+                address < heap.start.address + heap.bytes && heap.start.address < address + bytes
+            }) {
+                return;
+            }
+            // SAFETY: the caller's promise.
+            let key = unsafe { register(&mut *engine.link, gpu, self.dmabuf, range, false) };
+            engine.registered.extend(key.map(|key| (address, (bytes, key))));
+        });
+    }
+
+    /// Undoes `register` for the buffer at `address`, once this PE's transfers have ended.
+    pub fn unregister(&self, address: usize) -> crate::error::Result<()> {
+        let mut key = None;
+        self.with_open(|engine| {
+            if engine.regions[0].is_none_or(|heap| heap.start.address != address) {
+                key = engine.registered.remove(&address);
+            }
+        });
+        let Some((_, key)) = key else { return Ok(()) };
+        self.quiet()?;
+        self.with_open(|engine| engine.link.deregister(key));
+        Ok(())
+    }
+}

@@ -1,0 +1,333 @@
+//! The way to PEs on other nodes.
+//!
+//! One engine under one lock serves host calls and kernels alike. The proxy thread drives it, so
+//! nothing depends on the program's calling the library. A thread that waits drives it too, which
+//! spares it two switches of thread.
+
+mod choice;
+mod engine;
+mod ledger;
+mod memory;
+mod mover;
+mod origin;
+mod plugin;
+mod proxy;
+mod ring;
+mod slots;
+mod target;
+mod wire;
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use choice::Choice;
+#[expect(unused_imports, reason = "for rocshmem_info")]
+pub use plugin::installed_plugins;
+pub use proxy::ProxyThread;
+
+use crate::bootstrap::{Job, State};
+use crate::error::{Error, Result};
+use crate::platform::abi::{AtomicArgs, AtomicOp, CHUNK_BYTES, MOST_CHUNKS, Proxy};
+use crate::platform::{Gpu, Segment};
+use engine::Engine;
+use ledger::Receipt;
+use mover::Local;
+use origin::{Errand, Operation};
+use ring::Ring;
+
+/// News of a PE's leaving comes by another way than its frames, and may be this far ahead of them.
+const FLIGHT: Duration = Duration::from_secs(1);
+
+struct Open {
+    engine: Engine,
+    /// `None` on the host platform.
+    ring: Option<Ring>,
+    /// The frames. It comes after the link that uses it.
+    _arena: Segment,
+}
+
+pub struct Network {
+    job: Arc<Job>,
+    gpu: Option<Arc<Gpu>>,
+    /// An error says why the network no longer works.
+    open: Mutex<std::result::Result<Open, String>>,
+    /// A thread of the program's has driven the engine since the proxy last looked.
+    assisted: AtomicBool,
+    dmabuf: bool,
+}
+
+impl Open {
+    /// True if anything moved.
+    fn step(&mut self) -> Result<bool> {
+        let engine = &mut self.engine;
+        let mut moved = engine.receive()?;
+        if let Some(ring) = &mut self.ring {
+            // A kernel must not go on as if what was lost had arrived.
+            if engine.lost.is_none() {
+                ring.report(engine);
+            }
+            moved |= ring.drain(engine)?;
+        }
+        engine.flush()?;
+        Ok(moved || engine.is_sending())
+    }
+}
+
+impl Network {
+    /// A failure in `work` is the network's last.
+    #[inline]
+    fn with<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+        let mut open = self.open.lock();
+        let outcome = work(open.as_mut().map_err(Error::other)?);
+        if let Err(error) = &outcome {
+            // Kernels may still use the ring, and the link may not survive being closed.
+            std::mem::forget(std::mem::replace(&mut *open, Err(error.to_string())));
+        }
+        outcome
+    }
+
+    fn with_open(&self, work: impl FnOnce(&mut Engine)) {
+        if let Ok(open) = &mut *self.open.lock() {
+            work(&mut open.engine);
+        }
+    }
+
+    /// Drives the engine once, for a thread that waits for something else.
+    pub fn assist(&self) -> Result<()> {
+        if self.open.is_locked() {
+            return Ok(());
+        }
+        self.assisted.store(true, Relaxed);
+        self.with(Open::step).map(drop)
+    }
+
+    /// Drives the engine until `ready` gives a value.
+    fn wait<T>(
+        &self,
+        mut ready: impl FnMut(&mut Open) -> Result<Option<T>>,
+        hopeless: impl Fn() -> Result<()>,
+    ) -> Result<T> {
+        if let Some(value) = self.with(&mut ready)? {
+            return Ok(value);
+        }
+        let (moved, rested) = (Cell::new(false), Cell::new(Duration::ZERO));
+        let attempt = || {
+            self.assisted.store(true, Relaxed);
+            self.with(|open| {
+                moved.set(open.step()?);
+                ready(open)
+            })
+        };
+        self.job.wait_or_sleep(attempt, hopeless, |waited| {
+            if moved.get() {
+                rested.set(waited);
+            }
+            proxy::rest(waited - rested.get(), Duration::ZERO);
+        })
+    }
+
+    /// Starts `operation`, and if it `blocks`, waits until its local memory is the caller's again.
+    ///
+    /// # Safety
+    /// That memory stays valid until then, or until the next `quiet`.
+    #[inline]
+    unsafe fn run(
+        &self,
+        pe: usize,
+        blocks: bool,
+        operation: impl Fn(&Engine) -> Operation,
+    ) -> Result<()> {
+        let (mut errand, mut started) = (None, false);
+        let ready = |Open { engine, .. }: &mut Open| {
+            let errand = errand.get_or_insert_with(|| Errand::new(pe, operation(engine)));
+            if !started {
+                // SAFETY: the caller's promise.
+                if !unsafe { engine.start(errand) }? {
+                    return Ok(None);
+                }
+                started = true;
+                match errand.operation {
+                    Operation::Mail { .. } => engine.send(pe),
+                    _ if blocks && !errand.receipt.is_empty() => engine.flush().map(drop),
+                    _ => engine.send_if_idle(pe),
+                }?;
+                if blocks {
+                    engine.mover.settle()?;
+                }
+            }
+            let is_letter = matches!(errand.operation, Operation::Mail { .. });
+            let ended = !blocks || engine.ledger.has_closed(&errand.receipt);
+            Ok(ended.then_some(is_letter || !engine.peers[pe].is_gone))
+        };
+        if self.wait(ready, || Ok(()))? { Ok(()) } else { Err(self.job.lost(pe)) }
+    }
+
+    /// `place` is as in `Request::place`.
+    ///
+    /// # Safety
+    /// `source` is valid until it returns if it `blocks`, and else until the next `quiet`.
+    #[inline(never)]
+    pub unsafe fn put(
+        &self,
+        pe: usize,
+        place: u64,
+        source: usize,
+        bytes: usize,
+        blocks: bool,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run(pe, blocks, |engine| Operation::Put {
+                place,
+                source: engine.local(source),
+                bytes,
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for `put`.
+    #[inline(never)]
+    pub unsafe fn get(
+        &self,
+        pe: usize,
+        place: u64,
+        dest: usize,
+        bytes: usize,
+        blocks: bool,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run(pe, blocks, |engine| Operation::Get { place, dest: engine.local(dest), bytes })
+        }
+    }
+
+    /// `args.address` is the word's place. Returns the old value if it `fetches`, and else 0.
+    #[inline(never)]
+    pub fn atomic(&self, pe: usize, args: AtomicArgs, fetches: bool) -> Result<u64> {
+        let AtomicArgs { address: place, value, expected, op, width, .. } = args;
+        let atomic =
+            |old| Operation::Atomic { place, op, width: width as usize, value, expected, old };
+        match fetches {
+            true => self.answered(pe, |old| atomic(Some(old))),
+            // SAFETY: it has no local memory.
+            false => unsafe { self.run(pe, false, |_| atomic(None)) }.map(|()| 0),
+        }
+    }
+
+    /// Reads 1, 2, 4 or 8 bytes, zero-extended, and in one piece if they are aligned.
+    #[inline(never)]
+    pub fn load(&self, pe: usize, place: u64, width: usize) -> Result<u64> {
+        let op = AtomicOp::Load;
+        self.answered(pe, |old| match place.is_multiple_of(width as u64) {
+            true => Operation::Atomic { place, op, width, value: 0, expected: 0, old: Some(old) },
+            false => Operation::Get { place, dest: Local::host(old), bytes: width },
+        })
+    }
+
+    /// `operation` gets the address of a word for its answer.
+    fn answered(&self, pe: usize, operation: impl Fn(usize) -> Operation) -> Result<u64> {
+        // It outlives this call if that fails while the answer is still to come.
+        let answer = Box::into_raw(Box::new(0u64));
+        // SAFETY: the answer is freed only once it has come.
+        unsafe {
+            self.run(pe, true, |_| operation(answer as usize))?;
+            Ok(*Box::from_raw(answer))
+        }
+    }
+
+    /// Completes what this PE has started, from the host or in kernels.
+    #[inline(never)]
+    pub fn quiet(&self) -> Result<()> {
+        let (mut posted, mut all) = (None, None::<Receipt>);
+        let ready = |Open { engine, ring, .. }: &mut Open| {
+            if let Some(ring) = ring
+                && !ring.has_started(*posted.get_or_insert_with(|| ring.end_of_posted()))
+            {
+                return Ok(None);
+            }
+            if all.is_none() {
+                all = engine.everything()?;
+            }
+            Ok(all.as_ref().filter(|all| engine.ledger.has_closed(all)).map(|_| engine.lost))
+        };
+        self.wait(ready, || Ok(()))?.map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+    }
+
+    /// Waits until all that this PE has to send has left, or `limit` has passed.
+    pub fn flush(&self, limit: Duration) -> Result<()> {
+        let start = Instant::now();
+        let left = |open: &mut Open| !open.engine.is_sending() || start.elapsed() >= limit;
+        self.wait(|open| Ok(left(open).then_some(())), || Ok(()))
+    }
+
+    /// Sends a letter, which `pe` collects under the same tag and channel. Those keep their order.
+    pub fn mail(&self, pe: usize, tag: u64, channel: u8, letter: &[u8]) -> Result<()> {
+        let (source, bytes) = (letter.as_ptr() as usize, letter.len());
+        // SAFETY: a letter is copied as it is started.
+        unsafe { self.run(pe, false, |_| Operation::Mail { tag, channel, source, bytes }) }
+    }
+
+    /// The next letter from `pe`, if it has come.
+    pub fn try_collect(&self, pe: usize, tag: u64, channel: u8) -> Result<Option<Vec<u8>>> {
+        self.with(|open| Ok(open.engine.take_letter((pe, tag, channel))))
+    }
+
+    /// Waits for the next letter from `pe`. Fails if that has left, or `hopeless` does.
+    pub fn collect(
+        &self,
+        pe: usize,
+        tag: u64,
+        channel: u8,
+        hopeless: impl Fn() -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let left_at = Cell::new(None);
+        let hopeless = || {
+            hopeless()?;
+            let mut is_gone = false;
+            self.with_open(|engine| is_gone = engine.peers[pe].is_gone);
+            if self.job.state(pe) != State::Running {
+                left_at.set(left_at.get().or_else(|| Some(Instant::now())));
+            }
+            let is_overdue = left_at.get().is_some_and(|at: Instant| at.elapsed() >= FLIGHT);
+            if is_gone || is_overdue { Err(self.job.lost(pe)) } else { Ok(()) }
+        };
+        self.wait(|open| Ok(open.engine.take_letter((pe, tag, channel))), hopeless)
+    }
+
+    /// What kernels need to post requests, less the teams' part. `None` on the host platform.
+    pub fn for_kernels(&self) -> Option<Proxy> {
+        let open = self.open.lock();
+        let Open { engine, ring, .. } = open.as_ref().ok()?;
+        let [requests, chunks, complete] = ring.as_ref()?.addresses().map(|address| address as u64);
+        // Staged data is copied twice, but its kernel need not wait for the network.
+        let in_place_from = match engine.registered.is_empty() {
+            true => MOST_CHUNKS * CHUNK_BYTES + 1,
+            false => engine.abilities.direct_from as u64,
+        };
+        let health = self.gpu.as_ref()?.pinned().health();
+        Some(Proxy { health, requests, chunks, complete, in_place_from, ..Proxy::default() })
+    }
+
+    /// `hand_over` gets the team slot of each collective that a kernel posts. It must not wait.
+    pub fn on_collective(&self, hand_over: impl Fn(usize) + Send + 'static) {
+        if let Ok(Open { ring: Some(ring), .. }) = &mut *self.open.lock() {
+            ring.on_collective = Box::new(hand_over);
+        }
+    }
+}
+
+impl Engine {
+    fn take_letter(&mut self, hole: engine::Pigeonhole) -> Option<Vec<u8>> {
+        let letters = self.mail.get_mut(&hole)?;
+        let letter = letters.whole.pop_front()?;
+        if letters.whole.is_empty() && letters.partial.is_empty() {
+            self.mail.remove(&hole);
+        }
+        Some(letter)
+    }
+}

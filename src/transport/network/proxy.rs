@@ -1,0 +1,136 @@
+//! The thread that drives the network when no other does, and gives up on PEs that have gone.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::engine::Engine;
+use super::{FLIGHT, Network, Open};
+use crate::bootstrap::{Job, State, spawn};
+use crate::error::Result;
+
+/// More is likely to come this soon after the last, and a sleep costs tens of microseconds.
+const STAY_AWAKE: Duration = Duration::from_micros(500);
+
+/// Neither a kernel nor MPI can wake a thread, so this bounds the delay after a long pause.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// While threads of the program's do the work, the proxy would only take their processor.
+const NAP_WHEN_ASSISTED: Duration = Duration::from_micros(250);
+
+const BETWEEN_ROLL_CALLS: Duration = Duration::from_millis(100);
+
+/// A PE that has left still answers for a while. It has stopped once it has been silent this long.
+const SILENCE: Duration = Duration::from_secs(3);
+
+/// A pause that stays short beside the time for which nothing has moved.
+pub(super) fn rest(idle: Duration, least: Duration) {
+    match idle < STAY_AWAKE {
+        true => std::thread::yield_now(),
+        false => std::thread::sleep((idle / 16).min(LONGEST_NAP).max(least)),
+    }
+}
+
+/// Dropping it closes the network.
+pub struct ProxyThread {
+    network: Arc<Network>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl ProxyThread {
+    /// `least_nap` is the shortest time for which it sleeps.
+    pub fn start(network: &Arc<Network>, least_nap: Duration) -> Result<ProxyThread> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let (own, stopped) = (Arc::clone(network), Arc::clone(&stop));
+        let thread = spawn("rocshmem-proxy", move || {
+            if let Err(error) = own.serve(&stopped, least_nap) {
+                own.job.give_up(own.gpu.as_deref(), "the proxy", error);
+            }
+        })?;
+        Ok(ProxyThread { network: Arc::clone(network), stop, thread: Some(thread) })
+    }
+
+    /// For a process that exits, in which the runtimes that the network calls are about to end.
+    pub fn halt(&self) {
+        self.stop.store(true, Relaxed);
+        if let Some(mut open) = self.network.open.try_lock_for(FLIGHT) {
+            std::mem::forget(std::mem::replace(&mut *open, Err("the process exits".to_owned())));
+        }
+    }
+}
+
+impl Drop for ProxyThread {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        let _ = self.thread.take().map(JoinHandle::join);
+        *self.network.open.lock() = Err("the network is closed".to_owned());
+    }
+}
+
+impl Network {
+    fn serve(&self, stop: &AtomicBool, least_nap: Duration) -> Result<()> {
+        // The default would add 50 microseconds to every nap.
+        let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1000));
+        let (mut moved_at, mut called_at) = (Instant::now(), Instant::now());
+        while !stop.load(Relaxed) {
+            let now = Instant::now();
+            let outcome = if now - called_at >= BETWEEN_ROLL_CALLS {
+                called_at = now;
+                self.call_roll()
+            } else if self.assisted.swap(false, Relaxed) {
+                std::thread::sleep(NAP_WHEN_ASSISTED);
+                moved_at = Instant::now();
+                Ok(())
+            } else {
+                self.with(Open::step).map(|moved| {
+                    moved_at = if moved { now } else { moved_at };
+                    if !moved || self.job.is_crowded() {
+                        rest(now - moved_at, least_nap);
+                    }
+                })
+            };
+            outcome.or_else(|error| if stop.load(Relaxed) { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a kernel's request has been lost. The host's callers are told by their own calls.
+    fn call_roll(&self) -> Result<()> {
+        let lost = self.with(|Open { engine, ring, .. }| {
+            engine.drop_departed(&self.job);
+            Ok(engine.lost.filter(|_| ring.as_ref().is_some_and(|ring| ring.has_work())))
+        })?;
+        lost.map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+    }
+}
+
+impl Engine {
+    fn drop_departed(&mut self, job: &Job) {
+        for pe in 0..self.peers.len() {
+            let (state, peer) = (job.state(pe), &mut self.peers[pe]);
+            if peer.is_gone || state == State::Running && !peer.is_cut_off {
+                continue;
+            }
+            let is_awaited = !peer.unapplied.is_empty()
+                || !peer.awaited.is_empty()
+                || self.in_flight.values().any(|transfer| transfer.pe == pe);
+            if !is_awaited && !peer.is_cut_off {
+                peer.silent_since = None;
+            }
+            // A broken connection is often a death, which is the better explanation once it is known.
+            let patience = if peer.is_cut_off { FLIGHT } else { SILENCE };
+            if state != State::Died
+                && peer.silent_since.get_or_insert_with(Instant::now).elapsed() < patience
+            {
+                continue;
+            }
+            let transfers = self.in_flight.extract_if(|_, transfer| transfer.pe == pe);
+            for entry in peer.abandon().into_iter().chain(transfers.map(|(entry, _)| entry)) {
+                self.ledger.close(entry);
+                self.lost = Some(pe);
+            }
+        }
+    }
+}

@@ -15,6 +15,18 @@ pub use log::LogFilter;
 pub use render::markdown;
 use table::Variable;
 
+/// The variables that a network plugin reads.
+const FOR_PLUGINS: [&str; 8] = [
+    "ROCSHMEM_BOOTSTRAP_TIMEOUT",
+    "ROCSHMEM_USE_IB_HCA",
+    "ROCSHMEM_HCA_LIST",
+    "ROCSHMEM_GDA_PROVIDER",
+    "ROCSHMEM_GDA_GID_INDEX",
+    "ROCSHMEM_GDA_TRAFFIC_CLASS",
+    "ROCSHMEM_GDA_PCIE_RELAXED_ORDERING",
+    "ROCSHMEM_GDA_SQ_SIZE",
+];
+
 /// The settings that have an effect, as read from the environment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -33,6 +45,8 @@ pub struct Config {
     pub dmabuf: bool,
     /// Replaces the folders in which plugins are looked for.
     pub plugin_path: Option<String>,
+    /// A line of `NAME=value` for each of `FOR_PLUGINS` that is set or has a default.
+    pub plugin_settings: String,
     /// Live teams on one PE, besides the predefined ones.
     pub max_num_teams: usize,
     /// Live host contexts on one PE, counting the default one.
@@ -68,6 +82,7 @@ impl Config {
     }
 
     fn read(env: &Environment) -> (Config, Vec<String>) {
+        let text = |text: &str| Some(text.to_owned());
         let config = Config {
             heap_size: env.value("ROCSHMEM_HEAP_SIZE", parse::bytes),
             heap_kind: env.optional("ROCSHMEM_HEAP_ALLOCATOR_TYPE", HeapKind::parse),
@@ -80,7 +95,11 @@ impl Config {
                 env.value("ROCSHMEM_RO_PROGRESS_DELAY", parse::count) as u64,
             ),
             dmabuf: env.value("ROCSHMEM_GDA_ENABLE_DMABUF", parse::boolean),
-            plugin_path: env.optional("ROCSHMEM_PLUGIN_PATH", |text| Some(text.to_owned())),
+            plugin_path: env.optional("ROCSHMEM_PLUGIN_PATH", text),
+            plugin_settings: FOR_PLUGINS
+                .iter()
+                .filter_map(|name| Some(format!("{name}={}\n", env.optional(name, text)?)))
+                .collect(),
             max_num_teams: env.value("ROCSHMEM_MAX_NUM_TEAMS", parse::count),
             max_num_host_contexts: env.value("ROCSHMEM_MAX_NUM_HOST_CONTEXTS", parse::count),
             max_num_contexts: env.value("ROCSHMEM_MAX_NUM_CONTEXTS", parse::count),
@@ -111,14 +130,6 @@ impl Default for Config {
 /// The environment block of `rocshmem_info` and of `ROCSHMEM_DEBUG_LEVEL=env`, ending in a newline.
 pub fn listing(which: EnvListing) -> String {
     render::listing(&Environment(&process_variable), which)
-}
-
-/// A line of `NAME=value` for each variable that is set or has a default.
-pub fn in_force() -> String {
-    let env = Environment(&process_variable);
-    let line =
-        |variable: &Variable| Some(format!("{}={}\n", variable.name, env.effective(variable)?));
-    table::variables().filter_map(line).collect()
 }
 
 fn process_variable(name: &str) -> Option<String> {

@@ -26,6 +26,13 @@ fn an_empty_environment_gives_the_defaults() {
         heap_kind: None,
         platform: None,
         backend: None,
+        disable_mixed_ipc: false,
+        progress_delay: Duration::from_micros(3),
+        dmabuf: true,
+        plugin_path: None,
+        plugin_settings: "ROCSHMEM_BOOTSTRAP_TIMEOUT=300\nROCSHMEM_GDA_TRAFFIC_CLASS=0\n\
+            ROCSHMEM_GDA_PCIE_RELAXED_ORDERING=false\nROCSHMEM_GDA_SQ_SIZE=1024\n"
+            .into(),
         max_num_teams: 40,
         max_num_host_contexts: 1024,
         max_num_contexts: 32,

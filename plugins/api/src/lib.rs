@@ -60,7 +60,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// A `ROCSHMEM_*` variable that is valid or has a default, as the user wrote it. `GPU_BUS_ID` is
+    /// One of the plugins' variables that is valid or has a default, as the user wrote it. `GPU_BUS_ID` is
     /// the PCI address of the PE's GPU, if it has one.
     pub fn setting(&self, name: &str) -> Option<String> {
         // SAFETY: the library passes a C string that lasts as long as the `Setup`.

@@ -24,12 +24,10 @@ pub struct End {
     /// How many reads and atomics it can have under way, in either direction.
     pub reads: u8,
     pub longest_message: u32,
-    /// A word that the other end may write anything to, and its key.
-    pub sink: (u64, u32),
 }
 
 impl End {
-    pub fn new(port: &Port, queue_pair: u32, sink: (u64, u32)) -> End {
+    pub fn new(port: &Port, queue_pair: u32) -> End {
         const GRH_REQUIRED: u8 = 1;
         let reads = port.limits.max_qp_rd_atom.min(port.limits.max_qp_init_rd_atom);
         // So that a stray packet of an earlier job with the same numbers is not taken for ours.
@@ -44,20 +42,17 @@ impl End {
             mtu: port.attributes.active_mtu as u8,
             reads: reads.clamp(1, 16) as u8,
             longest_message: port.attributes.max_msg_sz,
-            sink,
         }
     }
 
     pub fn to_card(self) -> Card {
-        let fields: [&[u8]; 8] = [
+        let fields: [&[u8]; 6] = [
             &[self.protocol as u8, self.wants_header.into(), self.mtu, self.reads],
             &self.queue_pair.to_le_bytes(),
             &self.first_packet.to_le_bytes(),
             &self.gid.octets(),
             &self.lid.to_le_bytes(),
             &self.longest_message.to_le_bytes(),
-            &self.sink.0.to_le_bytes(),
-            &self.sink.1.to_le_bytes(),
         ];
         let mut bytes = fields.into_iter().flatten().copied();
         std::array::from_fn(|_| bytes.next().unwrap_or(0))
@@ -81,7 +76,6 @@ impl End {
             gid: take::<16>(rest)?.into(),
             lid: u16::from_le_bytes(take(rest)?),
             longest_message: u32::from_le_bytes(take(rest)?),
-            sink: (u64::from_le_bytes(take(rest)?), u32::from_le_bytes(take(rest)?)),
         })
     }
 
@@ -131,7 +125,6 @@ mod tests {
             mtu: ibv::IBV_MTU_4096 as u8,
             reads: 16,
             longest_message: 1 << 30,
-            sink: (0x7f00_0a0b_0c0d, 0x0e0f_1011),
         }
     }
 

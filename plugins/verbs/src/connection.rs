@@ -8,8 +8,7 @@ use rocshmem_plugin::{Card, FRAME_BYTES, Result};
 
 use crate::card::End;
 use crate::handle::{Handle, check};
-use crate::memory::Scratch;
-use crate::order::{Order, Request, Sequel, Verb};
+use crate::order::{Order, Place, Request, Sequel, Verb};
 use crate::port::Port;
 use crate::queues::Queues;
 
@@ -38,7 +37,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(pe: u32, port: &Port, queues: &Queues, scratch: &Scratch) -> Result<Connection> {
+    pub fn new(pe: u32, port: &Port, queues: &Queues) -> Result<Connection> {
         let create = |inline_bytes| {
             let mut shape = ibv::ibv_qp_init_attr {
                 send_cq: queues.completions.as_ptr(),
@@ -65,7 +64,7 @@ impl Connection {
         Ok(Connection {
             queue_pair,
             pe,
-            near: End::new(port, number, (scratch.sink(), scratch.region().remote_key())),
+            near: End::new(port, number),
             depth: queues.depth,
             inline_bytes,
             order: Order::default(),
@@ -83,7 +82,7 @@ impl Connection {
         self.near.to_card()
     }
 
-    pub fn connect(&mut self, far: &End, port: &Port, scratch: &Scratch, class: u8) -> Result<()> {
+    pub fn connect(&mut self, far: &End, port: &Port, sink: Place, class: u8) -> Result<()> {
         let longest_message = self.near.longest_message.min(far.longest_message) as usize;
         if longest_message < FRAME_BYTES {
             return Err(format!("a message can have only {longest_message} bytes"));
@@ -111,8 +110,7 @@ impl Connection {
         let patience = mask::IBV_QP_TIMEOUT | mask::IBV_QP_RETRY_CNT | mask::IBV_QP_RNR_RETRY;
         self.enter(state::IBV_QPS_RTS, path, asking | patience)?;
 
-        let near_sink = (scratch.sink(), scratch.region().local_key());
-        self.order = Order::new(longest_message, near_sink, far.sink);
+        self.order = Order::new(longest_message, sink);
         Ok(())
     }
 

@@ -62,7 +62,7 @@ impl Open for Verbs {
         let mut link = Verbs {
             connections: (0..setup.size).map(|_| None).collect(),
             queues,
-            registry: Registry::new(&settings),
+            registry: Registry::new(settings.relaxed_ordering),
             scratch,
             arena,
             port,
@@ -179,7 +179,7 @@ impl Link for Verbs {
     }
 
     fn card(&mut self, pe: u32) -> Result<Card> {
-        let made = Connection::new(pe, &self.port, &self.queues, &self.scratch)
+        let made = Connection::new(pe, &self.port, &self.queues)
             .map_err(|why| format!("{}: {why}", self.port.nic))?;
         self.pe_of_queue_pair.insert(made.number(), pe);
         Ok(self.connections[pe as usize].insert(made).card())
@@ -189,7 +189,7 @@ impl Link for Verbs {
         for (pe, card) in (0..).zip(cards) {
             if let Some(far) = End::from_card(card) {
                 connection(&mut self.connections, pe)?
-                    .connect(&far, &self.port, &self.scratch, self.traffic_class)
+                    .connect(&far, &self.port, self.scratch.sink(), self.traffic_class)
                     .map_err(|why| format!("{} cannot reach PE {pe}: {why}", self.port.nic))?;
             }
         }
@@ -227,7 +227,6 @@ impl Link for Verbs {
             self.enqueue(transfer.pe, |order| order.write_or_read(transfer))?;
         } else {
             let Some(word) = self.scratch.lend() else { return Ok(false) };
-            let word = (word, self.scratch.region().local_key());
             self.enqueue(transfer.pe, |order| order.atomic(transfer, word))?;
         }
         Ok(true)

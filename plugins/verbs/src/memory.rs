@@ -8,9 +8,8 @@ use ibverbs_sys::{self as ibv, ibv_access_flags as access};
 use rocshmem_plugin::{Key, Memory, Result};
 
 use crate::handle::Handle;
-use crate::order::Keys;
+use crate::order::{Keys, Place};
 use crate::port::Port;
-use crate::settings::Settings;
 
 pub struct Region(Handle<ibv::ibv_mr>);
 
@@ -52,7 +51,7 @@ impl Region {
         unsafe { (*self.0.as_ptr()).lkey }
     }
 
-    pub fn remote_key(&self) -> u32 {
+    fn remote_key(&self) -> u32 {
         // SAFETY: the region is live.
         unsafe { (*self.0.as_ptr()).rkey }
     }
@@ -62,14 +61,12 @@ impl Region {
 pub struct Registry {
     /// By local key.
     regions: HashMap<u32, (Region, Option<Region>)>,
-    dmabuf: bool,
     relaxed_ordering: bool,
 }
 
 impl Registry {
-    pub fn new(settings: &Settings) -> Registry {
-        let &Settings { dmabuf, relaxed_ordering, .. } = settings;
-        Registry { regions: HashMap::new(), dmabuf, relaxed_ordering }
+    pub fn new(relaxed_ordering: bool) -> Registry {
+        Registry { regions: HashMap::new(), relaxed_ordering }
     }
 
     /// # Safety
@@ -78,7 +75,7 @@ impl Registry {
         let register = |more| {
             // SAFETY: the caller's promise.
             let by_address = || unsafe { Region::new(port, memory.address, memory.bytes, more) };
-            if !self.dmabuf || memory.dmabuf < 0 {
+            if memory.dmabuf < 0 {
                 return by_address();
             }
             Region::of_dmabuf(port, memory, more)
@@ -112,30 +109,25 @@ struct Page([AtomicU64; 512]);
 impl Scratch {
     pub fn new(port: &Port) -> Result<Scratch> {
         let words = Box::new(Page([const { AtomicU64::new(0) }; 512]));
-        let (start, writable) = (words.0.as_ptr() as usize, access::IBV_ACCESS_REMOTE_WRITE.0);
         // SAFETY: the region is dropped first.
-        let region = unsafe { Region::new(port, start, size_of::<Page>(), writable) }?;
+        let region = unsafe { Region::new(port, words.0.as_ptr() as usize, size_of::<Page>(), 0) }?;
         let free = words.0[1..].iter().map(|word| word.as_ptr() as u64).collect();
         Ok(Scratch { region, words, free })
     }
 
     /// A word that nobody reads.
-    pub fn sink(&self) -> u64 {
-        self.words.0.as_ptr() as u64
+    pub fn sink(&self) -> Place {
+        (self.words.0.as_ptr() as u64, self.region.local_key())
     }
 
-    pub fn region(&self) -> &Region {
-        &self.region
-    }
-
-    /// The address of a word, if one is free.
-    pub fn lend(&mut self) -> Option<u64> {
-        self.free.pop()
+    /// A word, if one is free.
+    pub fn lend(&mut self) -> Option<Place> {
+        Some((self.free.pop()?, self.region.local_key()))
     }
 
     /// Gives what the word holds.
     pub fn take_back(&mut self, address: u64) -> u64 {
         self.free.push(address);
-        self.words.0[(address - self.sink()) as usize / size_of::<u64>()].load(Ordering::Acquire)
+        self.words.0[(address - self.sink().0) as usize / size_of::<u64>()].load(Ordering::Acquire)
     }
 }

@@ -3,9 +3,9 @@
 //! A reliable connection orders them at the far card, with two gaps that are closed here.
 //!
 //! - Only a fence keeps a later request behind an atomic.
-//! - PCIe orders a card's writes only on their way to one device, so a completion or a frame can
-//!   reach host memory before earlier data has reached the GPU. A read of the GPU's memory by that
-//!   card pushes the data ahead of it. One such flush serves all the transfers before it.
+//! - PCIe orders a card's writes only on their way to one device, so a frame can reach host memory
+//!   before an earlier write has reached the GPU. A read of the GPU's memory pushes the writes
+//!   ahead of it, and one such flush serves all that came before.
 
 #[cfg(test)]
 mod tests;
@@ -74,19 +74,18 @@ pub struct Order {
     /// Those that are yet to be posted.
     pub requests: VecDeque<Request>,
     longest_message: usize,
-    near_sink: Place,
-    far_sink: Place,
-    /// A byte of the last write to the far GPU, and of the last read into the near one.
-    unflushed_write: Option<Place>,
-    unflushed_read: Option<Place>,
+    /// Where a flush puts the byte that it reads.
+    sink: Place,
+    /// A byte of the last write to the far GPU, until a flush follows it.
+    unflushed: Option<Place>,
     /// Each of these has come since the last fence.
     after_atomic: bool,
     after_flush: bool,
 }
 
 impl Order {
-    pub fn new(longest_message: usize, near_sink: Place, far_sink: Place) -> Order {
-        Order { longest_message, near_sink, far_sink, ..Order::default() }
+    pub fn new(longest_message: usize, sink: Place) -> Order {
+        Order { longest_message, sink, ..Order::default() }
     }
 
     pub fn frame(&mut self, frame: usize, key: u32, bytes: usize) {
@@ -112,19 +111,14 @@ impl Order {
         let (near, far) = (Keys::from(transfer.local_key), Keys::from(transfer.remote_key));
         let local = |offset: usize| ((transfer.local + offset) as u64, near.local);
         let remote = |offset: usize| ((transfer.remote + offset) as u64, far.remote);
-        let (verb, to_device, mut fence) = match transfer.action {
-            Action::Read => (Verb::Read, near.on_device, false),
-            _ if far.on_device => (Verb::Write, true, self.after_atomic),
-            _ => (Verb::Write, false, self.follow_all()),
-        };
-        let mut sequel = Sequel::Done { token };
-        if to_device && bytes > 0 {
-            sequel = Sequel::DoneAtNextFlush { token };
-            match verb {
-                Verb::Read => self.unflushed_read = Some(local(bytes - 1)),
-                _ => self.unflushed_write = Some(remote(bytes - 1)),
+        let (verb, mut fence, sequel) = match transfer.action {
+            Action::Read => (Verb::Read, false, Sequel::Done { token }),
+            _ if far.on_device && bytes > 0 => {
+                self.unflushed = Some(remote(bytes - 1));
+                (Verb::Write, self.after_atomic, Sequel::DoneAtNextFlush { token })
             }
-        }
+            _ => (Verb::Write, self.follow_all(), Sequel::Done { token }),
+        };
         for offset in (0..bytes.max(1)).step_by(self.longest_message) {
             let piece = (bytes - offset).min(self.longest_message);
             let sequel = if offset + piece == bytes { sequel } else { Sequel::Nothing };
@@ -134,27 +128,19 @@ impl Order {
     }
 
     pub fn wants_flush(&self) -> bool {
-        self.unflushed_write.is_some() || self.unflushed_read.is_some()
+        self.unflushed.is_some()
     }
 
     pub fn flush(&mut self) {
-        let (write, read) = (self.unflushed_write.take(), self.unflushed_read.take());
-        if let Some(byte) = write {
-            let sequel = if read.is_some() { Sequel::Nothing } else { Sequel::Flushed };
-            self.push(Verb::Read, self.near_sink, byte, 1, false, sequel);
+        if let Some(byte) = self.unflushed.take() {
+            self.push(Verb::Read, self.sink, byte, 1, false, Sequel::Flushed);
             self.after_flush = true;
-        }
-        if let Some(byte) = read {
-            // To send the byte, the near card has to read it.
-            self.push(Verb::Write, byte, self.far_sink, 1, true, Sequel::Flushed);
         }
     }
 
     /// Keeps the next request behind every write and atomic, and says whether it needs a fence.
     fn follow_all(&mut self) -> bool {
-        if self.unflushed_write.is_some() {
-            self.flush();
-        }
+        self.flush();
         self.after_atomic || self.after_flush
     }
 

@@ -24,7 +24,6 @@ pub struct Settings {
     pub traffic_class: u8,
     pub queue_depth: usize,
     pub relaxed_ordering: bool,
-    pub dmabuf: bool,
 }
 
 impl Settings {
@@ -49,7 +48,6 @@ impl Settings {
             traffic_class: byte("ROCSHMEM_GDA_TRAFFIC_CLASS")?.unwrap_or(0),
             queue_depth: number("ROCSHMEM_GDA_SQ_SIZE").unwrap_or(usize::MAX).max(1),
             relaxed_ordering: is_on("ROCSHMEM_GDA_PCIE_RELAXED_ORDERING"),
-            dmabuf: is_on("ROCSHMEM_GDA_ENABLE_DMABUF"),
         })
     }
 }
@@ -77,11 +75,10 @@ mod tests {
     #[test]
     fn values_are_read_as_the_library_reads_them() {
         let lines = c"ROCSHMEM_GDA_TRAFFIC_CLASS=0X6a\nROCSHMEM_GDA_SQ_SIZE=+010\n\
-            ROCSHMEM_GDA_GID_INDEX=0\nROCSHMEM_GDA_ENABLE_DMABUF=True\n\
-            ROCSHMEM_GDA_PCIE_RELAXED_ORDERING=0";
+            ROCSHMEM_GDA_GID_INDEX=0\nROCSHMEM_GDA_PCIE_RELAXED_ORDERING=True";
         let read = read(lines).unwrap();
         assert_eq!((read.traffic_class, read.queue_depth, read.gid_index), (106, 8, Some(0)));
-        assert!(read.dmabuf && !read.relaxed_ordering);
+        assert!(read.relaxed_ordering);
     }
 
     #[test]

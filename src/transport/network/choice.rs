@@ -13,7 +13,7 @@ use super::plugin::{Plugin, VERBS};
 use super::ring::Ring;
 use super::{Network, Open, memory};
 use crate::bootstrap::{Job, Seat, Star, mpi_plugin, start_mpi_for_network};
-use crate::config::{self, Backend, Config, PlatformKind};
+use crate::config::{Backend, Config, PlatformKind};
 use crate::error::{Error, Result};
 use crate::log;
 use crate::platform::abi::NETWORK_LAYOUT;
@@ -198,7 +198,7 @@ impl Party<'_> {
     }
 
     fn open(&self, plugin: &Plugin) -> Result<Connection> {
-        let mut settings = config::in_force();
+        let mut settings = self.config.plugin_settings.clone();
         if let Some(gpu) = self.gpu {
             settings += &format!("GPU_BUS_ID={}\n", gpu.bus_id()?);
         }

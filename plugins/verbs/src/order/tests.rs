@@ -2,11 +2,10 @@ use super::Sequel::{Done, DoneAtNextFlush, Flushed, FreeFrame, Nothing};
 use super::Verb::{FetchAdd, Read, Send, Write};
 use super::*;
 
-const NEAR_SINK: Place = (0x10, 1);
-const FAR_SINK: Place = (0x20, 2);
+const SINK: Place = (0x10, 1);
 
 fn order() -> Order {
-    Order::new(1000, NEAR_SINK, FAR_SINK)
+    Order::new(1000, SINK)
 }
 
 /// With both sides on a device, or neither.
@@ -73,25 +72,14 @@ fn a_frame_waits_for_one_flush_of_the_writes_to_a_gpu() {
         (Send, false, FreeFrame(128)),
     ];
     assert_eq!(outline(&order), expected);
-    assert_eq!((order.requests[2].local, order.requests[2].remote), (NEAR_SINK, (20_099, 6)));
-}
-
-#[test]
-fn a_flush_of_both_gpus_reports_once_at_its_end() {
-    let mut order = order();
-    order.write_or_read(&transfer(Action::Read, true, 100, 1));
-    order.write_or_read(&transfer(Action::Write, true, 8, 2));
-    order.flush();
-    assert!(!order.wants_flush());
-    assert_eq!(outline(&order)[2..], [(Read, false, Nothing), (Write, true, Flushed)]);
-    assert_eq!((order.requests[3].local, order.requests[3].remote), ((10_099, 3), FAR_SINK));
+    assert_eq!((order.requests[2].local, order.requests[2].remote), (SINK, (20_099, 6)));
 }
 
 #[test]
 fn only_a_read_follows_an_atomic_without_a_fence() {
     for on_device in [false, true] {
         let mut order = order();
-        order.atomic(&transfer(Action::FetchAdd, on_device, 8, 1), NEAR_SINK);
+        order.atomic(&transfer(Action::FetchAdd, on_device, 8, 1), SINK);
         order.write_or_read(&transfer(Action::Read, false, 8, 2));
         order.write_or_read(&transfer(Action::Write, on_device, 1001, 3));
         let fences: Vec<_> = order.requests.iter().map(|r| (r.verb, r.fence)).collect();

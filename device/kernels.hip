@@ -93,7 +93,11 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
       [&] {
         return holds(load_relaxed(at<const uint64_t>(args.signal)), args.compare, args.value);
       },
-      [&] { return death(health, 0); });
+      [&] { return death(health, 0); },
+      [&](Overdue &overdue) {
+        return explain_wait(overdue, at<const uint64_t>(args.signal), 1, Scalar::U64, args.compare,
+                            args.value, 0);
+      });
   acquire_through(at<const uint64_t>(args.signal));
 }
 
@@ -223,7 +227,8 @@ ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
     ring.request(is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer, target, args.local,
                  args.bytes);
   if (args.op != AtomicOp::Load)
-    ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t), args.op);
+    ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t),
+                 args.op);
   fence_release();
   ring.complete();
 }

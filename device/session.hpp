@@ -96,8 +96,10 @@ public:
   // Spins until `ready()`, which depends on the member `rank`. False if the job has ended.
   template <typename Ready> ROCSHMEM_DEVICE bool await_from(uint32_t rank, Ready ready) const {
     const uint32_t *gone = at<const uint32_t>(args.health + sizeof(Health)) + world_rank(rank);
-    return spin_until(health(), ready,
-                      [&] { return load_relaxed(gone) != 0 ? fault(Fault::MemberGone, rank) : 0; });
+    return spin_until(
+        health(), ready,
+        [&] { return load_relaxed(gone) != 0 ? fault(Fault::MemberGone, rank) : 0; },
+        [&](Overdue &overdue) { return explain(overdue, rank); });
   }
 
   // Finishes the callers' work after the last round, before another caller's turn reads its result
@@ -110,6 +112,24 @@ public:
 
 private:
   static constexpr uint32_t AT_ONCE = is_same<Scope, Thread> ? 8 : 1;
+
+  // Lists the members whose flag of this round has not come. If all have, `awaited` is late with
+  // data.
+  ROCSHMEM_DEVICE uint64_t explain(Overdue &overdue, uint32_t awaited) const {
+    uint32_t first = awaited, count = 0;
+    uint64_t absent = 1;
+#pragma unroll 1
+    for (uint32_t rank = 0; rank < args.size; ++rank)
+      if (is_peer(rank) &&
+          static_cast<uint32_t>(load_relaxed(flag(args.inbox, rank))) - epoch >= 1u << 31) {
+        first = count++ == 0 ? rank : first;
+        absent |= rank - first < 64 ? uint64_t{1} << (rank - first) : 0;
+      }
+    overdue.seen = absent;
+    overdue.wanted = args.stride;
+    overdue.count = count;
+    return fault(Fault::Overdue, first);
+  }
 
   ROCSHMEM_DEVICE uint64_t own_flag() const { return uint64_t{signature} << 32 | epoch; }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "generated/abi.h"
-#include "platform/platform.hpp"
+#include "scope.hpp"
 
 namespace rocshmem::detail::layout3 {
 
@@ -33,13 +33,25 @@ ROCSHMEM_DEVICE uint64_t death(const Health *health, uint64_t flags) {
   return died != 0 ? fault_word(Fault::PeerDied, Pattern::Barrier, died - 1) | flags : 0;
 }
 
+ROCSHMEM_DEVICE Overdue *overdue_of(Health *health) {
+  return reinterpret_cast<Overdue *>(health) - 1;
+}
+
+// For a wait that cannot be stuck unless another is, which then has the better story.
+struct Untimed {};
+
 // Spins until `ready()`; false if the job ends first. Now and then it asks `hopeless()` for a
-// fault word to report. A fault does not end the wait: the stream stays held until the host has
-// stopped the program, which therefore never reads the results of a failed call.
-template <typename Ready, typename Hopeless>
-ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless) {
+// fault word to report. If it runs out of time, `explain(overdue)` fills that in and gives the
+// word.
+//
+// A fault does not end the wait: the stream stays held until the host has stopped the program or
+// marked the job as failed, so the results of a failed call are never taken for good ones.
+template <typename Ready, typename Hopeless, typename Explain = Untimed>
+ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
+                                [[maybe_unused]] Explain explain = {}) {
   // `health` is across the bus, and much slower to read than the flag.
   constexpr uint32_t polls_between_checks = 1024;
+  [[maybe_unused]] uint32_t first_tick = 0;
   for (uint32_t polls = 1; !ready(); ++polls) {
     if (polls % polls_between_checks == 0) {
       if (load_relaxed(&health->abort) != 0)
@@ -50,11 +62,33 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless) 
         if (ready())
           break;
         store_relaxed(&health->fault, fault);
+      } else if constexpr (!is_same<Explain, Untimed>) {
+        Overdue *overdue = overdue_of(health);
+        const uint32_t tick = load_relaxed(&overdue->tick);
+        first_tick = first_tick == 0 ? tick : first_tick;
+        if (tick - first_tick > TICKS_IN_TIMEOUT && exchange(&overdue->claimed, 1u) == 0) {
+          const uint64_t fault = explain(*overdue);
+          fence_release();
+          store_relaxed(&health->fault, fault);
+        }
       }
     }
     pause();
   }
   return true;
+}
+
+// Explains a wait for `count` variables by one of them. `flags` go into the fault word.
+template <typename Bits>
+ROCSHMEM_DEVICE uint64_t explain_wait(Overdue &overdue, const Bits *variable, uint64_t count,
+                                      Scalar scalar, Compare compare, Bits wanted, uint64_t flags) {
+  overdue.address = reinterpret_cast<uint64_t>(variable);
+  overdue.seen = load_relaxed(variable);
+  overdue.wanted = wanted;
+  overdue.count = count;
+  overdue.scalar = scalar;
+  overdue.compare = compare;
+  return fault_word(Fault::Overdue, Pattern::Barrier, 0) | flags;
 }
 
 // Reports `fault` and holds the stream until the job ends.

@@ -57,6 +57,8 @@ pub struct Config {
     pub max_symm_regions: usize,
     /// `None` waits for ever.
     pub bootstrap_timeout: Option<Duration>,
+    /// For any wait of a running job. `None` waits for ever.
+    pub wait_timeout: Option<Duration>,
     /// Stands in for the machine's own identity.
     pub host_id: Option<String>,
     /// The network interfaces for start-up, as the user listed them.
@@ -105,6 +107,7 @@ impl Config {
             max_num_contexts: env.value("ROCSHMEM_MAX_NUM_CONTEXTS", parse::count),
             max_symm_regions: env.value("ROCSHMEM_MAX_SYMM_REGIONS", parse::count),
             bootstrap_timeout: env.value("ROCSHMEM_BOOTSTRAP_TIMEOUT", parse::time_limit),
+            wait_timeout: env.value("ROCSHMEM_WAIT_TIMEOUT", parse::time_limit),
             host_id: env.optional("ROCSHMEM_BOOTSTRAP_HOSTID", parse::text),
             interfaces: env.optional("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", parse::text),
             family: env.value("ROCSHMEM_BOOTSTRAP_SOCKET_FAMILY", Family::parse),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -24,6 +25,9 @@ pub enum Cause {
     /// The call waits for `pe`, which has left.
     #[error("{text}")]
     Departure { pe: usize, text: String },
+    /// A wait has outlasted `ROCSHMEM_WAIT_TIMEOUT`.
+    #[error("{0}")]
+    Timeout(String),
     #[error("interrupted while waiting for another PE")]
     Interrupted,
     #[error("{0}")]
@@ -69,6 +73,17 @@ impl From<Cause> for Error {
     fn from(cause: Cause) -> Error {
         Error(Box::new(cause))
     }
+}
+
+static RETURNS: AtomicBool = AtomicBool::new(false);
+
+/// Whether the program wants errors back, and not to be ended by them.
+pub fn returns() -> bool {
+    RETURNS.load(Relaxed)
+}
+
+pub fn set_returns(returns: bool) {
+    RETURNS.store(returns, Relaxed);
 }
 
 /// Says what a failed system call was for.

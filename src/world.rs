@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use crate::bootstrap::{Job, Seat, Star, State, Watcher};
+use crate::bootstrap::{Job, Seat, Stall, Star, State, Watcher};
 use crate::config::{Config, HeapKind, PlatformKind};
 use crate::context::Contexts;
 use crate::directory::Directory;
-use crate::error::{Error, Result};
+use crate::error::{self, Error, Result};
 use crate::heap::{GRANULE, Heap};
 use crate::ops::{Delegate, Reach, Runtime, Stats};
 use crate::platform::abi::PACKING_LAYOUT;
@@ -63,7 +63,7 @@ impl World {
             .and_then(|layout| platform::open(config.platform, seat.size, layout.is_some()));
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
-        let job = Arc::new(Job::start(&star, &seat)?);
+        let job = Arc::new(Job::start(&star, &seat, config.wait_timeout)?);
         let choice = Choice::make(&star, &seat, &config, gpu.as_ref(), layout)?;
         let (backend, nodes) = (choice.backend, Arc::clone(&choice.nodes));
         let on_this_gpu = find_neighbours(&star, &nodes, &config, gpu.as_deref())?;
@@ -112,8 +112,11 @@ impl World {
         let runtime = &mut self.runtime;
         runtime.access.gpu().map(|gpu| gpu.synchronize()).transpose()?;
         if let Some(network) = &runtime.network {
-            network.quiet()?;
-            network.flush(LINGER)?;
+            match network.quiet().and_then(|()| network.flush(LINGER)) {
+                // What could not be delivered no longer matters.
+                Err(_) if error::returns() && runtime.job.failure().is_some() => {}
+                delivered => delivered?,
+            }
         }
         when_idle(runtime);
         runtime.heap.unmap_peers();
@@ -130,13 +133,7 @@ impl World {
             (Parting::Apart, Some(_)) => BRIEFLY,
             (Parting::Apart, None) => Duration::ZERO,
         };
-        let start = Instant::now();
-        let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
-        job.wait(
-            || Ok((all_done() || start.elapsed() >= patience).then_some(())),
-            interrupt::check,
-        )?;
-        job.check_running()
+        await_leaving(job, patience)
     }
 
     /// For a process that exits without finalize.
@@ -145,13 +142,35 @@ impl World {
         job.announce_exit();
         job.follow_ending(self.runtime.gpu());
         let (Some(network), Some(proxy)) = (network, &self.proxy) else { return };
-        let start = Instant::now();
         let _ = network.quiet().and_then(|()| network.flush(LINGER));
         job.announce_leaving();
-        let all_done = || (0..job.size()).all(|pe| job.state(pe) != State::Running);
-        let _ = job.wait(|| Ok((all_done() || start.elapsed() >= LINGER).then_some(())), || Ok(()));
+        let _ = await_leaving(job, LINGER);
         proxy.halt();
     }
+}
+
+/// Waits, for no longer than `patience`, until no PE is running.
+fn await_leaving(job: &Job, patience: Duration) -> Result<()> {
+    let (start, stall) = (Instant::now(), Stall::default());
+    let running = || (0..job.size()).filter(|&pe| job.state(pe) == State::Running);
+    let is_over = || running().next().is_none() || start.elapsed() >= patience;
+    let hopeless = || {
+        if patience == Duration::MAX {
+            stall.check(job, || job.absentees(running(), 0))?;
+        }
+        interrupt::check()
+    };
+    let waited =
+        job.wait(|| Ok(is_over().then_some(())), hopeless).and_then(|()| job.check_running());
+    if !(error::returns() && job.failure().is_some()) {
+        return waited;
+    }
+    // The survivors' kernels may still be using this PE's heap.
+    while !is_over() {
+        hopeless()?;
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 /// A PE holds a few descriptors for each peer. Upstream raises the limit too.

@@ -14,6 +14,13 @@
 
 namespace rocshmem::detail::layout3 {
 
+// Leaves out the way to other nodes, which costs a kernel some registers.
+#ifdef ROCSHMEM_ONE_NODE
+constexpr bool one_node = true;
+#else
+constexpr bool one_node = false;
+#endif
+
 // The name of the public function, in checked mode.
 using Call = const char *;
 

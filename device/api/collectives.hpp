@@ -46,7 +46,7 @@ ROCSHMEM_DEVICE bool is_delegated(const CollectiveArgs &args) {
 ROCSHMEM_DEVICE bool spans_nodes(const DeviceWorld &world, const CollectiveArgs &args) {
   const bool has_proxy =
       is_mapped(world) ? rocshmemx_heap_map.has_proxy != 0 : fixed(appendix_of(world).proxy) != 0;
-  return __builtin_expect(has_proxy, 0) && is_delegated(args);
+  return !one_node && __builtin_expect(has_proxy, 0) && is_delegated(args);
 }
 
 ROCSHMEM_DEVICE uint32_t slot_of(TeamHandle team) {
@@ -260,7 +260,8 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
     Place place{0, 0};
     if (bytes != 0 && !locate(world, block, bytes, place))
       stop(call, world, "source", source, "is not symmetric memory of that length");
-    store(spans ? own_offers + rank : reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank,
+    store(spans ? own_offers + rank
+                : reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank,
           Vector{target_of(0, place).place, bytes});
   }
   CollectiveArgs round = args;

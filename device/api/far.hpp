@@ -9,6 +9,8 @@ namespace rocshmem::detail::layout3 {
 
 // Whether the job has far PEs. A null context has none.
 ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
+  if (one_node)
+    return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
     return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0);
   return ctx.opaque != 0 && fixed(appendix_of(world_of(nullptr, ctx)).proxy) != 0;
@@ -26,7 +28,7 @@ ROCSHMEM_DEVICE Target aim(Call call, Context ctx, const char *name, const void 
                            uint64_t bytes, int pe) {
   const DeviceWorld &world = world_of(call, ctx);
   Place place{0, 0};
-  if (!locate(world, pointer, bytes, place) || fixed(appendix_of(world).proxy) == 0)
+  if (one_node || !locate(world, pointer, bytes, place) || fixed(appendix_of(world).proxy) == 0)
     stop(call, world, name, pointer, "is not symmetric memory of that length");
   const uint32_t rank = world_rank(call, world, ctx, pe);
   // The proxy trusts it, so even unchecked code looks.

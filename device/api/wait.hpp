@@ -31,24 +31,36 @@ template <typename T> ROCSHMEM_DEVICE Bits<T> observe(const T *ivar) {
   return load_relaxed(reinterpret_cast<const Bits<T> *>(ivar));
 }
 
+template <Scalar scalar, typename T>
+ROCSHMEM_DEVICE uint64_t explain(Overdue &overdue, const T *ivar, uint64_t count, int cmp,
+                                 Bits<T> wanted) {
+  return explain_wait(overdue, reinterpret_cast<const Bits<T> *>(ivar), count, scalar,
+                      static_cast<Compare>(cmp), wanted, FAULT_IN_KERNEL);
+}
+
 // Any PE might be the one to write, so only a death makes the wait hopeless.
-template <typename Ready>
-ROCSHMEM_DEVICE void await(Call call, Context ctx, const void *ivars, int cmp, Ready ready) {
+template <typename Ready, typename Explain>
+ROCSHMEM_DEVICE void await(Call call, Context ctx, const void *ivars, int cmp, Ready ready,
+                           Explain explain) {
   const DeviceWorld &world = world_of(call, ctx);
   check_local(call, ctx, "ivars", ivars);
   if (!is_comparison(cmp))
     stop(call, world, "cmp", int64_t{cmp}, "is not one of ROCSHMEM_CMP_*");
   forget_types();
   Health *health = at<Health>(fixed(world.health));
-  spin_until(health, ready, [&] { return death(health, FAULT_IN_KERNEL); });
+  spin_until(health, ready, [&] { return death(health, FAULT_IN_KERNEL); }, explain);
 }
 
 template <Scalar scalar, typename T>
 ROCSHMEM_DEVICE T wait_until(Call call, Context ctx, T *ivars, int cmp,
                              typename Same<T>::Type val) {
   Bits<T> seen = 0;
-  await(call, ctx, ivars, cmp,
-        [&] { return satisfies<scalar, T>(seen = observe(ivars), cmp, detail::to_bits(val)); });
+  await(
+      call, ctx, ivars, cmp,
+      [&] { return satisfies<scalar, T>(seen = observe(ivars), cmp, detail::to_bits(val)); },
+      [&](Overdue &overdue) {
+        return explain<scalar>(overdue, ivars, 1, cmp, detail::to_bits(val));
+      });
   acquire_through(ivars);
   return from_bits<T>(seen);
 }
@@ -96,20 +108,30 @@ ROCSHMEM_DEVICE uint64_t wait_scan(Call call, Context ctx, T *ivars, uint64_t ne
   uint64_t count = 0;
   if (nelems == 0)
     return 0;
-  await(call, ctx, ivars, cmp, [&] {
-    bool empty = true;
+  await(
+      call, ctx, ivars, cmp,
+      [&] {
+        bool empty = true;
 #pragma unroll 1
-    for (uint64_t i = 0; i < nelems && count < limit; ++i) {
-      if (!included(status, i))
-        continue;
-      empty = false;
-      if (satisfies<scalar, T>(observe(ivars + i), cmp, values[i])) {
-        acquire_through(ivars + i);
-        found(count++, i);
-      }
-    }
-    return empty || count != 0;
-  });
+        for (uint64_t i = 0; i < nelems && count < limit; ++i) {
+          if (!included(status, i))
+            continue;
+          empty = false;
+          if (satisfies<scalar, T>(observe(ivars + i), cmp, values[i])) {
+            acquire_through(ivars + i);
+            found(count++, i);
+          }
+        }
+        return empty || count != 0;
+      },
+      [&](Overdue &overdue) {
+        uint64_t first = 0, waiting = 0;
+#pragma unroll 1
+        for (uint64_t i = 0; i < nelems; ++i)
+          if (included(status, i) && waiting++ == 0)
+            first = i;
+        return explain<scalar>(overdue, ivars + first, waiting, cmp, values[first]);
+      });
   return count;
 }
 

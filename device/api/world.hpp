@@ -109,7 +109,7 @@ ROCSHMEM_DEVICE bool locate(const DeviceWorld &world, const void *pointer, uint6
 
 // A PE on another node has no base.
 ROCSHMEM_DEVICE uint64_t within(uint64_t base, uint64_t offset) {
-  return __builtin_expect(base != 0, 1) ? base + offset : 0;
+  return one_node || __builtin_expect(base != 0, 1) ? base + offset : 0;
 }
 
 // Where this PE sees the copy of `pointer` on the PE of world rank `pe`, or 0 if there is none.
@@ -129,8 +129,8 @@ ROCSHMEM_DEVICE uint64_t translate(const DeviceWorld &world, const void *pointer
 }
 
 // As `translate`, for a call on `ctx`.
-ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const void *pointer,
-                                uint64_t bytes, int pe) {
+ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const void *pointer, uint64_t bytes,
+                                int pe) {
   const uint64_t offset = reinterpret_cast<uint64_t>(pointer) - rocshmemx_heap_map.heap.base;
   if (!checked && __builtin_expect(is_mapped(ctx) && offset < rocshmemx_heap_map.heap.bytes, 1))
     return within(rocshmemx_heap_map.bases[static_cast<uint32_t>(pe)], offset);

@@ -81,6 +81,9 @@ constexpr static const uint64_t SMALL_BYTES_IN_ALL = 131072;
 /// In `Health::fault`: the call was made by a kernel of the program's.
 constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
 
+/// `Overdue::tick` rises by this much in the time that a wait may take.
+constexpr static const uint32_t TICKS_IN_TIMEOUT = 8;
+
 /// The machine type behind a C element type.
 enum class Scalar : uint32_t {
   I8,
@@ -162,6 +165,8 @@ enum class Fault : uint32_t {
   MemberGone,
   /// A PE died during a signal wait.
   PeerDied,
+  /// A wait has timed out, and `Overdue` has the rest.
+  Overdue,
 };
 
 enum class Phase : uint32_t {
@@ -192,6 +197,23 @@ enum class Favour : uint32_t {
   Stage,
   Deliver,
   Leave,
+};
+
+/// The time for waiting kernels, and the story of the first that ran out of it. It lies just before
+/// the `Health`.
+struct Overdue {
+  /// Set by the host. It stays 0 if waits have no limit.
+  uint32_t tick;
+  /// Set by the kernel that fills in the rest.
+  uint32_t claimed;
+  /// The variable, of `count`, with its value and the one wanted. For a collective it is 0, and
+  /// `count` members are absent: those of the bits in `seen`, from the fault's PE in steps of `wanted`.
+  uint64_t address;
+  uint64_t seen;
+  uint64_t wanted;
+  uint64_t count;
+  Scalar scalar;
+  Compare compare;
 };
 
 /// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for

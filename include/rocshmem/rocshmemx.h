@@ -18,7 +18,7 @@
 /// The heap, the teams or the contexts have run out.
 #define ROCSHMEMX_ERROR_EXHAUSTED 3
 
-/// The call waits for a PE that has left the job.
+/// The call waits for a PE that has left the job, or another PE has failed it.
 #define ROCSHMEMX_ERROR_PEER 4
 
 /// The catcher ended a wait, and the call can be made again. It had no effect, except that an init
@@ -28,11 +28,20 @@
 /// The operating system or the GPU runtime failed.
 #define ROCSHMEMX_ERROR_SYSTEM 6
 
+/// A wait has outlasted `ROCSHMEM_WAIT_TIMEOUT`. A collective may have been left half done.
+#define ROCSHMEMX_ERROR_TIMEOUT 7
+
 #define ROCSHMEMX_PLATFORM_HOST 0
 
 #define ROCSHMEMX_PLATFORM_HIP 1
 
 #define ROCSHMEMX_PLATFORM_CUDA 2
+
+/// An error prints a line and ends the job. This is the default.
+#define ROCSHMEMX_ERRORS_ABORT 0
+
+/// A call that fails returns, and `rocshmemx_last_error` says why.
+#define ROCSHMEMX_ERRORS_RETURN 1
 
 #define ROCSHMEMX_TYPE_I8 0
 
@@ -88,6 +97,15 @@ typedef struct {
   char message[512];
 } rocshmemx_catcher_t;
 
+typedef struct {
+  /// A `ROCSHMEMX_ERROR_*`, or 0 for none.
+  int kind;
+  /// The PE that left or failed for `ROCSHMEMX_ERROR_PEER`, else the caller's; -1 before init.
+  int pe;
+  /// The line that would have been printed.
+  char message[512];
+} rocshmemx_error_t;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -96,7 +114,8 @@ extern "C" {
 ///
 /// While one is installed, a failing call stores its error there, prints nothing and returns. If the
 /// error would otherwise have ended the job, the call's result means nothing. Other threads, and
-/// so other libraries in the process, are not affected. A job that another PE ends still ends.
+/// so other libraries in the process, are not affected. A job that another PE ends still
+/// ends, unless `rocshmemx_set_error_mode` says otherwise.
 rocshmemx_catcher_t *rocshmemx_catch(rocshmemx_catcher_t *catcher);
 
 /// Gives up a block of the heap without waiting for any PE.
@@ -129,6 +148,22 @@ int rocshmemx_heap_is_host_memory(void);
 
 /// 1 if the `bytes` at `ptr` lie within the heap or one symmetric registration, else 0.
 int rocshmemx_is_symmetric(const void *ptr, size_t bytes);
+
+/// Chooses what errors do in this process, and returns the previous mode. Works before init.
+///
+/// Under `ROCSHMEMX_ERRORS_RETURN` nothing is printed. A call that fails returns NULL or
+/// `ROCSHMEM_ERROR` where it can, and any other result of it means nothing. Once a wait has found a
+/// PE gone or has timed out, the job has failed for all PEs: every wait ends, in kernels too, and the
+/// heap stays readable. All that is left is to finalize, after which a new job can start.
+/// `rocshmem_global_exit` still ends every PE of a job that has not failed.
+int rocshmemx_set_error_mode(int mode);
+
+/// Returns the kind of this thread's last error, or 0, and forgets it. `error`, unless it is NULL,
+/// gets all of it.
+///
+/// Where the thread has none but the job has failed, it gives that failure, until finalize. So ask
+/// after waiting for a stream: its kernels may have come out without their results.
+int rocshmemx_last_error(rocshmemx_error_t *error);
 
 /// Combines `nreduce` elements of every member's `source` into every member's `dest`, in the order
 /// of `stream`. `team` is a `rocshmem_team_t`, `type` a `ROCSHMEMX_TYPE_*` and `op` a `ROCSHMEMX_OP_*`.

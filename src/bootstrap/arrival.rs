@@ -12,7 +12,6 @@ use super::link::{Link, malformed};
 use super::proof::Key;
 use super::roster::{Roster, describe};
 use super::socket::{self, Address};
-use super::watcher::without_signals;
 use super::wire::{Breach, MAX_ENTRY, Message, Wire};
 use super::{Seat, interface};
 use crate::config::Config;
@@ -150,6 +149,6 @@ fn look_up(name: HostName) -> Receiver<io::Result<Vec<IpAddr>>> {
         let found = (name.as_str(), 0).to_socket_addrs();
         let _ = sender.send(found.map(|found| found.map(|address| address.ip()).collect()));
     };
-    let _ = without_signals(|| std::thread::Builder::new().spawn(work));
+    let _ = super::spawn("rocshmem-join", work);
     receiver
 }

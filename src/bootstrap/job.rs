@@ -8,10 +8,11 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use rustix::pipe::{PipeFlags, pipe_with};
 
-use super::notice::{Ending, Fate, Notice};
+use super::notice::{Fate, Notice};
 use super::roster::Roster;
 use super::{Seat, Star, processors, socket};
 use crate::error::{Cause, During, Error, Result};
@@ -36,7 +37,11 @@ struct Presence {
     fate: AtomicU8,
     /// Set by the exit hook. The PE is not gone yet, since later hooks may still communicate.
     exiting: AtomicBool,
+    reason: [AtomicU8; REASON_BYTES],
 }
+
+/// What is kept of the line with which a PE ends the job.
+pub(super) const REASON_BYTES: usize = 510;
 
 /// The ending has a cache line to itself, and the `Presence` of each PE follows.
 const PRESENCE_AT: usize = 128;
@@ -52,13 +57,18 @@ pub struct Job {
     pub(super) lifelines: Vec<OwnedFd>,
     /// This machine has more PEs than processors, so a spinning PE delays the one that it waits for.
     pub(super) crowded: bool,
-    reported: AtomicBool,
+    pub(super) wait_timeout: Option<Duration>,
+    pub(super) reported: AtomicBool,
+    /// The other hosts have been told of the ending.
+    pub(super) has_spread: AtomicBool,
+    /// That is why this PE has failed the job.
+    pub(super) timed_out: AtomicBool,
     /// The last PE whose departure failed a wait, or `usize::MAX`.
-    missed: AtomicUsize,
+    pub(super) missed: AtomicUsize,
 }
 
 impl Job {
-    pub fn start(star: &Star, seat: &Seat) -> Result<Job> {
+    pub fn start(star: &Star, seat: &Seat, wait_timeout: Option<Duration>) -> Result<Job> {
         let (pipe, own) =
             (pipe_with(PipeFlags::CLOEXEC).during("create a pipe"), processors::own());
         let offer = |(read, write)| (write, Export { bytes: own.clone(), file: Some(read) });
@@ -83,7 +93,10 @@ impl Job {
             lifeline,
             lifelines: lifelines.ok_or_else(|| Error::other("a PE of this host sent no pipe"))?,
             crowded,
+            wait_timeout,
             reported: AtomicBool::new(false),
+            has_spread: AtomicBool::new(false),
+            timed_out: AtomicBool::new(false),
             missed: AtomicUsize::new(usize::MAX),
         })
     }
@@ -108,6 +121,10 @@ impl Job {
         self.size
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
     /// Names a PE and its host, for messages.
     pub fn describe(&self, pe: usize) -> String {
         self.roster.describe(pe)
@@ -127,7 +144,7 @@ impl Job {
         unsafe { &*((self.shared.address() + PRESENCE_AT) as *const Presence).add(pe) }
     }
 
-    fn ending_word(&self) -> &AtomicU64 {
+    pub(super) fn ending_word(&self) -> &AtomicU64 {
         // SAFETY: the start of the mapping, which holds only atomics.
         unsafe { &*(self.shared.address() as *const AtomicU64) }
     }
@@ -138,7 +155,7 @@ impl Job {
         [Running, Finalized, Exited, Died][usize::from(index)]
     }
 
-    fn fate(&self, pe: usize) -> Option<Fate> {
+    pub(super) fn fate(&self, pe: usize) -> Option<Fate> {
         Fate::of(self.presence(pe).fate.load(Acquire))
     }
 
@@ -157,13 +174,15 @@ impl Job {
 
     fn announce(&self, notice: Notice) {
         self.record(self.rank, notice);
-        self.tell_other_hosts(notice);
+        self.tell_other_hosts([notice]);
     }
 
-    pub(super) fn tell_other_hosts(&self, notice: Notice) {
+    pub(super) fn tell_other_hosts(&self, notices: impl IntoIterator<Item = Notice>) {
+        let bytes: Vec<u8> =
+            notices.into_iter().flat_map(|notice| notice.encode().to_le_bytes()).collect();
         for link in self.far_links() {
             // The watcher finds a link that has failed.
-            let _ = socket::post(link, &notice.encode().to_le_bytes());
+            let _ = socket::post(link, &bytes);
         }
     }
 
@@ -174,6 +193,7 @@ impl Job {
             Notice::Finalized => _ = presence.fate.fetch_max(Fate::Finalized as u8, Release),
             Notice::Exiting => presence.exiting.store(true, Release),
             Notice::Exited => _ = presence.fate.fetch_max(Fate::Exited as u8, Release),
+            Notice::Words(_) => {}
             Notice::Ended(_) => {
                 let _ = self.ending_word().compare_exchange(0, notice.encode(), AcqRel, Acquire);
                 // Nobody reads the byte, so it wakes every watcher of this host.
@@ -198,36 +218,17 @@ impl Job {
         self.far_links().chain([&self.lifeline]).map(AsRawFd::as_raw_fd)
     }
 
-    /// Tells every PE to exit. Returns the status to exit with, which is that of the first PE of
-    /// whose asking this host has heard.
-    pub fn end(&self, status: i32, failed: bool) -> i32 {
-        let dead = (0..self.size).find(|&pe| self.state(pe) == State::Died);
-        let gone = dead.or(Some(self.missed.load(Relaxed)).filter(|&pe| pe < self.size));
-        let after = gone.and_then(|pe| Some((pe, self.fate(pe)?)));
-        let own = Ending { pe: self.rank, status, failed, after };
-        self.record(self.rank, Notice::Ended(own));
-        let first = self.ending().unwrap_or(own);
-        self.tell_other_hosts(Notice::Ended(first));
-        first.status
-    }
-
-    pub fn ending(&self) -> Option<Ending> {
-        match self.ending_word().load(Acquire) {
-            0 => None,
-            word => match Notice::decode(word, self.size)? {
-                Notice::Ended(ending) => Some(ending),
-                _ => None,
-            },
+    /// Keeps the first reason that `pe` gives for ending the job. The ending's own store shows it.
+    pub(super) fn note_reason(&self, pe: usize, text: &[u8]) {
+        let kept = &self.presence(pe).reason;
+        if kept[0].load(Relaxed) == 0 {
+            kept.iter().zip(text).for_each(|(kept, &byte)| kept.store(byte, Relaxed));
         }
     }
 
-    /// True for the first thread of this PE that is about to say why it stops.
-    pub fn first_to_report(&self) -> bool {
-        !self.reported.swap(true, AcqRel)
-    }
-
-    pub fn check_running(&self) -> Result<()> {
-        self.ending().map_or(Ok(()), |_| Err(Cause::JobEnded.into()))
+    pub(super) fn reason(&self, pe: usize) -> Vec<u8> {
+        let bytes = self.presence(pe).reason.iter().map(|byte| byte.load(Relaxed));
+        bytes.take_while(|&byte| byte != 0).collect()
     }
 
     /// Fails if one of `pes` has got as far as `limit`.

@@ -44,6 +44,8 @@ pub enum Notice {
     /// Its exit hook has run, so the end of its link will not be a death.
     Exiting,
     Exited,
+    /// More of the reason for the ending that follows, filled up with zeros.
+    Words([u8; 7]),
     /// Every PE repeats it before it leaves, so that none takes that for a death.
     Ended(Ending),
 }
@@ -52,12 +54,18 @@ const PE_MASK: u64 = 0xfff;
 const _: () = assert!(super::MAX_PES as u64 <= PE_MASK + 1);
 
 impl Notice {
+    pub fn words_of(text: &[u8]) -> impl Iterator<Item = Notice> + use<> {
+        let filled = |part: &[u8]| std::array::from_fn(|i| part.get(i).copied().unwrap_or(0));
+        text.chunks(7).map(filled).map(Notice::Words).collect::<Vec<_>>().into_iter()
+    }
+
     /// Never 0.
     pub fn encode(self) -> u64 {
         match self {
             Notice::Finalized => 1,
             Notice::Exiting => 2,
             Notice::Exited => 3,
+            Notice::Words([a, b, c, d, e, f, g]) => u64::from_le_bytes([a, b, c, d, e, f, g, 1]),
             Notice::Ended(Ending { pe, status, failed, after }) => {
                 let after = after.map_or(0, |(pe, fate)| (fate as u64) << 12 | pe as u64);
                 let high = 1 << 31 | u64::from(failed) << 30 | after << 12 | pe as u64;
@@ -73,6 +81,7 @@ impl Notice {
             1 => Notice::Finalized,
             2 => Notice::Exiting,
             3 => Notice::Exited,
+            _ if word >> 56 == 1 => Notice::Words(*word.to_le_bytes().first_chunk()?),
             _ => Notice::Ended(Ending {
                 pe: pe(32)?,
                 status: word as i32,

@@ -131,7 +131,7 @@ fn a_death_in_init_is_named_to_all_without_waiting_for_a_slow_pe() {
 fn every_host_learns_how_each_pe_left_after_pe_0_has_gone() {
     let (watching, seen) = (Barrier::new(6), Barrier::new(3));
     Plan::new("abAcBd").run(|rank, star| {
-        let job = Arc::new(Job::start(&star, &star.seat).unwrap());
+        let job = Arc::new(Job::start(&star, &star.seat, None).unwrap());
         let memory = Job::share_memory(&star, rank, 1).unwrap();
         // SAFETY: the mapping is shared, and is used only as this atomic.
         let count = unsafe { &*(memory.address() as *const AtomicU8) };

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use super::Job;
-use crate::error::Result;
+use crate::error::{Cause, Error, Result};
 use crate::log;
 
 /// How long a wait keeps its processor. Waking from a sleep costs tens of microseconds.
@@ -66,9 +66,41 @@ impl Job {
     }
 }
 
-/// Speaks up, once, about a wait that is probably a mistake but cannot be proved one.
+impl Job {
+    /// `what` completes "waiting for ...".
+    pub fn timeout(&self, what: impl Display) -> Error {
+        let limit = self.wait_timeout.unwrap_or_default();
+        Cause::Timeout(format!(
+            "timed out after {limit:?} (ROCSHMEM_WAIT_TIMEOUT) waiting for {what}"
+        ))
+        .into()
+    }
+
+    pub fn wait_timeout(&self) -> Option<Duration> {
+        self.wait_timeout
+    }
+
+    /// Completes "waiting for ...". `pes` are the first of `count`, or all of them for 0.
+    pub fn absentees(&self, pes: impl IntoIterator<Item = usize>, count: usize) -> String {
+        const NAMED: usize = 8;
+        let pes: Vec<usize> = pes.into_iter().collect();
+        let named: Vec<String> = pes.iter().take(NAMED).map(|&pe| self.describe(pe)).collect();
+        match (named.join(", "), count.max(pes.len())) {
+            (_, 0) => "the others, though all have arrived: one may be stopped".to_owned(),
+            (names, 1) => format!("{names}, which has not arrived"),
+            (names, all) if all == named.len() => format!("{names}, which have not arrived"),
+            (names, all) => {
+                format!("{names} and {} more, which have not arrived", all - named.len())
+            }
+        }
+    }
+}
+
+/// Keeps the time of a wait that has become a long one.
 #[derive(Default)]
 pub struct Stall {
+    began: Cell<Option<Instant>>,
+    /// Since when it has looked like a mistake.
     since: Cell<Option<Instant>>,
     reported: Cell<bool>,
 }
@@ -76,12 +108,26 @@ pub struct Stall {
 impl Stall {
     const PATIENCE: Duration = Duration::from_secs(10);
 
-    /// To be called again and again while the suspicion lasts.
+    /// Fails once the wait has outlasted the job's limit. `what` completes "waiting for ...".
+    pub fn check<T: Display>(&self, job: &Job, what: impl FnOnce() -> T) -> Result<()> {
+        match job.wait_timeout {
+            Some(limit) if age(&self.began) >= limit => Err(job.timeout(what())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Speaks up, once, about a wait that is probably a mistake but cannot be proved one. To be called
+    /// again and again while the suspicion lasts.
     pub fn report(&self, what: impl Display) {
-        let since = self.since.get().unwrap_or_else(Instant::now);
-        self.since.set(Some(since));
-        if since.elapsed() >= Stall::PATIENCE && !self.reported.replace(true) {
+        if age(&self.since) >= Stall::PATIENCE && !self.reported.replace(true) {
             log::notice(format_args!("still waiting after {:?} {what}", Stall::PATIENCE));
         }
     }
+}
+
+/// The time since the first call for `mark`.
+fn age(mark: &Cell<Option<Instant>>) -> Duration {
+    let first = mark.get().unwrap_or_else(Instant::now);
+    mark.set(Some(first));
+    first.elapsed()
 }

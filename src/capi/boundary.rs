@@ -4,10 +4,11 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::extension::catcher::{self, ROCSHMEMX_ERROR_EXHAUSTED};
+use super::extension::recovery;
 use super::lifecycle;
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_ctx_t};
 use crate::bootstrap::leave;
-use crate::error::{Cause, Error, Result};
+use crate::error::{self, Cause, Error, Result};
 use crate::log;
 use crate::ops::{Refusal, Runtime};
 
@@ -30,6 +31,16 @@ pub(super) fn guard<T: Default>(call: Name, body: impl FnOnce() -> Result<T>) ->
 #[inline]
 pub(super) fn run<T: Default>(call: Name, body: impl FnOnce(&Runtime) -> Result<T>) -> T {
     guard(call, || body(lifecycle::current().ok_or_else(lifecycle::absent)?))
+}
+
+/// As `run`, giving `failed` if the error comes back to the caller.
+#[inline]
+pub(super) fn run_for_status(
+    call: Name,
+    failed: c_int,
+    body: impl FnOnce(&Runtime) -> Result<c_int>,
+) -> c_int {
+    run(call, |runtime| body(runtime).map(Some)).unwrap_or(failed)
 }
 
 /// As `run`, for a call on a context.
@@ -79,34 +90,38 @@ pub(super) unsafe fn store<T>(name: &'static str, pointer: *mut T, value: T) -> 
     Ok(())
 }
 
-/// The line to print, unless the thread's catcher has taken it.
+/// The line to print, unless the thread's catcher has taken it or errors return.
 fn uncaught(call: Name, error: &Error, kind: Option<c_int>) -> Option<String> {
     let line = match log::pe() {
         Some(pe) => format!("{call} on PE {pe}: {error}"),
         None => format!("{call}: {error}"),
     };
-    (!catcher::caught(error, kind, &line)).then_some(line)
+    (!catcher::caught(error, kind, &line) && !recovery::kept(error, kind, &line)).then_some(line)
 }
 
-/// Returns only if the thread catches the error.
+/// Returns only if the thread catches the error, or errors return.
 #[cold]
-fn fail(call: Name, error: Error) {
-    let runtime = lifecycle::current();
-    if let (Some(runtime), Cause::JobEnded) = (runtime, error.cause()) {
-        runtime.job.follow_ending(runtime.gpu());
+fn fail(call: Name, mut error: Error) {
+    let Some(runtime) = lifecycle::current() else {
+        return uncaught(call, &error, None).into_iter().for_each(|line| {
+            log::fatal(line);
+            leave(None, 1)
+        });
+    };
+    let (job, gpu) = (&runtime.job, runtime.gpu());
+    if let Cause::JobEnded = error.cause() {
+        job.follow_ending(gpu);
+        error = job.failure().unwrap_or(error);
     }
-    let Some(line) = uncaught(call, &error, None) else { return };
-    if let Some(runtime) = runtime {
-        runtime.job.first_to_report();
+    // The other PEs may be waiting for this one, which is not going to do its part.
+    let stops_job = matches!(error.cause(), Cause::Departure { .. } | Cause::Timeout(_));
+    if uncaught(call, &error, None).is_some() || stops_job && error::returns() {
+        job.give_up(gpu, call, &error);
     }
-    log::fatal(line);
-    end_job(1, true)
 }
 
-/// Ends every PE, or only this process if it is not one.
-pub(super) fn end_job(status: c_int, failed: bool) -> ! {
-    match lifecycle::current() {
-        Some(runtime) => leave(runtime.gpu(), runtime.job.end(status, failed)),
-        None => leave(None, status),
-    }
+/// Ends every PE, as far as the job has not failed under them already.
+pub(super) fn end_job(runtime: &Runtime, status: c_int) -> ! {
+    let first = runtime.job.end(status, None);
+    leave(runtime.gpu(), if error::returns() { status } else { first })
 }

@@ -6,9 +6,11 @@
 
 use std::ffi::{c_int, c_long};
 
-use super::boundary::{Name, run, run_on};
+use super::boundary::{Name, run, run_for_status};
 use super::element::Element;
-use super::types::{ROCSHMEM_SUCCESS, rocshmem_ctx_t, rocshmem_stream_t, rocshmem_team_t};
+use super::types::{
+    ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_ctx_t, rocshmem_stream_t, rocshmem_team_t,
+};
 use crate::error::{Error, Result};
 use crate::ops::{Collective, Exchange};
 use crate::platform::Stream;
@@ -43,7 +45,7 @@ impl Request {
         }
     }
 
-    fn on(self, team: &Team) -> Result<Collective> {
+    fn on(self, call: Name, team: &Team) -> Result<Collective> {
         let Request { operation, dest, source, count, width } = self;
         let (name, exchange) = match operation {
             Operation::Broadcast { pe_root } => (
@@ -55,17 +57,17 @@ impl Request {
         };
         let value =
             usize::try_from(count).map_err(|_| Error::argument(name, count, "is negative"))?;
-        Ok(Collective { exchange, dest, source, count: Given { name, value }, width })
+        Ok(Collective { name: call, exchange, dest, source, count: Given { name, value }, width })
     }
 
     #[inline(never)]
     unsafe fn run_on_team(self, call: Name, team: rocshmem_team_t) -> c_int {
-        run(call, |runtime| {
+        run_for_status(call, ROCSHMEM_ERROR, |runtime| {
             let team = runtime.teams.require("team", team as usize)?;
             // SAFETY: the caller's promise.
-            unsafe { runtime.collective(&team, &self.on(&team)?) }
-        });
-        ROCSHMEM_SUCCESS
+            unsafe { runtime.collective(&team, &self.on(call, &team)?) }?;
+            Ok(ROCSHMEM_SUCCESS)
+        })
     }
 
     /// `names` are those of the three arguments in `set`.
@@ -85,7 +87,7 @@ impl Request {
             }
             // SAFETY: the caller's promise.
             runtime.teams.with_active_set(shape, rank, |team| unsafe {
-                runtime.collective(team, &self.on(team)?)
+                runtime.collective(team, &self.on(call, team)?)
             })
         })
     }
@@ -98,12 +100,15 @@ impl Request {
         team: rocshmem_team_t,
         stream: rocshmem_stream_t,
     ) -> c_int {
-        run_on(call, ctx, |runtime| {
+        run_for_status(call, ROCSHMEM_ERROR, |runtime| {
+            runtime.contexts.check(ctx.ctx_opaque as usize)?;
             let team = runtime.teams.require("team", team as usize)?;
             // SAFETY: the caller's promise.
-            unsafe { runtime.collective_on(Stream(stream as usize), &team, &self.on(&team)?) }
-        });
-        ROCSHMEM_SUCCESS
+            unsafe {
+                runtime.collective_on(Stream(stream as usize), &team, &self.on(call, &team)?)
+            }?;
+            Ok(ROCSHMEM_SUCCESS)
+        })
     }
 }
 

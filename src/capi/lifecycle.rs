@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::enrolment;
 use crate::bootstrap::{Mpi, Seat, StartedMpi};
 use crate::config::{self, Config};
-use crate::error::{Error, Result};
+use crate::error::{self, Error, Result};
 use crate::ops::Runtime;
 use crate::world::{Parting, World};
 use crate::{info, log};
@@ -137,18 +137,20 @@ pub(super) fn finalize() -> Result<()> {
     }
     // SAFETY: see the module.
     let finished = unsafe { (*world).finish(enrolment::clear) };
-    if finished.is_err() && !super::extension::catcher::is_installed() {
+    if finished.is_err() && !super::extension::catcher::is_installed() && !error::returns() {
         // The world stays, so that the job can be ended.
         return finished;
     }
     if let Some(heap) = current().map(|runtime| &runtime.heap.region) {
         *PAST_HEAP.lock() = heap.own_base()..heap.own_base() + heap.bytes();
     }
+    let has_failed = current().is_some_and(|runtime| runtime.job.failure().is_some());
     FINALIZED.store(true, Relaxed);
     WORLD.store(std::ptr::null_mut(), Release);
     // SAFETY: `init` boxed it, and nothing points to it any more.
     drop(unsafe { Box::from_raw(world) });
-    if let Some(mpi) = holders.mpi.take() {
+    // After a failure the other ranks may never come to `MPI_Finalize`.
+    if let Some(mpi) = holders.mpi.take().filter(|_| !has_failed) {
         mpi.finalize();
     }
     finished

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::boundary::{Name, refuse, run};
+use super::boundary::{Name, refuse, run, run_for_status};
 use super::lifecycle;
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS};
 use crate::error::Error;
@@ -15,7 +15,7 @@ fn pointer(call: Name, body: impl FnOnce(&Runtime) -> Answer<usize>) -> *mut c_v
 }
 
 fn verdict(call: Name, body: impl FnOnce(&Runtime) -> Answer<()>) -> c_int {
-    run(call, |runtime| {
+    run_for_status(call, ROCSHMEM_ERROR, |runtime| {
         Ok(body(runtime)?
             .map_or_else(|why| refuse(call, why, ROCSHMEM_ERROR), |()| ROCSHMEM_SUCCESS))
     })
@@ -30,7 +30,9 @@ fn given(size: usize) -> Given {
 /// Collective, with a barrier at the end. Returns NULL if `size` is 0 or the heap has no room.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_malloc(size: usize) -> *mut c_void {
-    pointer("rocshmem_malloc", |runtime| runtime.allocate(given(size), size, GRANULE, false))
+    pointer("rocshmem_malloc", |runtime| {
+        runtime.allocate("rocshmem_malloc", given(size), size, GRANULE, false)
+    })
 }
 
 /// As `rocshmem_malloc`, for `count` zeroed elements of `size` bytes.
@@ -39,6 +41,7 @@ pub unsafe extern "C" fn rocshmem_calloc(count: usize, size: usize) -> *mut c_vo
     pointer("rocshmem_calloc", |runtime| {
         let bytes = count.checked_mul(size);
         let block = runtime.allocate(
+            "rocshmem_calloc",
             Given { name: "count", value: count },
             bytes.unwrap_or(0),
             GRANULE,
@@ -53,7 +56,9 @@ pub unsafe extern "C" fn rocshmem_calloc(count: usize, size: usize) -> *mut c_vo
 /// As `rocshmem_malloc`, at a multiple of `alignment`, which must be a power of two from 8.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_align(alignment: usize, size: usize) -> *mut c_void {
-    pointer("rocshmem_align", |runtime| runtime.allocate(given(size), size, alignment, false))
+    pointer("rocshmem_align", |runtime| {
+        runtime.allocate("rocshmem_align", given(size), size, alignment, false)
+    })
 }
 
 /// Frees a block of the symmetric heap. Collective, with a barrier first, even for NULL.

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::DEFAULT_CTX;
-use super::boundary::{Name, refuse, run, run_on, store};
+use super::boundary::{Name, refuse, run, run_for_status, run_on, store};
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_ctx_t, rocshmem_team_t};
 use crate::error::Result;
 use crate::ops::{Refusal, Runtime};
@@ -16,7 +16,7 @@ use crate::team::Team;
 pub unsafe extern "C" fn rocshmem_ctx_create(options: i64, ctx: *mut rocshmem_ctx_t) -> c_int {
     const CALL: Name = "rocshmem_ctx_create";
     let _ = options;
-    run(CALL, |runtime| {
+    run_for_status(CALL, ROCSHMEM_ERROR, |runtime| {
         let (handle, status) = match runtime.contexts.create() {
             Ok(handle) => (handle, ROCSHMEM_SUCCESS),
             Err(full) => (0, refuse(CALL, Refusal::Exhausted(full), ROCSHMEM_ERROR)),

@@ -170,6 +170,7 @@ unsafe fn collective(
     run(call, |runtime| {
         let team = runtime.teams.require("team", team as usize)?;
         let collective = Collective {
+            name: call,
             exchange: exchange(&team)?,
             dest: dest as usize,
             source: source as usize,

@@ -149,5 +149,5 @@ pub unsafe extern "C" fn rocshmem_finalize() {
 /// Ends every PE with `status`. C streams are flushed, but exit handlers do not run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_global_exit(status: c_int) {
-    run("rocshmem_global_exit", |_| end_job(status, false))
+    run("rocshmem_global_exit", |runtime| end_job(runtime, status))
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::sync::Arc;
 
-use super::boundary::{Name, complain, guard, refuse, run, store};
+use super::boundary::{Name, complain, guard, refuse, run_for_status, store};
 use super::lifecycle;
 use super::types::{ROCSHMEM_ERROR, ROCSHMEM_SUCCESS, rocshmem_team_config_t, rocshmem_team_t};
 use crate::error::{Error, Result};
@@ -96,7 +96,7 @@ pub unsafe extern "C" fn rocshmem_team_split_strided(
     let _ = (config, config_mask);
     // SAFETY: the caller's promise.
     let give = |handle: usize| unsafe { store("new_team", new_team, handle as _) };
-    run(CALL, |runtime| {
+    run_for_status(CALL, -1, |runtime| {
         give(teams::INVALID)?;
         let parent = runtime.teams.find("parent_team", parent_team as usize)?;
         match split(runtime, parent.as_deref(), start, stride, size)? {
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn rocshmem_team_split_2d(
     // SAFETY: the caller's promise.
     let give =
         |(name, output), handle: usize| unsafe { store(name, output, handle as rocshmem_team_t) };
-    run(CALL, |runtime| {
+    run_for_status(CALL, ROCSHMEM_ERROR, |runtime| {
         outputs.into_iter().try_for_each(|output| give(output, teams::INVALID))?;
         let parent = match runtime.teams.find("parent_team", parent_team as usize)? {
             Some(parent) if xrange >= 1 => parent,

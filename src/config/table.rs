@@ -77,6 +77,9 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
         row("ROCSHMEM_PACKETS", Bool, Some("true"), Added,
             "Small collectives on the GPU take one round. Turn it off, on any PE, if device code of \
              layout version 1 is loaded after init and its collectives meet stream calls or newer code."),
+        row("ROCSHMEM_WAIT_TIMEOUT", Integer, Some("0"), Added,
+            "Seconds after which a wait, on the host or in a kernel, fails and says what it waits \
+             for; 0 or less waits for ever."),
         row("ROCSHMEM_DEBUG_LEVEL", LogLevel, Some("error"), Applied,
             "Which messages are printed: a level, then any modifiers, joined by colons."),
         row("ROCSHMEM_STATS", Bool, Some("false"), Added,

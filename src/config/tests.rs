@@ -38,6 +38,7 @@ fn an_empty_environment_gives_the_defaults() {
         max_num_contexts: 32,
         max_symm_regions: 4,
         bootstrap_timeout: Some(Duration::from_secs(300)),
+        wait_timeout: None,
         host_id: None,
         interfaces: None,
         family: Family::Any,

@@ -36,6 +36,8 @@ impl Exchange {
 
 #[derive(Clone, Copy)]
 pub struct Collective {
+    /// The function that the program called.
+    pub name: &'static str,
     pub exchange: Exchange,
     pub dest: usize,
     pub source: usize,
@@ -48,7 +50,7 @@ pub struct Collective {
 impl Runtime {
     /// Checks the buffers that this member uses. `None` when nothing moves.
     pub(super) fn plan(&self, team: &Team, collective: &Collective) -> Result<Option<Call>> {
-        let Collective { exchange, dest, source, count, width } = *collective;
+        let Collective { name, exchange, dest, source, count, width } = *collective;
         let bytes = byte_count(count.name, count.value, width)?;
         let for_all = byte_count(count.name, count.value, width * team.shape.size);
         let (event, purpose, detail, source_bytes, dest_bytes) = match exchange {
@@ -87,6 +89,6 @@ impl Runtime {
             Exchange::Reduce(_) | Exchange::ReduceScatter(_) => [offset(source), offset(dest)],
         };
         let detail = Given { name: "pe_root", value: detail };
-        Ok(Some(Call { purpose, bytes, count, detail, key, released: 0 }))
+        Ok(Some(Call { name, purpose, bytes, count, detail, key, released: 0 }))
     }
 }

@@ -20,6 +20,8 @@ use crate::platform::abi::{Chore, Favour, NOT_SYMMETRIC, Pattern, Proxy};
 use crate::platform::{Gpu, Segment};
 use crate::team::{Call, Given, GpuSpans, Purpose};
 
+const NAME: &str = "a collective on the GPU";
+
 /// For the chores of all slots together, and the bounds for one.
 const BUDGET: usize = 16 << 20;
 const STRIDES: Range<usize> = 4096..256 << 10;
@@ -105,7 +107,7 @@ impl Office {
     }
 
     fn give_up(&self, error: Error) {
-        self.job.give_up(Some(&self.gpu), "a collective on the GPU", error)
+        self.job.give_up(Some(&self.gpu), NAME, &error)
     }
 
     fn serve(&self, slot: usize) -> Result<()> {
@@ -149,8 +151,11 @@ impl Office {
             _ => (Purpose::Broadcast, root, [offset(source), 0]),
         };
         let detail = Given { name: "pe_root", value: detail };
-        let call =
-            Call { detail, key, ..Call::sized(purpose, Given { name: "bytes", value: bytes }) };
+        let call = Call {
+            detail,
+            key,
+            ..Call::sized(NAME, purpose, Given { name: "bytes", value: bytes })
+        };
         let (to_root, is_captured) = (dest != source, chore.captured != 0);
         let mut task = Task { pattern, reduction, root, to_root, dest, source, call, is_captured };
         if task.overlaps(rank, size) && matches!(pattern, Pattern::Alltoall | Pattern::Allgather) {

@@ -23,6 +23,7 @@ impl Runtime {
     /// Returns the block's address, or 0 for no bytes.
     pub fn allocate(
         &self,
+        name: &'static str,
         size: Given,
         bytes: usize,
         alignment: usize,
@@ -38,7 +39,7 @@ impl Runtime {
             let key = [self.heap.key(block); 2];
             // Unequal sizes do no harm until they displace a later block, which the key shows.
             let stated = if self.config.legacy { 0 } else { bytes };
-            let sized = Call::sized(Purpose::Allocate, size);
+            let sized = Call::sized(name, Purpose::Allocate, size);
             let call = Call { bytes: stated, detail, key, released, ..sized };
             // SAFETY: the block is ours, and no peer knows it before the barrier.
             let cleared = (zeroed && block != 0).then(|| unsafe { self.access.zero(block, bytes) });
@@ -100,7 +101,8 @@ impl Runtime {
             self.check_live(address, &self.heap.released.lock())?;
         }
         self.finish_started()?;
-        turn.barrier()?;
+        let call = Call::sized("rocshmem_free", Purpose::Free, Given { name: "ptr", value: 0 });
+        turn.meet(&Call { key: [self.heap.key(address); 2], ..call })?;
         self.heap.allocator.lock().release(address);
         Ok(())
     }
@@ -109,7 +111,11 @@ impl Runtime {
     pub fn register_symmetric(&self, address: usize, length: usize) -> Answer<usize> {
         let mut turn = self.teams.world().meeting()?;
         // Only a barrier can tell that a PE is elsewhere; the sockets would wait for it in silence.
-        turn.meet(&Call::sized(Purpose::Register, Given { name: "length", value: 0 }))?;
+        turn.meet(&Call::sized(
+            "rocshmem_buffer_register_symmetric",
+            Purpose::Register,
+            Given { name: "length", value: 0 },
+        ))?;
         let star = self.star.lock();
         let lengths = star.share(Ok(Export { bytes: length.to_le_bytes().into(), file: None }))?;
         if let Some(pe) = lengths.iter().position(|other| other.bytes != length.to_le_bytes()) {

@@ -1,5 +1,6 @@
 //! Waits and tests on this PE's own memory.
 
+use std::cell::Cell;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use super::{Event, Runtime, byte_count, check_aligned};
@@ -27,6 +28,16 @@ pub struct WaitSet {
     pub scalar: Scalar,
     pub compare: Compare,
     pub values: Values,
+}
+
+/// What a wait that times out reports: one variable of `count`.
+#[derive(Clone, Copy)]
+struct Awaited {
+    address: usize,
+    count: usize,
+    scalar: Scalar,
+    compare: Compare,
+    value: u64,
 }
 
 /// A `WaitSet` with its mask and values read.
@@ -69,7 +80,8 @@ impl Runtime {
         // Not needed for order, but a round trip is a tenth shorter if the put before the wait
         // leaves before the polling starts.
         fence(SeqCst);
-        self.poll(|| {
+        let awaited = Cell::new(Awaited { address: ivar, count: 1, scalar, compare, value });
+        self.poll(&awaited, || {
             // SAFETY: the caller's promise.
             let seen = unsafe { self.access.load(ivar, scalar.size()) }?;
             Ok(compare.holds(scalar, seen, value).then_some(()))
@@ -80,8 +92,10 @@ impl Runtime {
     pub unsafe fn wait_all(&self, set: &WaitSet) -> Result<()> {
         // SAFETY: the caller's promise.
         let mut watch = unsafe { Watch::new(self, set) }?;
-        self.poll(|| {
+        let awaited = Cell::new(watch.first_pending());
+        self.poll(&awaited, || {
             watch.take_satisfied()?;
+            awaited.set(watch.first_pending());
             Ok(watch.pending.is_empty().then_some(()))
         })
     }
@@ -91,7 +105,7 @@ impl Runtime {
     pub unsafe fn wait_some(&self, set: &WaitSet) -> Result<Vec<usize>> {
         // SAFETY: the caller's promise.
         let mut watch = unsafe { Watch::new(self, set) }?;
-        self.poll(|| {
+        self.poll(&Cell::new(watch.first_pending()), || {
             Ok(Some(watch.take_satisfied()?)
                 .filter(|found| !found.is_empty() || watch.pending.is_empty()))
         })
@@ -147,7 +161,11 @@ impl Runtime {
     }
 
     /// Any PE, thread or kernel might be the one to write, so only a death ends the wait.
-    fn poll<T>(&self, mut ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    fn poll<T>(
+        &self,
+        awaited: &Cell<Awaited>,
+        mut ready: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<T> {
         let (job, stall) = (&self.job, Stall::default());
         let ready = || match (ready()?, &self.network) {
             (None, Some(network)) => network.assist().map(|()| None),
@@ -159,6 +177,12 @@ impl Runtime {
                 stall.report("for a variable to change, and every other PE has left the job");
             }
             job.check_before(State::Died, 0..job.size())?;
+            stall.check(job, || {
+                let Awaited { address, count, scalar, compare, value } = awaited.get();
+                // SAFETY: `ready` reads it too.
+                let seen = unsafe { self.access.load(address, scalar.size()) }.unwrap_or_default();
+                cpu::describe_wait(address, count, scalar, compare, value, seen)
+            })?;
             interrupt::check()
         })
     }
@@ -188,6 +212,18 @@ impl<'a> Watch<'a> {
         }
         let words = runtime.access.gpu().map_or(0, |_| (count * width).div_ceil(8));
         Ok(Watch { runtime, set, pending, snapshot: vec![0; words] })
+    }
+
+    fn first_pending(&self) -> Awaited {
+        let WaitSet { ivars, scalar, compare, .. } = *self.set;
+        let (index, value) = self.pending.first().copied().unwrap_or_default();
+        Awaited {
+            address: ivars + index * scalar.size(),
+            count: self.pending.len(),
+            scalar,
+            compare,
+            value,
+        }
     }
 
     fn take_satisfied(&mut self) -> Result<Vec<usize>> {

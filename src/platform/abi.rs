@@ -166,6 +166,30 @@ pub enum Fault {
     MemberGone,
     /// A PE died during a signal wait.
     PeerDied,
+    /// A wait has timed out, and `Overdue` has the rest.
+    Overdue,
+}
+
+/// `Overdue::tick` rises by this much in the time that a wait may take.
+pub const TICKS_IN_TIMEOUT: u32 = 8;
+
+/// The time for waiting kernels, and the story of the first that ran out of it. It lies just before
+/// the `Health`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Overdue {
+    /// Set by the host. It stays 0 if waits have no limit.
+    pub tick: u32,
+    /// Set by the kernel that fills in the rest.
+    pub claimed: u32,
+    /// The variable, of `count`, with its value and the one wanted. For a collective it is 0, and
+    /// `count` members are absent: those of the bits in `seen`, from the fault's PE in steps of `wanted`.
+    pub address: u64,
+    pub seen: u64,
+    pub wanted: u64,
+    pub count: u64,
+    pub scalar: Scalar,
+    pub compare: Compare,
 }
 
 /// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for

@@ -61,6 +61,35 @@ impl Compare {
     }
 }
 
+/// Completes "waiting for ...", for `count` variables of which the one at `address` holds `seen`.
+pub fn describe_wait(
+    address: usize,
+    count: usize,
+    scalar: Scalar,
+    compare: Compare,
+    wanted: u64,
+    seen: u64,
+) -> String {
+    let unused = 64 - 8 * scalar.size();
+    let show = |bits: u64| match scalar {
+        Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::U64 => bits.to_string(),
+        Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 => {
+            ((bits << unused) as i64 >> unused).to_string()
+        }
+        Scalar::F16 => f16::from_bits(bits as u16).to_string(),
+        Scalar::Bf16 => bf16::from_bits(bits as u16).to_string(),
+        Scalar::F32 => f32::from_bits(bits as u32).to_string(),
+        Scalar::F64 => f64::from_bits(bits).to_string(),
+    };
+    let sign = ["==", "!=", ">", ">=", "<", "<="][compare as usize];
+    let among = if count > 1 { format!(", one of {count},") } else { String::new() };
+    format!(
+        "the variable at {address:#x}{among} to be {sign} {}; it is {}",
+        show(wanted),
+        show(seen)
+    )
+}
+
 /// As `memmove`, without its call for a word or two.
 ///
 /// # Safety

@@ -52,7 +52,7 @@ pub fn check_reach(layout: u32) -> Result<()> {
         return Ok(());
     }
     Err(Error::other(format!(
-        "device code of layout version {layout} cannot reach other nodes; rebuild it with this library's headers"
+        "device code of layout version {layout} cannot reach other nodes; rebuild it with this library's headers, and without ROCSHMEM_ONE_NODE"
     )))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::abi::{Health, Mailbox};
+use super::abi::{Health, Mailbox, Overdue};
 
 const MAILBOXES: usize = 64;
 
@@ -13,9 +13,10 @@ pub const COUNTERS: usize = 4096;
 /// Mailboxes have a cache line each, so that pollers do not disturb one another.
 const LINE: usize = 64;
 const LOANS_AT: usize = MAILBOXES * LINE;
-const HEALTH_AT: usize = LOANS_AT + COUNTERS * size_of::<u32>();
+const OVERDUE_AT: usize = LOANS_AT + COUNTERS * size_of::<u32>();
+const HEALTH_AT: usize = OVERDUE_AT + size_of::<Overdue>();
 
-/// A view of zeroed pinned memory: mailboxes, loan marks, then `Health` with its tail.
+/// A view of zeroed pinned memory: mailboxes, loan marks, `Overdue`, then `Health` with its tail.
 pub struct Pinned {
     base: usize,
     bytes: usize,
@@ -70,6 +71,17 @@ impl Pinned {
     pub fn fault(&self) -> u64 {
         let offset = HEALTH_AT + std::mem::offset_of!(Health, fault);
         self.word::<AtomicU64>(offset).load(Acquire)
+    }
+
+    pub fn set_tick(&self, tick: u32) {
+        self.word::<AtomicU32>(OVERDUE_AT + std::mem::offset_of!(Overdue, tick))
+            .store(tick, Relaxed);
+    }
+
+    /// Only once `fault` says that it is there.
+    pub fn overdue(&self) -> Overdue {
+        // SAFETY: in bounds, and one kernel has filled it for good.
+        unsafe { ((self.base + OVERDUE_AT) as *const Overdue).read_volatile() }
     }
 
     /// Lends a block counter: its index, and the address that the kernel clears to give it back.

@@ -1,8 +1,6 @@
 //! What a member says it is doing when it enters a collective, so that disagreement is an error
 //! and not a hang or a wrong result.
 
-use std::fmt;
-
 use crate::error::{Error, Result};
 use crate::log;
 use crate::platform::abi::NOT_SYMMETRIC;
@@ -16,18 +14,8 @@ pub enum Purpose {
     Reduce,
     ReduceScatter,
     Allgather,
+    Free,
 }
-
-/// In the order of `Purpose`.
-const DESCRIPTIONS: [&str; 7] = [
-    "an allocation",
-    "a symmetric registration",
-    "a broadcast",
-    "an alltoall",
-    "a reduction",
-    "a reduce-scatter",
-    "an all-gather",
-];
 
 /// An argument as the program gave it.
 #[derive(Clone, Copy)]
@@ -38,6 +26,8 @@ pub struct Given {
 
 #[derive(Clone, Copy)]
 pub struct Call {
+    /// The function that the program called.
+    pub name: &'static str,
     pub purpose: Purpose,
     pub bytes: usize,
     /// The argument that `bytes` comes from.
@@ -55,8 +45,9 @@ pub type Words = [u64; 6];
 
 impl Call {
     /// A call without buffers or details.
-    pub fn sized(purpose: Purpose, count: Given) -> Call {
+    pub fn sized(name: &'static str, purpose: Purpose, count: Given) -> Call {
         Call {
+            name,
             purpose,
             bytes: count.value,
             count,
@@ -72,55 +63,69 @@ impl Call {
         [purpose, self.bytes as u64, detail, source, dest, self.released as u64]
     }
 
-    /// Compares with the call of `pe`, which is `None` for a plain barrier or a free. True if its
-    /// buffers are this call's.
-    pub fn check(&self, pe: usize, theirs: Option<Words>) -> Result<bool> {
-        let Some([_, bytes, detail, source, dest, _]) =
-            theirs.filter(|words| words[0] == self.purpose as u64)
+    /// Compares with the call of `pe`, which is `None` for a plain barrier. True if its buffers are
+    /// this call's. `name` gives the name of its function.
+    #[inline]
+    pub fn check(
+        &self,
+        pe: usize,
+        theirs: Option<Words>,
+        name: impl Fn() -> String,
+    ) -> Result<bool> {
+        let [ours @ .., _] = self.words();
+        match theirs {
+            Some([theirs @ .., _]) if theirs == ours => Ok(true),
+            _ => self.object(pe, theirs, &name).map(|()| false),
+        }
+    }
+
+    /// Fails unless the calls can go on, though they differ.
+    #[cold]
+    fn object(&self, pe: usize, theirs: Option<Words>, name: &dyn Fn() -> String) -> Result<()> {
+        let is_memory =
+            |purpose| [Purpose::Allocate, Purpose::Free].map(|it| it as u64).contains(&purpose);
+        let Some([_, bytes, detail, ..]) = theirs.filter(|words| words[0] == self.purpose as u64)
         else {
-            let other = Activity(theirs.map(|words| words[0]));
-            let text = format!(
-                "this PE is in {}, but PE {pe} is in {other}",
-                Activity(Some(self.purpose as u64))
-            );
-            // Upstream cannot tell an allocation from a barrier, and working programs mix them.
-            if theirs.is_none() && self.purpose == Purpose::Allocate {
+            let other = theirs.map_or("a barrier or a sync".to_owned(), |_| name());
+            let text = format!("this PE is in {}, but PE {pe} is in {other}", self.name);
+            // Upstream cannot tell these from a barrier, and working programs mix them.
+            if is_memory(self.purpose as u64) && theirs.is_none_or(|words| is_memory(words[0])) {
                 log::warn(text);
-                return Ok(false);
+                return Ok(());
             }
             return Err(Error::other(text));
         };
+        let reduces = matches!(self.purpose, Purpose::Reduce | Purpose::ReduceScatter);
+        if reduces && detail != self.detail.value as u64 {
+            return Err(Error::other(format!(
+                "PE {pe} reduces another type, or with another operation, in {}",
+                name()
+            )));
+        }
         if bytes != self.bytes as u64 {
-            let problem = format!("asks for {} bytes, but PE {pe} asks for {bytes}", self.bytes);
+            let problem = format!(
+                "asks for {} bytes, but PE {pe} asks for {bytes} in {}",
+                self.bytes,
+                name()
+            );
             return Err(Error::argument(self.count.name, self.count.value, problem));
         }
         if detail != self.detail.value as u64 {
-            return Err(match self.purpose {
-                Purpose::Reduce | Purpose::ReduceScatter => {
-                    Error::other(format!("PE {pe} reduces another type, or with another operation"))
-                }
-                _ => Error::argument(
-                    self.detail.name,
-                    self.detail.value,
-                    format!("but PE {pe} passed {detail}"),
-                ),
-            });
+            let problem = format!("but PE {pe} passed {detail} to {}", name());
+            return Err(Error::argument(self.detail.name, self.detail.value, problem));
         }
-        let same = [source, dest] == self.key;
-        if !same && self.purpose == Purpose::Allocate {
-            return Err(Error::other(format!(
-                "the block would lie elsewhere on PE {pe}: the PEs have allocated or freed different blocks"
-            )));
+        match self.purpose {
+            Purpose::Allocate => Err(Error::other(format!(
+                "the block would lie elsewhere on PE {pe}, in {}: the PEs have allocated or freed different blocks",
+                name()
+            ))),
+            Purpose::Free => {
+                log::warn(format_args!(
+                    "PE {pe} frees another block than this PE; all must free the same ones before they next allocate"
+                ));
+                Ok(())
+            }
+            _ => Ok(()),
         }
-        Ok(same)
-    }
-}
-
-struct Activity(Option<u64>);
-
-impl fmt::Display for Activity {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let known = self.0.and_then(|purpose| DESCRIPTIONS.get(purpose as usize));
-        out.write_str(known.unwrap_or(&"a barrier or a free"))
     }
 }

@@ -1,7 +1,8 @@
 //! The members of a team that are on this node, and so meet in shared memory.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 
@@ -19,6 +20,8 @@ pub struct Circle {
     /// This PE's place among them.
     pub(super) place: usize,
     pub(super) epochs: Mutex<Epochs>,
+    /// Identifies the name that each of this member's notices holds, which seldom changes.
+    pub(super) named: [AtomicUsize; 2],
     pub(super) job: Arc<Job>,
     pub(super) commons: Arc<Commons>,
 }
@@ -32,7 +35,15 @@ impl Circle {
     ) -> Circle {
         let place = members.iter().position(|&(pe, _)| pe == job.rank()).expect("it is a member");
         let (job, commons) = (Arc::clone(job), Arc::clone(commons));
-        Circle { shape, members, place, epochs: Mutex::default(), job, commons }
+        Circle {
+            shape,
+            members,
+            place,
+            epochs: Mutex::default(),
+            named: Default::default(),
+            job,
+            commons,
+        }
     }
 
     #[inline]
@@ -56,6 +67,15 @@ impl Circle {
         self.job.check_before(State::Died, self.shape.pes())?;
         self.deserter().map_or(Ok(()), |pe| Err(self.job.lost(pe)))?;
         self.job.check_before(State::Finalized, self.members.iter().map(|&(pe, _)| pe))
+    }
+
+    /// Completes "waiting for ...", in the barrier of `epoch`.
+    pub(super) fn absentees(&self, epoch: u64) -> String {
+        let is_absent = |&place: &usize| self.desk(place).waits_in.0.load(Relaxed) != epoch;
+        self.job.absentees(
+            (0..self.members.len()).filter(is_absent).map(|place| self.members[place].0),
+            0,
+        )
     }
 
     /// Waits until no member reads this PE's desk any more. All of them have entered its last

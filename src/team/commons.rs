@@ -1,7 +1,7 @@
 //! The host memory in which teams meet. Each PE has a board, for forming teams, and a desk for
 //! each of its team slots. All zeros is the starting state, and untouched pages cost nothing.
 
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::platform::Mapping;
 
@@ -46,10 +46,14 @@ pub struct Notice {
     pub words: [AtomicU64; 6],
     /// Takes the place of the staging area for one scalar, which then shares the notice's cache line.
     pub payload: AtomicU64,
+    /// The function's, filled up with zeros. It has a line of its own, read only for an error.
+    pub name: [AtomicU8; NAME_BYTES],
 }
 
+pub const NAME_BYTES: usize = 64;
+
 pub const PAYLOAD_BYTES: usize = size_of::<u64>();
-const _: () = assert!(size_of::<Notice>() == 64);
+const _: () = assert!(size_of::<Notice>() == 128);
 
 /// Notices and staging areas come in pairs, used in turn. A member writes one again only after
 /// the barrier between, which its readers entered when they had finished.
@@ -58,6 +62,10 @@ pub struct Desk {
     pub counter: Apart<Counter>,
     /// The slot's generation from bit 32, and the last barrier that this member is done with.
     pub done: Apart<AtomicU64>,
+    /// For a timeout to tell who is absent: the barrier in which this member has long been waiting,
+    /// and the meetings that it has entered if the team spans nodes.
+    pub waits_in: Apart<AtomicU64>,
+    pub meetings: Apart<AtomicU64>,
     pub notices: [Apart<Notice>; 2],
 }
 
@@ -91,6 +99,16 @@ impl Commons {
     fn slot(&self, pe: usize, slot: usize) -> usize {
         assert!(slot < self.slots);
         self.area(pe) + HEADER_BYTES + slot * SLOT_BYTES
+    }
+
+    /// The address and length of all that `pe` has here.
+    pub fn extent(&self, pe: usize) -> (usize, usize) {
+        (self.area(pe), Commons::bytes(1, self.slots))
+    }
+
+    /// Of a desk's `meetings` in that extent.
+    pub fn meetings_offset(slot: usize) -> usize {
+        HEADER_BYTES + slot * SLOT_BYTES + std::mem::offset_of!(Desk, meetings)
     }
 
     pub fn board(&self, pe: usize) -> &Board {

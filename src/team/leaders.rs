@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::bootstrap::{Job, State};
+use crate::bootstrap::{Job, Stall, State};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::transport::Network;
@@ -78,7 +78,9 @@ impl Leaders {
     }
 
     fn collect(&self, pe: usize) -> Result<Vec<u8>> {
+        let stall = Stall::default();
         self.network.collect(pe, self.tag, self.channel as u8, || {
+            stall.check(&self.job, || self.job.describe(pe))?;
             self.job.check_before(State::Died, self.shape.pes())?;
             for &leader in &self.pes {
                 let alarm = self.network.try_collect(leader, self.tag, Channel::Alarm as u8)?;

@@ -58,7 +58,7 @@ pub struct Team {
     /// Held while a stream collective is launched.
     pub launches: Mutex<pool::Launches>,
     pub venue: Venue,
-    /// By rank. A far member's means nothing here.
+    /// By rank. A far member's has no generation.
     seats: Box<[Seat]>,
     /// The same on every member, and different for every team.
     tag: u64,

@@ -1,10 +1,13 @@
 //! A team whose members are on several nodes. Whatever they exchange goes in three steps: to the
 //! node's first member, between those leaders, and back to the members.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use parking_lot::{Mutex, MutexGuard};
 
 use super::call::{Call, Words};
 use super::circle::Circle;
+use super::commons::Commons;
 use super::leaders::{Gathering, Leaders, bundle, unbundle};
 use crate::error::{Cause, Error, Result};
 use crate::interrupt;
@@ -30,6 +33,8 @@ pub struct Span {
     leaders: Leaders,
     /// The ranks on each node.
     nodes: Box<[Vec<usize>]>,
+    /// By rank.
+    desks: Box<[usize]>,
     /// The meeting that this member was interrupted in.
     unfinished: Mutex<Option<Stage>>,
 }
@@ -42,11 +47,17 @@ pub struct Passage<'a> {
     has_met: bool,
     /// By rank, from the last meeting.
     pub statements: Vec<Option<Words>>,
+    names: Vec<String>,
 }
 
 impl Span {
-    pub(super) fn new(circle: Circle, leaders: Leaders, nodes: Box<[Vec<usize>]>) -> Span {
-        Span { circle, leaders, nodes, unfinished: Mutex::new(None) }
+    pub(super) fn new(
+        circle: Circle,
+        leaders: Leaders,
+        nodes: Box<[Vec<usize>]>,
+        desks: Box<[usize]>,
+    ) -> Span {
+        Span { circle, leaders, nodes, desks, unfinished: Mutex::new(None) }
     }
 
     pub fn shape(&self) -> super::Shape {
@@ -60,7 +71,13 @@ impl Span {
     /// Waits for this PE's other threads to finish their collectives on the team.
     pub fn passage(&self) -> Result<Passage<'_>> {
         let unfinished = interrupt::lock(&self.unfinished)?;
-        Ok(Passage { span: self, unfinished, has_met: false, statements: Vec::new() })
+        Ok(Passage {
+            span: self,
+            unfinished,
+            has_met: false,
+            statements: Vec::new(),
+            names: Vec::new(),
+        })
     }
 
     fn leads(&self) -> bool {
@@ -107,8 +124,30 @@ impl Span {
         Ok(all)
     }
 
+    fn meetings(&self) -> &AtomicU64 {
+        &self.circle.desk(self.circle.place).meetings.0
+    }
+
+    /// The members that have not entered this one's latest meeting. It has been waiting only for its
+    /// neighbours, which may be waiting too.
+    fn call_roll(&self) -> Result<Vec<usize>> {
+        let (own, mut absent) = (self.meetings().load(Relaxed), Vec::new());
+        for (pe, &desk) in self.shape().pes().zip(&self.desks) {
+            let meetings = match self.circle.members.iter().any(|member| member.0 == pe) {
+                true => Some(self.circle.commons.desk(pe, desk).meetings.0.load(Relaxed)),
+                false => self.leaders.network.read_desks(pe, Commons::meetings_offset(desk))?,
+            };
+            absent.extend(meetings.is_none_or(|theirs| theirs < own).then_some(pe));
+        }
+        Ok(absent)
+    }
+
     /// Members that wait for a departed one only through others learn of it here.
     fn watched<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.as_ref().is_err_and(|error| matches!(error.cause(), Cause::Timeout(_))) {
+            let job = &self.circle.job;
+            return Err(job.timeout(job.absentees(self.call_roll()?, 0)));
+        }
         if let Err(error) = &outcome
             && let &Cause::Departure { pe, .. } = error.cause()
             && self.leads()
@@ -125,10 +164,13 @@ impl Passage<'_> {
     fn gather(&mut self, own: Vec<u8>) -> Result<Vec<Vec<u8>>> {
         let span = self.span;
         span.circle.deserter().map_or(Ok(()), |pe| Err(span.circle.job.lost(pe)))?;
-        *self.unfinished = Some(match span.watched(span.to_leader(own))? {
-            Some(blocks) => Stage::Between(Gathering::new(bundle(&blocks))),
-            None => Stage::Back(Vec::new()),
-        });
+        span.meetings().fetch_add(1, Relaxed);
+        let here = span.watched(span.to_leader(own));
+        *self.unfinished =
+            Some(match here.inspect_err(|_| _ = span.meetings().fetch_sub(1, Relaxed))? {
+                Some(blocks) => Stage::Between(Gathering::new(bundle(&blocks))),
+                None => Stage::Back(Vec::new()),
+            });
         self.resume()
     }
 
@@ -157,7 +199,11 @@ impl Passage<'_> {
         }
         let mut own =
             vec![STATES_A_CALL * u8::from(call.is_some()) + MAY_WITHDRAW * u8::from(may_withdraw)];
-        own.extend(call.iter().flat_map(|call| call.words()).flat_map(u64::to_le_bytes));
+        if let Some(call) = call {
+            own.extend(call.words().into_iter().flat_map(u64::to_le_bytes));
+            own.push(call.name.len() as u8);
+            own.extend(call.name.bytes());
+        }
         own.extend_from_slice(cargo);
         let all = loop {
             let all =
@@ -171,7 +217,8 @@ impl Passage<'_> {
             }
         };
         let cargoes;
-        (self.statements, cargoes) = all.into_iter().map(open).collect::<Result<_>>()?;
+        (self.statements, self.names, cargoes) =
+            all.into_iter().map(open).collect::<Result<_>>()?;
         Ok(cargoes)
     }
 
@@ -179,8 +226,8 @@ impl Passage<'_> {
     /// symmetric buffers.
     pub fn compare(&self, call: &Call) -> Result<bool> {
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);
-        for (pe, &theirs) in self.span.shape().pes().zip(&self.statements) {
-            direct &= call.check(pe, theirs)?;
+        for (rank, pe) in self.span.shape().pes().enumerate() {
+            direct &= call.check(pe, self.statements[rank], || self.names[rank].clone())?;
         }
         Ok(direct)
     }
@@ -240,16 +287,22 @@ impl Passage<'_> {
     }
 }
 
-/// A member's statement and cargo.
-fn open(block: Vec<u8>) -> Result<(Option<Words>, Vec<u8>)> {
+/// A member's statement, the name of its function, and its cargo.
+fn open(block: Vec<u8>) -> Result<(Option<Words>, String, Vec<u8>)> {
     let short = || Error::other("the members of the team are out of step");
     let (flags, rest) = block.split_first().ok_or_else(short)?;
     if flags & STATES_A_CALL == 0 {
-        return Ok((None, rest.to_vec()));
+        return Ok((None, String::new(), rest.to_vec()));
     }
-    let (words, cargo) = rest.split_at_checked(size_of::<Words>()).ok_or_else(short)?;
+    let (words, rest) = rest.split_at_checked(size_of::<Words>()).ok_or_else(short)?;
+    let (&length, rest) = rest.split_first().ok_or_else(short)?;
+    let (name, cargo) = rest.split_at_checked(length.into()).ok_or_else(short)?;
     let words = words.as_chunks().0;
-    Ok((Some(std::array::from_fn(|i| u64::from_le_bytes(words[i]))), cargo.to_vec()))
+    Ok((
+        Some(std::array::from_fn(|i| u64::from_le_bytes(words[i]))),
+        String::from_utf8_lossy(name).into_owned(),
+        cargo.to_vec(),
+    ))
 }
 
 /// The elementwise reduction of `rows`, in their order.

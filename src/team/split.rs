@@ -1,5 +1,5 @@
 //! Forms a team. Each member posts its slot on its own board, under a tag that all members work
-//! out alike, and reads the others' from theirs. A far member needs to know only that it has one.
+//! out alike, and reads the others' from theirs. A far member gets it by letter.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -89,7 +89,12 @@ impl Teams {
                     shape.pes().partition(|&pe| self.nodes.is_near(pe));
                 self.post(tag, own, near.len() - 1)?;
                 for (pe, network) in far.into_iter().zip(self.network.iter().cycle()) {
-                    network.mail(pe, tag, Channel::Forming as u8, &[own.is_some().into()])?;
+                    network.mail(
+                        pe,
+                        tag,
+                        Channel::Forming as u8,
+                        &own.map_or(NO_SLOT, |seat| seat.slot as u32).to_le_bytes(),
+                    )?;
                 }
                 Forming { tag, own, seats: Vec::new() }
             }
@@ -131,12 +136,20 @@ impl Teams {
         let stall = Stall::default();
         let impatient = || {
             let Shape { start, stride, size } = shape;
-            stall.report(format_args!("for PE {pe} to join the team of world ranks with start {start}, stride {stride} and size {size}"));
+            let what = || {
+                format!(
+                    "{} to join the team of world ranks with start {start}, stride {stride} and size {size}",
+                    self.job.describe(pe)
+                )
+            };
+            stall.report(format_args!("for {}", what()));
+            stall.check(&self.job, what)?;
             interrupt::check()
         };
         if let Some(network) = self.network.as_ref().filter(|_| !self.nodes.is_near(pe)) {
-            let has_slot = network.collect(pe, tag, Channel::Forming as u8, impatient)? == [1];
-            return Ok(has_slot.then_some(Seat { slot: 0, generation: 0 }));
+            let letter = network.collect(pe, tag, Channel::Forming as u8, impatient)?;
+            let slot = letter.try_into().map_or(NO_SLOT, u32::from_le_bytes);
+            return Ok((slot != NO_SLOT).then_some(Seat { slot: slot as usize, generation: 0 }));
         }
         let board = self.commons.board(pe);
         let posted = || Ok(board.iter().find(|cell| cell.tag.load(Acquire) == tag));

@@ -85,6 +85,7 @@ impl Teams {
         limit: usize,
     ) -> Result<Teams> {
         let slots = Teams::slots(limit)?;
+        network.iter().for_each(|network| network.show_desks(commons.extent(job.rank())));
         let mut teams = Teams {
             job,
             commons: Arc::new(commons),
@@ -197,6 +198,7 @@ impl Teams {
             let desk = self.commons.desk(self.job.rank(), slot);
             desk.counter.0.arrivals.store(0, Relaxed);
             desk.counter.0.deserter.store(0, Relaxed);
+            [&desk.waits_in, &desk.meetings].iter().for_each(|word| word.0.store(0, Relaxed));
             desk.notices.iter().for_each(|notice| notice.0.epoch.store(0, Relaxed));
             desk.done.0.store(u64::from(seat.generation) << 32, Release);
         }
@@ -224,11 +226,14 @@ impl Teams {
             match self.network.as_ref().filter(|_| !shape.pes().all(|pe| self.nodes.is_near(pe))) {
                 None => Venue::Node(circle(0)),
                 Some(network) => {
-                    let span = |circle, channel| self.span(circle, network, shape, tag, channel);
-                    let for_gpu = || Arc::new(span(circle(self.live.len()), Channel::Gpu));
+                    let span = |first_desk, channel| {
+                        let desks = seats.iter().map(|seat| first_desk + seat.slot).collect();
+                        self.span(circle(first_desk), desks, network, shape, tag, channel)
+                    };
+                    let for_gpu = || Arc::new(span(self.live.len(), Channel::Gpu));
                     *self.gpu_spans.0[seats[rank].slot].lock() =
                         self.lanes.as_ref().map(|_| for_gpu());
-                    Venue::Nodes(span(circle(0), Channel::Host))
+                    Venue::Nodes(span(0, Channel::Host))
                 }
             };
         let (launches, splits) = Default::default();
@@ -240,6 +245,7 @@ impl Teams {
     fn span(
         &self,
         circle: Circle,
+        desks: Box<[usize]>,
         network: &Arc<Network>,
         shape: Shape,
         tag: u64,
@@ -254,7 +260,12 @@ impl Teams {
         let pes: Box<[usize]> = nodes.iter().map(|ranks| shape.pe(ranks[0])).collect();
         let place = pes.iter().position(|&pe| self.nodes.is_near(pe)).expect("this PE is a member");
         let (network, job) = (Arc::clone(network), Arc::clone(&self.job));
-        Span::new(circle, Leaders { network, job, pes, place, shape, tag, channel }, nodes.into())
+        Span::new(
+            circle,
+            Leaders { network, job, pes, place, shape, tag, channel },
+            nodes.into(),
+            desks,
+        )
     }
 }
 

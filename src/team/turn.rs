@@ -14,6 +14,7 @@ use super::call::{Call, Words};
 use super::circle::Circle;
 use super::commons::{Notice, PAYLOAD_BYTES, STAGE_BYTES};
 use super::tally::{Epochs, Tally};
+use crate::bootstrap::Stall;
 use crate::error::Result;
 use crate::interrupt;
 use crate::platform::abi::NOT_SYMMETRIC;
@@ -69,6 +70,7 @@ impl Turn<'_> {
         let mut patience = if firm { POLLS_BEFORE_COUNTING } else { 0 };
         // After the turn's first barrier every member is in the call, and none can leave it undone.
         let may_withdraw = epoch == self.first_epoch + 1;
+        let stall = Stall::default();
         let waited = circle.job.wait_or_sleep(
             || {
                 if all_firm() {
@@ -81,6 +83,8 @@ impl Turn<'_> {
             || {
                 tally.arrive();
                 circle.check_members()?;
+                circle.desk(circle.place).waits_in.0.store(epoch, Relaxed);
+                stall.check(&circle.job, || circle.absentees(epoch))?;
                 if may_withdraw { interrupt::check() } else { Ok(()) }
             },
             |_| tally.sleep_unless(all_firm),
@@ -92,6 +96,7 @@ impl Turn<'_> {
         }
         // The barrier cannot end without this member, so nobody is reading its notice.
         self.notice(circle.place, epoch).epoch.store(0, Relaxed);
+        circle.desk(circle.place).waits_in.0.store(0, Relaxed);
         waited
     }
 
@@ -105,6 +110,12 @@ impl Turn<'_> {
         let notice = self.notice(rank, self.epochs.entered);
         let posted = notice.epoch.load(Relaxed) & !FIRM == self.epochs.entered;
         posted.then(|| notice.words.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    fn name(&self, rank: usize) -> String {
+        let bytes =
+            self.notice(rank, self.epochs.entered).name.iter().map(|byte| byte.load(Relaxed));
+        bytes.take_while(|&byte| byte != 0).map(char::from).collect()
     }
 
     pub(super) fn statements(&self) -> impl Iterator<Item = Option<Words>> {
@@ -154,12 +165,21 @@ impl Turn<'_> {
         for (word, value) in notice.words.iter().zip(call.words()) {
             word.store(value, Relaxed);
         }
+        let (named, name) = (
+            &circle.named[(epoch % 2) as usize],
+            call.name.as_ptr() as usize ^ call.name.len() << 56,
+        );
+        if named.load(Relaxed) != name {
+            named.store(name, Relaxed);
+            let bytes = call.name.bytes().chain(std::iter::repeat(0));
+            notice.name.iter().zip(bytes).for_each(|(kept, byte)| kept.store(byte, Relaxed));
+        }
         let firm = !interrupt::is_possible();
         notice.epoch.store(if firm { epoch | FIRM } else { epoch }, Release);
         self.pass(firm)?;
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);
         for rank in (0..circle.members.len()).filter(|&rank| rank != circle.place) {
-            direct &= call.check(circle.members[rank].0, self.stated(rank))?;
+            direct &= call.check(circle.members[rank].0, self.stated(rank), || self.name(rank))?;
         }
         Ok(direct)
     }

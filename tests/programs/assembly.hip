@@ -60,3 +60,13 @@ FETCHING(fetch_or, a.value)
 FETCHING(fetch_xor, a.value)
 
 KERNEL(atomic_or32, WRITE; rocshmem_uint32_atomic_or((uint32_t *)a.flag, a.operation, a.pe))
+
+#define RING detail::Ring(a.value)
+#define RING_PUT(name, Scope)                                                                      \
+  KERNEL(name, RING.stage<detail::Scope>(true, {1, a.value}, (char *)a.dest, a.bytes))
+
+KERNEL(ring_request, WRITE; RING.request(detail::RequestKind::Fetch, {1, a.bytes}, a.value, 8))
+KERNEL(ring_complete, RING.complete(); READ)
+RING_PUT(ring_put, Thread)
+RING_PUT(ring_put_wave, Wave)
+RING_PUT(ring_put_wg, Block)

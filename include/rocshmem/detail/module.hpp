@@ -6,6 +6,16 @@
 
 #include "../device/generated/abi.h"
 
+namespace rocshmem::detail {
+// Code for one node passes for the last layout that knew no others, so that init can refuse it
+// them.
+#ifdef ROCSHMEM_ONE_NODE
+constexpr uint32_t MODULE_LAYOUT = NETWORK_LAYOUT - 1;
+#else
+constexpr uint32_t MODULE_LAYOUT = DEVICE_LAYOUT;
+#endif
+} // namespace rocshmem::detail
+
 #ifndef __CUDACC__
 
 #if defined(ROCSHMEM_DETAIL_DEVICE_PASS)
@@ -24,7 +34,7 @@ extern "C" {
 /// The context of the device calls that take none.
 ROCSHMEM_DETAIL_GLOBAL(device) rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
 /// The version of the device state that this module was compiled to read.
-ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = detail::DEVICE_LAYOUT;
+ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = detail::MODULE_LAYOUT;
 ROCSHMEM_DETAIL_GLOBAL(constant) detail::HeapMap rocshmemx_heap_map;
 }
 
@@ -53,7 +63,7 @@ rocshmem_team_t ROCSHMEM_TEAM_SHARED = reinterpret_cast<rocshmem_team_t>(detail:
 #define ROCSHMEM_DETAIL_GLOBAL(space) static __attribute__((space, used))
 
 ROCSHMEM_DETAIL_GLOBAL(device) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
-ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = rocshmem::detail::DEVICE_LAYOUT;
+ROCSHMEM_DETAIL_GLOBAL(constant) uint32_t rocshmemx_device_layout = rocshmem::detail::MODULE_LAYOUT;
 ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::detail::HeapMap rocshmemx_heap_map;
 ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
 ROCSHMEM_DETAIL_GLOBAL(constant) rocshmem::rocshmem_ctx_t *rocshmem_ctx_array;
@@ -122,7 +132,7 @@ static void enrol_file() {
   // Host code that names the device's default context reads its shadow, which no runtime fills.
   __builtin_memcpy(&ROCSHMEM_CTX_DEFAULT, &ROCSHMEM_HOST_CTX_DEFAULT, sizeof(rocshmem_ctx_t));
 #endif
-  enrol(DEVICE_LAYOUT, resolve);
+  enrol(MODULE_LAYOUT, resolve);
   atexit(on_unload);
 }
 

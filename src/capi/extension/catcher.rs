@@ -13,13 +13,15 @@ pub const ROCSHMEMX_ERROR_ARGUMENT: c_int = 1;
 pub const ROCSHMEMX_ERROR_STATE: c_int = 2;
 /// The heap, the teams or the contexts have run out.
 pub const ROCSHMEMX_ERROR_EXHAUSTED: c_int = 3;
-/// The call waits for a PE that has left the job.
+/// The call waits for a PE that has left the job, or another PE has failed it.
 pub const ROCSHMEMX_ERROR_PEER: c_int = 4;
 /// The catcher ended a wait, and the call can be made again. It had no effect, except that an init
 /// fails on the other PEs too, a split goes on without this PE, and a finalize still finalizes.
 pub const ROCSHMEMX_ERROR_INTERRUPTED: c_int = 5;
 /// The operating system or the GPU runtime failed.
 pub const ROCSHMEMX_ERROR_SYSTEM: c_int = 6;
+/// A wait has outlasted `ROCSHMEM_WAIT_TIMEOUT`. A collective may have been left half done.
+pub const ROCSHMEMX_ERROR_TIMEOUT: c_int = 7;
 
 /// Receives the errors of one thread's calls.
 #[repr(C)]
@@ -45,7 +47,8 @@ thread_local! {
 ///
 /// While one is installed, a failing call stores its error there, prints nothing and returns. If the
 /// error would otherwise have ended the job, the call's result means nothing. Other threads, and
-/// so other libraries in the process, are not affected. A job that another PE ends still ends.
+/// so other libraries in the process, are not affected. A job that another PE ends still
+/// ends, unless `rocshmemx_set_error_mode` says otherwise.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_catch(
     catcher: *mut rocshmemx_catcher_t,
@@ -68,25 +71,33 @@ pub(in crate::capi) fn caught(error: &Error, kind: Option<c_int>, line: &str) ->
     if catcher.is_null() {
         return false;
     }
-    let mut pe = log::pe();
-    let own_kind = match error.cause() {
-        Cause::Argument { .. } => ROCSHMEMX_ERROR_ARGUMENT,
-        Cause::System { .. } | Cause::Driver { .. } => ROCSHMEMX_ERROR_SYSTEM,
-        Cause::Interrupted => ROCSHMEMX_ERROR_INTERRUPTED,
-        Cause::JobEnded | Cause::Other(_) => ROCSHMEMX_ERROR_STATE,
-        Cause::Departure { pe: gone, .. } => {
-            pe = Some(*gone as c_int);
-            ROCSHMEMX_ERROR_PEER
-        }
-    };
-    let mut message = [0; 512];
-    let fits = (0..message.len()).rev().find(|&end| line.is_char_boundary(end)).unwrap_or(0);
-    message.iter_mut().zip(&line.as_bytes()[..fits]).for_each(|(to, &byte)| *to = byte as c_char);
+    let (own_kind, pe) = classify(error);
     // SAFETY: the promise made to `rocshmemx_catch`.
     unsafe {
         (*catcher).kind = kind.unwrap_or(own_kind);
-        (*catcher).pe = pe.unwrap_or(-1);
-        (*catcher).message = message;
+        (*catcher).pe = pe;
+        (*catcher).message = terminated(line);
     }
     true
+}
+
+/// The kind of an error, and the PE that it is about.
+pub(super) fn classify(error: &Error) -> (c_int, c_int) {
+    let kind = match error.cause() {
+        Cause::Argument { .. } => ROCSHMEMX_ERROR_ARGUMENT,
+        Cause::System { .. } | Cause::Driver { .. } => ROCSHMEMX_ERROR_SYSTEM,
+        Cause::Interrupted => ROCSHMEMX_ERROR_INTERRUPTED,
+        Cause::Timeout(_) => ROCSHMEMX_ERROR_TIMEOUT,
+        Cause::JobEnded | Cause::Other(_) => ROCSHMEMX_ERROR_STATE,
+        &Cause::Departure { pe, .. } => return (ROCSHMEMX_ERROR_PEER, pe as c_int),
+    };
+    (kind, log::pe().unwrap_or(-1))
+}
+
+/// As much of `line` as fits.
+pub(super) fn terminated(line: &str) -> [c_char; 512] {
+    let mut message = [0; 512];
+    let fits = (0..message.len()).rev().find(|&end| line.is_char_boundary(end)).unwrap_or(0);
+    message.iter_mut().zip(&line.as_bytes()[..fits]).for_each(|(to, &byte)| *to = byte as c_char);
+    message
 }

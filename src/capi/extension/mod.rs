@@ -5,4 +5,5 @@
 pub(super) mod catcher;
 mod lifetime;
 mod platform;
+pub(super) mod recovery;
 mod reduce;

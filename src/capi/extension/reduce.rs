@@ -75,7 +75,8 @@ unsafe fn queue(
         let team = runtime.teams.require("team", team)?;
         let how = reduction(kind, op)?;
         let (count, width) = (Given { name: "nreduce", value: nreduce }, how.scalar.size());
-        let collective = Collective { exchange: exchange(how), dest, source, count, width };
+        let collective =
+            Collective { name: call, exchange: exchange(how), dest, source, count, width };
         // SAFETY: the caller's promise.
         unsafe { runtime.collective_on(Stream(stream), &team, &collective) }
     })

@@ -17,6 +17,9 @@ use crate::error::{Error, Result};
 /// The counted frames that a peer may have yet to apply.
 const WINDOW: usize = 16;
 
+/// The region, in a place, that is the desks of a PE's teams.
+pub const DESKS: u64 = 0xffff;
+
 /// A long body is not cut to fill less room than this.
 const LEAST_PIECE: usize = 4096;
 
@@ -79,6 +82,8 @@ pub(super) struct Peer {
     /// Since when it has been known to have left or to be cut off, with no frame from it.
     pub silent_since: Option<Instant>,
     pub is_cut_off: bool,
+    /// Since when it has owed a confirmation or an answer, with no frame from it.
+    pub awaited_since: Option<Instant>,
 }
 
 impl Peer {
@@ -88,7 +93,7 @@ impl Peer {
     }
 
     /// Forgets what it has yet to confirm or answer, and returns the entries of that.
-    pub fn abandon(&mut self) -> Vec<u64> {
+    fn abandon(&mut self) -> Vec<u64> {
         // The frame is sent as it is, which gives it back to the link.
         let filling = self.filling.as_mut().and_then(|frame| frame.entry.take());
         let awaited = self.awaited.drain(..).map(|awaited| awaited.entry);
@@ -125,6 +130,7 @@ pub struct Engine {
     pub(super) peers: Box<[Peer]>,
     /// The heap, and then the symmetric registrations.
     pub(super) regions: Vec<Option<Range>>,
+    pub(super) desks: Option<Range>,
     /// What the link has registered, by start: its length and key.
     pub(super) registered: BTreeMap<usize, (usize, Key)>,
     /// By entry.
@@ -158,6 +164,7 @@ impl Engine {
             ledger: Ledger::default(),
             peers: heaps.map(|heap| Peer { heap, ..Peer::default() }).collect(),
             regions: Vec::new(),
+            desks: None,
             registered: BTreeMap::new(),
             in_flight: HashMap::new(),
             mail: HashMap::new(),
@@ -280,6 +287,23 @@ impl Engine {
         self.flush()?;
         let is_loose = self.listed.iter().any(|&pe| self.peers[pe].has_loose_write);
         Ok((!is_loose).then(|| 0..self.ledger.next()))
+    }
+
+    /// Whether `pe` has yet to confirm or answer something.
+    pub(super) fn awaits(&self, pe: usize) -> bool {
+        let peer = &self.peers[pe];
+        !peer.unapplied.is_empty()
+            || !peer.awaited.is_empty()
+            || self.in_flight.values().any(|transfer| transfer.pe == pe)
+    }
+
+    /// Has no more to do with `pe`.
+    pub(super) fn abandon(&mut self, pe: usize) {
+        let transfers = self.in_flight.extract_if(|_, transfer| transfer.pe == pe);
+        for entry in self.peers[pe].abandon().into_iter().chain(transfers.map(|(entry, _)| entry)) {
+            self.ledger.close(entry);
+            self.lost = Some(pe);
+        }
     }
 
     /// Whether something of this PE's has yet to leave.

@@ -57,6 +57,11 @@ impl Network {
         });
     }
 
+    /// Lets far PEs read this host memory, which outlives the network.
+    pub fn show_desks(&self, (address, bytes): (usize, usize)) {
+        self.with_open(|engine| engine.desks = Some(Range { start: Local::host(address), bytes }));
+    }
+
     /// Lets the link use a buffer of the program's as it is, if it can.
     ///
     /// # Safety

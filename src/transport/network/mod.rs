@@ -29,11 +29,11 @@ pub use choice::Choice;
 pub use plugin::installed_plugins;
 pub use proxy::ProxyThread;
 
-use crate::bootstrap::{Job, State};
+use crate::bootstrap::{Job, Stall, State};
 use crate::error::{Error, Result};
-use crate::platform::abi::{AtomicArgs, AtomicOp, CHUNK_BYTES, MOST_CHUNKS, Proxy};
+use crate::platform::abi::{AtomicArgs, AtomicOp, CHUNK_BYTES, MOST_CHUNKS, Proxy, REGION_SHIFT};
 use crate::platform::{Gpu, Segment};
-use engine::Engine;
+use engine::{DESKS, Engine};
 use ledger::Receipt;
 use mover::Local;
 use origin::{Errand, Operation};
@@ -58,6 +58,12 @@ pub struct Network {
     /// A thread of the program's has driven the engine since the proxy last looked.
     assisted: AtomicBool,
     dmabuf: bool,
+}
+
+/// Completes "waiting for ...".
+fn unanswered(job: &Job, pes: impl IntoIterator<Item = usize>) -> String {
+    let names: Vec<String> = pes.into_iter().take(8).map(|pe| job.describe(pe)).collect();
+    format!("an answer over the network from {}", names.join(", "))
 }
 
 impl Open {
@@ -141,6 +147,22 @@ impl Network {
         blocks: bool,
         operation: impl Fn(&Engine) -> Operation,
     ) -> Result<()> {
+        let stall = Stall::default();
+        let hopeless = || stall.check(&self.job, || unanswered(&self.job, [pe]));
+        // SAFETY: the caller's promise.
+        unsafe { self.run_until(hopeless, pe, blocks, operation) }
+    }
+
+    /// # Safety
+    /// As for `run`.
+    #[inline]
+    unsafe fn run_until(
+        &self,
+        hopeless: impl Fn() -> Result<()>,
+        pe: usize,
+        blocks: bool,
+        operation: impl Fn(&Engine) -> Operation,
+    ) -> Result<()> {
         let (mut errand, mut started) = (None, false);
         let ready = |Open { engine, .. }: &mut Open| {
             let errand = errand.get_or_insert_with(|| Errand::new(pe, operation(engine)));
@@ -163,7 +185,15 @@ impl Network {
             let ended = !blocks || engine.ledger.has_closed(&errand.receipt);
             Ok(ended.then_some(is_letter || !engine.peers[pe].is_gone))
         };
-        if self.wait(ready, || Ok(()))? { Ok(()) } else { Err(self.job.lost(pe)) }
+        match self.wait(ready, hopeless) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(self.job.lost(pe)),
+            // An answer must not land in memory that the caller has taken back.
+            Err(error) => {
+                self.with_open(|engine| engine.abandon(pe));
+                Err(error)
+            }
+        }
     }
 
     /// `place` is as in `Request::place`.
@@ -240,6 +270,20 @@ impl Network {
         }
     }
 
+    /// A word of what `pe` has given to `show_desks`. `None` if it does not answer soon, after which
+    /// it is given up.
+    pub fn read_desks(&self, pe: usize, offset: usize) -> Result<Option<u64>> {
+        let (start, answer) = (Instant::now(), Box::leak(Box::new(0u64)));
+        let (place, dest) =
+            (DESKS << REGION_SHIFT | offset as u64, Local::host(&raw mut *answer as usize));
+        let hopeless = || if start.elapsed() < FLIGHT { Ok(()) } else { Err(self.job.lost(pe)) };
+        // SAFETY: the answer's place is never freed.
+        let read = unsafe {
+            self.run_until(hopeless, pe, true, |_| Operation::Get { place, dest, bytes: 8 })
+        };
+        self.job.check_running().map(|()| read.ok().map(|()| *answer))
+    }
+
     /// Completes what this PE has started, from the host or in kernels.
     #[inline(never)]
     pub fn quiet(&self) -> Result<()> {
@@ -255,7 +299,16 @@ impl Network {
             }
             Ok(all.as_ref().filter(|all| engine.ledger.has_closed(all)).map(|_| engine.lost))
         };
-        self.wait(ready, || Ok(()))?.map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+        let stall = Stall::default();
+        let silent = || {
+            let mut pes = Vec::new();
+            self.with_open(|engine| {
+                pes.extend((0..self.job.size()).filter(|&pe| engine.awaits(pe)))
+            });
+            unanswered(&self.job, pes)
+        };
+        self.wait(ready, || stall.check(&self.job, silent))?
+            .map_or(Ok(()), |pe| Err(self.job.lost(pe)))
     }
 
     /// Waits until all that this PE has to send has left, or `limit` has passed.

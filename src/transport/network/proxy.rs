@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
-use super::{FLIGHT, Network, Open};
+use super::{FLIGHT, Network, Open, unanswered};
 use crate::bootstrap::{Job, State, spawn};
 use crate::error::Result;
 
@@ -46,7 +46,7 @@ impl ProxyThread {
         let (own, stopped) = (Arc::clone(network), Arc::clone(&stop));
         let thread = spawn("rocshmem-proxy", move || {
             if let Err(error) = own.serve(&stopped, least_nap) {
-                own.job.give_up(own.gpu.as_deref(), "the proxy", error);
+                own.job.give_up(own.gpu.as_deref(), "the proxy", &error);
             }
         })?;
         Ok(ProxyThread { network: Arc::clone(network), stop, thread: Some(thread) })
@@ -96,41 +96,50 @@ impl Network {
         Ok(())
     }
 
-    /// Fails if a kernel's request has been lost. The host's callers are told by their own calls.
+    /// Fails if a kernel's request has been lost or is overdue. The host's callers are told by their
+    /// own calls.
     fn call_roll(&self) -> Result<()> {
-        let lost = self.with(|Open { engine, ring, .. }| {
-            engine.drop_departed(&self.job);
-            Ok(engine.lost.filter(|_| ring.as_ref().is_some_and(|ring| ring.has_work())))
-        })?;
-        lost.map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+        let job = &*self.job;
+        self.with(|Open { engine, ring, .. }| {
+            engine.drop_departed(job);
+            let overdue = job.wait_timeout().map(|limit| engine.overdue(limit)).unwrap_or_default();
+            Ok(match engine.lost {
+                _ if !ring.as_ref().is_some_and(|ring| ring.has_work()) => Ok(()),
+                Some(pe) => Err(job.lost(pe)),
+                None if overdue.is_empty() => Ok(()),
+                None => Err(job.timeout(unanswered(job, overdue))),
+            })
+        })?
     }
 }
 
 impl Engine {
     fn drop_departed(&mut self, job: &Job) {
         for pe in 0..self.peers.len() {
-            let (state, peer) = (job.state(pe), &mut self.peers[pe]);
-            if peer.is_gone || state == State::Running && !peer.is_cut_off {
+            let (state, is_cut_off) = (job.state(pe), self.peers[pe].is_cut_off);
+            if self.peers[pe].is_gone || state == State::Running && !is_cut_off {
                 continue;
             }
-            let is_awaited = !peer.unapplied.is_empty()
-                || !peer.awaited.is_empty()
-                || self.in_flight.values().any(|transfer| transfer.pe == pe);
-            if !is_awaited && !peer.is_cut_off {
-                peer.silent_since = None;
+            if !self.awaits(pe) && !is_cut_off {
+                self.peers[pe].silent_since = None;
             }
             // A broken connection is often a death, which is the better explanation once it is known.
-            let patience = if peer.is_cut_off { FLIGHT } else { SILENCE };
-            if state != State::Died
-                && peer.silent_since.get_or_insert_with(Instant::now).elapsed() < patience
-            {
-                continue;
-            }
-            let transfers = self.in_flight.extract_if(|_, transfer| transfer.pe == pe);
-            for entry in peer.abandon().into_iter().chain(transfers.map(|(entry, _)| entry)) {
-                self.ledger.close(entry);
-                self.lost = Some(pe);
+            let patience = if is_cut_off { FLIGHT } else { SILENCE };
+            let silence = self.peers[pe].silent_since.get_or_insert_with(Instant::now).elapsed();
+            if state == State::Died || silence >= patience {
+                self.abandon(pe);
             }
         }
+    }
+
+    /// The PEs that have been awaited in silence for `limit`.
+    fn overdue(&mut self, limit: Duration) -> Vec<usize> {
+        let pes = 0..self.peers.len();
+        let is_overdue = |&pe: &usize| {
+            let since = self.peers[pe].awaited_since.unwrap_or_else(Instant::now);
+            self.peers[pe].awaited_since = self.awaits(pe).then_some(since);
+            self.peers[pe].awaited_since.is_some_and(|since| since.elapsed() >= limit)
+        };
+        pes.filter(is_overdue).collect()
     }
 }

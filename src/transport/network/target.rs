@@ -2,7 +2,7 @@
 
 use rocshmem_plugin::Event;
 
-use super::engine::{Engine, InFlight, Owed, link_failure};
+use super::engine::{DESKS, Engine, InFlight, Owed, link_failure};
 use super::mover::Local;
 use super::wire::{Frame, Head};
 use crate::error::{Error, Result};
@@ -36,9 +36,10 @@ impl Engine {
     }
 
     fn end_transfer(&mut self, entry: u64, value: u64, ended: &mut Vec<u64>) -> Result<()> {
-        let Some(InFlight { old, landed_at, .. }) = self.in_flight.remove(&entry) else {
+        let Some(InFlight { pe, old, landed_at }) = self.in_flight.remove(&entry) else {
             return Ok(());
         };
+        self.peers[pe].awaited_since = None;
         // SAFETY: the promise made to `start`.
         unsafe {
             if let Some(old) = old {
@@ -59,7 +60,7 @@ impl Engine {
         if peer.is_gone {
             return Ok(());
         }
-        peer.silent_since = None;
+        (peer.silent_since, peer.awaited_since) = (None, None);
         while peer.confirmed < frame.applied {
             ended.push(peer.unapplied.pop_front().ok_or_else(|| damaged(pe))?);
             peer.confirmed += 1;
@@ -147,8 +148,13 @@ impl Engine {
     #[inline]
     fn resolve(&self, pe: usize, place: u64, bytes: usize) -> Result<Local> {
         let (region, offset) = (place >> REGION_SHIFT, (place % (1 << REGION_SHIFT)) as usize);
-        match self.regions.get(region as usize) {
-            Some(Some(range)) if offset <= range.bytes && bytes <= range.bytes - offset => {
+        match self
+            .regions
+            .get(region as usize)
+            .copied()
+            .unwrap_or(self.desks.filter(|_| region == DESKS))
+        {
+            Some(range) if offset <= range.bytes && bytes <= range.bytes - offset => {
                 Ok(range.start.plus(offset))
             }
             _ => Err(Error::other(format!(

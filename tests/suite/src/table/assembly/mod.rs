@@ -15,7 +15,7 @@ use super::Table;
 use crate::compile::make;
 use crate::settings::settings;
 use listing::Kernel;
-use rules::Event::{Arrival, FlagWrite, Return};
+use rules::Event::{Arrival, FlagWrite, Post, Return};
 use rules::Rule::{self, *};
 use target::{TARGETS, Target};
 
@@ -44,29 +44,49 @@ const KERNELS: &[(&str, &[Rule])] = &[
     ),
 ];
 
+/// Those in which the walk cannot tell the near code from the far.
+const MIXED: &str = "put put_wave put_wg put_nbi_wave put_signal put_signal_wave put_signal_wg barrier barrier_wave barrier_wg";
+
+/// The same for the ring's two ways, which the kernels above reach only among other branches.
+const RING_KERNELS: &[(&str, &[Rule])] = &[
+    ("ring_request", &[ReleaseBefore(Post)]),
+    ("ring_put ring_put_wave ring_put_wg", &[WideCopy, ReleaseBefore(Post)]),
+    ("ring_complete", &[AcquireAfterFlag]),
+];
+
 pub fn add(table: &mut Table) {
     for target in &TARGETS {
-        table.test(format!("assembly::{}", target.name), || check(target));
+        table.test(format!("assembly::{}", target.name), || check(target, false));
+        table.test(format!("assembly::one_node::{}", target.name), || check(target, true));
     }
 }
 
-fn check(target: &Target) -> Result<()> {
+/// The walk takes every branch both ways, and so finds paths between the near and the far code that
+/// cannot run. The rules about paths therefore read each of the two alone.
+fn check(target: &Target, one_node: bool) -> Result<()> {
     let source = settings().source("programs/assembly.hip");
     let mut command = Command::new(&settings().clang);
     command.args(["-xhip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc"]);
     command.args(["-nogpulib", "-std=c++17", "-O3", "-gline-tables-only", "-S"]);
     // Otherwise an instruction that has lost its line seems to share the one before it.
     command.args(["-mllvm", "-use-unknown-locations=Enable"]);
+    command.args(one_node.then_some("-DROCSHMEM_ONE_NODE"));
     command.arg(format!("--offload-arch={}", target.name));
     command.arg("-I").arg(settings().prefix.join("include")).arg(&source);
-    let path = make(&format!("assembly/{}.s", target.name), &[source], &mut command)?;
+    let path = make(&format!("assembly/{}_{one_node}.s", target.name), &[source], &mut command)?;
     let listing = fs::read_to_string(&path)?;
 
     let mut failures = Vec::from_iter(rules::check_silent(&listing).err());
-    for (names, rules) in KERNELS {
+    let ring_kernels = RING_KERNELS.iter().filter(|_| !one_node);
+    for (names, rules) in KERNELS.iter().chain(ring_kernels) {
+        let is_mixed = |name| !one_node && MIXED.split(' ').any(|mixed| mixed == name);
+        let rules = |name| {
+            let applies = |rule: &Rule| !is_mixed(name) || matches!(rule, WideCopy | Atomic(_));
+            rules.iter().copied().filter(applies).collect::<Vec<_>>()
+        };
         failures.extend(names.split(' ').filter_map(|name| {
-            let checked =
-                Kernel::parse(&listing, name).and_then(|it| rules::check(&it, target, rules));
+            let checked = Kernel::parse(&listing, name)
+                .and_then(|it| rules::check(&it, target, &rules(name)));
             checked.context(name).err()
         }));
     }

@@ -23,6 +23,8 @@ pub enum Event {
     /// A flag store in a loop that reads no flag: the one over a team's members. The others in a
     /// barrier report a fault or unlock the team.
     Arrival,
+    /// Any flag store, which in the ring's kernels hands a slot over or reports a fault.
+    Post,
     Return,
 }
 
@@ -100,6 +102,7 @@ impl Event {
             Event::FlagRead => reads_flag(instruction),
             Event::FlagWrite => is("atomic") || is("store") && flag,
             Event::Arrival => is("store") && flag && kernel.repeats_without(at, &reads_flag),
+            Event::Post => is("store") && flag,
             Event::Return => instruction.opcode == "s_endpgm",
         }
     }

@@ -1,0 +1,108 @@
+//! A job that is ended early: telling every PE why, and what each does about it.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::notice::{Ending, Notice};
+use super::{Job, State, leave};
+use crate::error::{self, Cause, Error, Result};
+use crate::log;
+use crate::platform::Gpu;
+
+impl Job {
+    /// Tells every PE that the job is over. `failure` is the line that says why, if this is no
+    /// `global_exit`. Returns the status of the first PE of whose asking this host has heard.
+    pub fn end(&self, status: i32, failure: Option<&str>) -> i32 {
+        let dead = (0..self.size()).find(|&pe| self.state(pe) == State::Died);
+        let gone = dead.or(Some(self.missed.load(Relaxed)).filter(|&pe| pe < self.size()));
+        let after = gone.and_then(|pe| Some((pe, self.fate(pe)?)));
+        let own = Ending { pe: self.rank(), status, failed: failure.is_some(), after };
+        self.note_reason(self.rank(), failure.unwrap_or_default().as_bytes());
+        self.record(self.rank(), Notice::Ended(own));
+        let first = self.ending().unwrap_or(own);
+        self.spread(first);
+        first.status
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        match self.ending_word().load(Acquire) {
+            0 => None,
+            word => match Notice::decode(word, self.size())? {
+                Notice::Ended(ending) => Some(ending),
+                _ => None,
+            },
+        }
+    }
+
+    fn spread(&self, ending: Ending) {
+        if !self.has_spread.swap(true, AcqRel) {
+            let words = Notice::words_of(&self.reason(ending.pe));
+            self.tell_other_hosts(words.chain([Notice::Ended(ending)]));
+        }
+    }
+
+    /// True for the first thread of this PE that is about to say why it stops.
+    pub fn first_to_report(&self) -> bool {
+        !self.reported.swap(true, AcqRel)
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        self.ending().map_or(Ok(()), |_| Err(Cause::JobEnded.into()))
+    }
+
+    /// Why the job has failed, if it has.
+    pub fn failure(&self) -> Option<Error> {
+        let ending = self.ending().filter(|ending| ending.failed)?;
+        let reason = String::from_utf8_lossy(&self.reason(ending.pe)).into_owned();
+        if ending.pe == self.rank() {
+            return Some(match ending.after {
+                _ if self.timed_out.load(Relaxed) => Cause::Timeout(reason).into(),
+                Some((pe, _)) => Cause::Departure { pe, text: reason }.into(),
+                None => Error::other(reason),
+            });
+        }
+        let after = ending.after.map_or(String::new(), |(pe, fate)| {
+            format!(" after {} had {}", self.describe(pe), fate.participle())
+        });
+        let text = format!("{} failed{after} ({reason})", self.describe(ending.pe));
+        Some(Cause::Departure { pe: ending.after.map_or(ending.pe, |(pe, _)| pe), text }.into())
+    }
+
+    /// If a PE has ended the job, exits with its status. Where errors return, a failure only
+    /// brings the waiting kernels out.
+    pub fn follow_ending(&self, gpu: Option<&Gpu>) {
+        let Some(ending) = self.ending() else { return };
+        self.spread(ending);
+        if ending.failed && error::returns() {
+            return gpu.into_iter().for_each(|gpu| gpu.pinned().halt_kernels());
+        }
+        if let Some(failure) = self.failure().filter(|_| ending.pe != self.rank())
+            && self.first_to_report()
+        {
+            log::fatal(format_args!("PE {} stops because {failure}", self.rank()));
+        }
+        leave(gpu, ending.status);
+    }
+
+    /// Fails the job, because `error` keeps `what` from going on. It returns only where errors do.
+    pub fn give_up(&self, gpu: Option<&Gpu>, what: &str, error: &Error) {
+        if !matches!(error.cause(), Cause::JobEnded) {
+            let line = format!("{what} on PE {}: {error}", self.rank());
+            if !error::returns() && self.first_to_report() {
+                log::fatal(&line);
+            }
+            if self.ending().is_none() {
+                self.timed_out.store(matches!(error.cause(), Cause::Timeout(_)), Relaxed);
+                self.end(1, Some(&line));
+            }
+        }
+        self.follow_ending(gpu);
+    }
+
+    /// The error of a call that needs `pe`, which can no longer be reached.
+    pub fn lost(&self, pe: usize) -> Error {
+        self.check_before(State::Finalized, pe..=pe).err().unwrap_or_else(|| {
+            let text = format!("{} can no longer be reached", self.describe(pe));
+            Cause::Departure { pe, text }.into()
+        })
+    }
+}

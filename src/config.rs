@@ -83,6 +83,14 @@ impl Config {
         Config::read(&Environment(&process_variable))
     }
 
+    /// Reads and lists any environment.
+    #[cfg(any(test, fuzzing))]
+    pub fn exercise(variable: &dyn Fn(&str) -> Option<String>) -> Config {
+        let config = Config::read(&Environment(variable)).0;
+        render::listing(&Environment(variable), EnvListing::Modified);
+        config
+    }
+
     fn read(env: &Environment) -> (Config, Vec<String>) {
         let text = |text: &str| Some(text.to_owned());
         let config = Config {

@@ -2,6 +2,9 @@
 //!
 //! The modules are listed from the top down, and each imports only from those after it.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 pub mod capi;
 
 pub mod info;

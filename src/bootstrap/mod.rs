@@ -7,6 +7,8 @@ mod door;
 mod ending;
 mod exit;
 mod fault;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod hostlist;
 mod id;

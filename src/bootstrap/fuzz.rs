@@ -1,0 +1,88 @@
+//! What the fuzz targets run: each of start-up's parsers, on any bytes.
+
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use super::host::Host;
+use super::id::UNIQUE_ID_BYTES;
+use super::link::Link;
+use super::notice::Notice;
+use super::roster::Roster;
+use super::wire::{Card, Message, Wire};
+use super::{Launch, MAX_PES, Seat, Star, UniqueId, interface};
+use crate::config::{Config, Family};
+use crate::platform::Export;
+
+/// Less than a socket's buffer holds.
+const LONGEST_INPUT: usize = 32 << 10;
+
+pub fn messages(input: &[u8]) {
+    let Some((&mode, bytes)) = input[..input.len().min(LONGEST_INPUT)].split_first() else {
+        return;
+    };
+    if let Some(card) = Card::decode(bytes) {
+        assert_eq!(card.encode(), bytes);
+    }
+    if let Some(Notice::Ended(ending)) =
+        bytes.first_chunk().and_then(|&word| Notice::decode(u64::from_le_bytes(word), mode.into()))
+    {
+        assert!(ending.pe.max(ending.after.map_or(0, |(pe, _)| pe)) < mode.into());
+    }
+    let message = Message::decode(bytes).inspect(|message| assert_eq!(message.encode(), bytes));
+    if let Some(Message::Roster { members, .. }) = message {
+        let size = members.len();
+        if let Some(roster) = Roster::of(members, size) {
+            roster.hosts.iter().for_each(|&first| assert_eq!(roster.hosts[first], first));
+        }
+    }
+    if mode < 16 {
+        from_a_peer([1, 2, 4, 8].map(|bit| mode & bit != 0), bytes);
+    }
+}
+
+/// A round of a job of two, in which the other PE sends `bytes`.
+fn from_a_peer([is_first, is_near, is_framed, deals]: [bool; 4], bytes: &[u8]) {
+    let (rank, (ours, mut theirs)) = (usize::from(!is_first), UnixStream::pair().unwrap());
+    // A deal starts with an agreement, and the first byte says where that ends.
+    let split = bytes.split_first().and_then(|(&at, rest)| rest.split_at_checked(at.into()));
+    for part in split.filter(|_| deals).map_or(vec![bytes], |(one, other)| vec![one, other]) {
+        let header = (part.len() as u64).to_le_bytes();
+        theirs.write_all(&[if is_framed { &header[..] } else { &[] }, part].concat()).unwrap();
+    }
+    theirs.shutdown(Shutdown::Write).unwrap();
+
+    let host = |id: bool| (Host { machine: 0, given: Some(id.into()), name: "x".into() }, true);
+    let roster = Roster::draw_up(vec![host(true), host(is_near)]).unwrap();
+    let link = Link::new(ours.into(), true, 1 - rank).unwrap();
+    let (up, down) = if is_first { (None, vec![link]) } else { (Some(link), Vec::new()) };
+    static CONFIG: std::sync::LazyLock<Config> = std::sync::LazyLock::new(Config::default);
+    let star = Star::new(&Seat::unnamed(rank, 2).unwrap(), &CONFIG, roster, up, down);
+    let count = match deals {
+        true => star.deal(Ok(vec![vec![1]; 2])).map(|all| all.len()),
+        false => star.share(Ok(Export::default())).map(|all| all.len()),
+    };
+    assert_eq!(count.unwrap_or(2), 2);
+}
+
+pub fn unique_id(input: &[u8]) {
+    let bytes: [u8; UNIQUE_ID_BYTES] = std::array::from_fn(|i| input.get(i).copied().unwrap_or(0));
+    if let Ok(id) = UniqueId::decode(&bytes) {
+        assert_eq!(UniqueId::decode(&id.encode()).unwrap(), id);
+        let ports = id.job(None).ports();
+        assert!(ports.iter().all(|port| (20000..30000).contains(port)));
+    }
+}
+
+/// `variable` gives the environment.
+pub fn launcher(variable: &dyn Fn(&str) -> Option<String>) {
+    if let Ok(Launch::Known(launched)) = Launch::read(variable) {
+        assert!(launched.seat.rank < launched.seat.size && launched.seat.size <= MAX_PES);
+        assert!(!launched.spans_machines || launched.needs_mpi || launched.seat.id.venue.is_some());
+    }
+}
+
+pub fn interface_list(list: Option<&str>, family: Family) {
+    let all = [("lo".into(), [127, 0, 0, 1].into()), ("eth0".into(), [1u16; 8].into())];
+    assert!(interface::choose(&all, list, family).map_or(true, |address| family.admits(&address)));
+}

@@ -41,6 +41,11 @@ pub fn client_tools() -> Result<()> {
     verbs()
 }
 
+/// Provides what makes network namespaces into hosts.
+pub fn namespace_tools() -> Result<()> {
+    provide(&[("ip", "iproute2"), ("unshare", "util-linux"), ("nsenter", "util-linux")])
+}
+
 /// Provides the headers and libraries of libibverbs and its providers.
 pub fn verbs() -> Result<()> {
     provide_file(Path::new("cc"), &["-print-file-name=libmlx5.so"], "libibverbs-dev")

@@ -27,6 +27,7 @@ pub fn run(Args { gpu, acceptance, suite_args }: Args) -> Result<()> {
     let acceptance = acceptance.transpose()?;
     provision::c_tools()?;
     provision::client_tools()?;
+    provision::namespace_tools()?;
     let clang = provision::gpu_compiler()?;
     provision::both_mpis()?;
     provision::offload_bundler(&clang)?;

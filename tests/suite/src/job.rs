@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 
+use crate::cluster::Cluster;
 use crate::guest;
 use crate::launcher::{Identity, Launcher};
 use crate::outcome::{Outcome, Status};
@@ -35,6 +36,8 @@ pub struct Job {
     variables: Vec<(String, Option<String>)>,
     alone: bool,
     in_guest: bool,
+    /// The PEs on each host of a `Cluster`, if the job runs in one.
+    hosts: Option<&'static [usize]>,
 }
 
 impl Job {
@@ -49,6 +52,7 @@ impl Job {
             variables: Vec::new(),
             alone: false,
             in_guest: false,
+            hosts: None,
         };
         // The guard's cost grows with the memory mapped, and larger jobs run the same code.
         let guard = u8::from(pes <= 3);
@@ -91,6 +95,11 @@ impl Job {
         Job { in_guest: true, ..self }
     }
 
+    /// Runs in a `Cluster` with so many PEs on each host.
+    pub fn across(self, hosts: &'static [usize]) -> Job {
+        Job { hosts: Some(hosts), ..self }.set("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", "data")
+    }
+
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
     pub fn check(&self, check: impl FnOnce(&Outcome) -> Result<()>) -> Result<()> {
         let program = self.program.build(self.platform)?;
@@ -116,7 +125,8 @@ impl Job {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let identity = Identity { number: unique_number(), port: port.local_addr()?.port() };
 
-        let mut commands = match self.launcher.command(self.pes, program) {
+        let cluster = self.hosts.map(Cluster::new).transpose()?;
+        let mut commands = match self.launcher.command(self.pes, program, cluster.as_ref()) {
             Some(launcher) => vec![launcher],
             None => (0..self.pes)
                 .map(|pe| {
@@ -134,7 +144,8 @@ impl Job {
             return guest::run(&commands, TIME_LIMIT);
         }
         let mut processes = Vec::new();
-        for mut command in commands {
+        for (pe, mut command) in commands.into_iter().enumerate() {
+            cluster.iter().try_for_each(|cluster| cluster.admit(&mut command, pe))?;
             self.prepare(&mut command)?;
             command.env("SUITE_RECORDS", &records.path);
             processes.push(Process::start(command.env("SUITE_FOLDER", &folder.path))?);

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::cluster::Cluster;
 use crate::process::clean_command;
 use crate::settings::settings;
 
@@ -49,10 +50,13 @@ pub struct Identity {
 
 impl Launcher {
     /// The launcher's own command line, if it is one that is really run.
-    pub fn command(self, pes: usize, program: &Path) -> Option<Command> {
+    pub fn command(self, pes: usize, program: &Path, cluster: Option<&Cluster>) -> Option<Command> {
+        let on_cluster = |mpi| cluster.map(|cluster| cluster.mpirun(mpi));
         let mut command = match self {
-            Launcher::Mpirun | Launcher::Recorded(Mpi::OpenMpi) => mpirun(),
-            Launcher::Recorded(Mpi::Mpich) => hydra(),
+            Launcher::Mpirun | Launcher::Recorded(Mpi::OpenMpi) => {
+                on_cluster(Mpi::OpenMpi).unwrap_or_else(mpirun)
+            }
+            Launcher::Recorded(Mpi::Mpich) => on_cluster(Mpi::Mpich).unwrap_or_else(hydra),
             Launcher::RocshmemRun => clean_command(settings().prefix.join("bin/rocshmem-run")),
             _ => return None,
         };

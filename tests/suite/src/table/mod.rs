@@ -6,6 +6,7 @@ mod clients;
 mod device;
 mod examples;
 mod failure;
+mod hosts;
 mod info;
 mod interface;
 mod linking;
@@ -58,6 +59,7 @@ impl Table {
             assembly::add(&mut table);
             bitcode::add(&mut table);
             mpi::add(&mut table);
+            hosts::add(&mut table);
             tools::add(&mut table);
             table.test("suite::no_group_is_left_out", || {
                 no_group_is_left_out(Program::Cases, Platform::Host)

@@ -76,7 +76,7 @@ fn check(outcome: &Outcome, complaints: &[(&str, usize)]) -> Result<()> {
     Ok(())
 }
 
-fn with_mpi(name: &str, flags: &[&str]) -> Result<PathBuf> {
+pub(super) fn with_mpi(name: &str, flags: &[&str]) -> Result<PathBuf> {
     let source = settings().source("programs/communicator.c");
     let mut command = Command::new("mpicc");
     command.args(pkg_config(&settings().prefix, &["--cflags"])?).args(flags);

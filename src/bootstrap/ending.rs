@@ -34,10 +34,10 @@ impl Job {
     }
 
     fn spread(&self, ending: Ending) {
-        if !self.has_spread.swap(true, AcqRel) {
+        self.spreading.call_once(|| {
             let words = Notice::words_of(&self.reason(ending.pe));
             self.tell_other_hosts(words.chain([Notice::Ended(ending)]));
-        }
+        });
     }
 
     /// True for the first thread of this PE that is about to say why it stops.

@@ -5,9 +5,9 @@
 //! every PE of the other hosts, so that none depends on a third that may have left.
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -59,8 +59,8 @@ pub struct Job {
     pub(super) crowded: bool,
     pub(super) wait_timeout: Option<Duration>,
     pub(super) reported: AtomicBool,
-    /// The other hosts have been told of the ending.
-    pub(super) has_spread: AtomicBool,
+    /// Tells the other hosts of the ending. No thread may exit while another is half way through.
+    pub(super) spreading: Once,
     /// That is why this PE has failed the job.
     pub(super) timed_out: AtomicBool,
     /// The last PE whose departure failed a wait, or `usize::MAX`.
@@ -95,7 +95,7 @@ impl Job {
             crowded,
             wait_timeout,
             reported: AtomicBool::new(false),
-            has_spread: AtomicBool::new(false),
+            spreading: Once::new(),
             timed_out: AtomicBool::new(false),
             missed: AtomicUsize::new(usize::MAX),
         })

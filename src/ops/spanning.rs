@@ -177,6 +177,20 @@ fn check_order(span: &Span, passage: &Passage, task: &Task) -> Result<()> {
     }
 }
 
+/// Reals round, so partial results by node would make the bits depend on the placement. Each member
+/// combines one slice of all instead. The result may have padding at its end.
+fn reduce_in_rank_order(
+    passage: &mut Passage,
+    how: Reduction,
+    mut own: Vec<u8>,
+    size: usize,
+) -> Result<Vec<u8>> {
+    let slice = own.len().div_ceil(size).next_multiple_of(8);
+    own.resize(slice * size, 0);
+    let rows = passage.alltoall(own)?.chunks(slice).map(<[u8]>::to_vec).collect();
+    Ok(passage.share(combine(how, rows))?.concat())
+}
+
 impl Run<'_> {
     /// `length` bytes from `at` in each block of the source, joined.
     fn read(&mut self, at: usize, length: usize) -> Result<Vec<u8>> {
@@ -227,6 +241,9 @@ impl Run<'_> {
             let length = chunk.min(bytes - at);
             let own = self.read(at, length)?;
             let result = match pattern {
+                Pattern::Reduce if reduction.scalar.is_real() => {
+                    reduce_in_rank_order(passage, reduction, own, self.size)?
+                }
                 Pattern::Reduce => passage.reduce(reduction, own)?,
                 Pattern::Alltoall => passage.alltoall(own)?,
                 Pattern::ReduceScatter => {

@@ -18,6 +18,10 @@ impl Scalar {
         }
     }
 
+    pub const fn is_real(self) -> bool {
+        matches!(self, Scalar::F16 | Scalar::Bf16 | Scalar::F32 | Scalar::F64)
+    }
+
     /// Orders two values, given as zero-extended bits. A NaN has no order.
     #[inline]
     fn order(self, a: u64, b: u64) -> Option<Ordering> {

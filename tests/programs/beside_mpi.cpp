@@ -85,6 +85,8 @@ int main(int argc, char **argv) {
   MPI_Init_thread(&argc, &argv, level, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   name == "overloads" ? overloads() : finalize_mpi_only();
+  if (name == "barrier_after_mpi")
+    rocshmem_barrier_all();
   if (name == "finalize_mpi_first")
     rocshmem_finalize();
   std::printf("PE %d passed\n", world_rank);

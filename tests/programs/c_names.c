@@ -167,7 +167,7 @@ static void end_job(const char *call) {
 }
 
 int main(int argc, char **argv) {
-  const char *rank = getenv("RANK");
+  const char *rank = getenv(getenv("SUITE_RANK_VARIABLE"));
   CHECK(rank != NULL);
   gpu_select(atoi(rank));
   if (argc > 1)

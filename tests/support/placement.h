@@ -18,13 +18,11 @@ static inline int expected_backend(void) {
   return backend == NULL ? 2 : atoi(backend);
 }
 
-/* The size of `pe`'s ROCSHMEM_TEAM_SHARED. As in upstream, it is invalid, and this is 0, if the
- * node's PEs are not evenly strided or may not share memory. */
+/* The size of `pe`'s ROCSHMEM_TEAM_SHARED. It is invalid, and this is 0, if the node's PEs are not
+ * evenly strided. */
 static inline int shared_team_of(int pe, int npes, int *start, int *stride) {
   int size = 0;
   *start = 0, *stride = 1;
-  if (getenv("SUITE_ALL_ON_THE_NETWORK") != NULL)
-    return 0;
   for (int other = 0; other < npes; other++) {
     if (!share_a_node(pe, other))
       continue;

@@ -96,7 +96,12 @@ CASE(team, predefined_teams) {
   CHECK(ROCSHMEM_TEAM_SHARED != ROCSHMEM_TEAM_WORLD);
   for (rocshmem_team_t team : {ROCSHMEM_TEAM_WORLD, ROCSHMEM_TEAM_SHARED}) {
     rocshmem_team_destroy(team); // Ignored.
-    check_members(team, team == ROCSHMEM_TEAM_WORLD ? everyone() : shared_members());
+    const Members members = team == ROCSHMEM_TEAM_WORLD ? everyone() : shared_members();
+    if (members.size > 0)
+      check_members(team, members);
+    else // The handle is a constant, so it only acts as ROCSHMEM_TEAM_INVALID.
+      CHECK(rocshmem_team_my_pe(team) == -1 && rocshmem_team_n_pes(team) == -1 &&
+            rocshmem_team_translate_pe(ROCSHMEM_TEAM_WORLD, me, team) == -1);
     CHECK_EQ(rocshmem_team_translate_pe(team, 0, ROCSHMEM_TEAM_INVALID), -1);
     CHECK_EQ(rocshmem_team_translate_pe(ROCSHMEM_TEAM_INVALID, 0, team), -1);
   }

@@ -32,7 +32,6 @@ impl Placement {
         match self {
             Placement::Isolated(pes) => job
                 .set("ROCSHMEM_DISABLE_MIXED_IPC", 1)
-                .set("SUITE_ALL_ON_THE_NETWORK", 1)
                 .set("SUITE_NODES", String::from_iter(('a'..).take(pes))),
             Placement::Hosts(hosts) => job.set("SUITE_HOSTS", hosts).set("SUITE_NODES", hosts),
         }

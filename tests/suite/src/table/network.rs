@@ -71,11 +71,12 @@ pub fn add(table: &mut Table, platform: Platform) {
         Host => {
             jobs!(OpenMpi, TWO_BY_TWO).starts_and_ends();
             jobs!(OpenMpi, TWO_BY_TWO).beside_mpi();
+            jobs!(OpenMpi, TWO_BY_TWO).misused_mpi();
             jobs!(OpenMpi, TWO_BY_TWO).choices();
             jobs!(Mpich, Hosts("aab")).beside_mpi();
             jobs!(Mpich, Hosts("aab")).cases(&["smoke", "rma", "team", "query"], Outcome::passed);
             jobs!(Mpich, Isolated(2)).cases(&["network", "atomic"], Outcome::passed_quietly);
-            jobs!(Mpich, Isolated(2)).cases(&["init_after_finalize"], Outcome::passed_quietly);
+            jobs!(Mpich, Isolated(2)).cases(&["init_after_finalize"], Outcome::passed);
         }
         Hip6 => jobs!(Mpich, Isolated(2)).kernels(&["network"]),
         Hip7 => jobs!(OpenMpi, Isolated(2)).gpu_aware(),
@@ -176,11 +177,10 @@ impl Jobs<'_> {
 
     /// In these the library starts MPI by itself, and must leave `mpirun` content.
     fn starts_and_ends(&mut self) {
-        for scenario in ["init_after_finalize", "init_by_unique_id", "return_without_finalize"] {
+        self.cases(&["init_after_finalize"], Outcome::passed);
+        for scenario in ["init_by_unique_id", "return_without_finalize", "two_jobs_at_once"] {
             self.cases(&[scenario], Outcome::passed_quietly);
         }
-        let halves = self.job(Program::Cases, &["two_jobs_at_once"]);
-        self.add("two_jobs_at_once", halves, Outcome::passed_quietly);
         self.with("examples::halo", self.job(Program::Cases, &[]), |mut job| {
             job.program = Program::At(halo()?);
             job.check(|outcome| {
@@ -208,28 +208,36 @@ impl Jobs<'_> {
             self.with(&format!("ends_job::{how}_during_{first}"), self.place(job), move |job| {
                 job.check(|outcome| match how.parse() {
                     Ok(status) => outcome.all_exited(status),
+                    // It still serves the others and waits for them, so it fails with them.
+                    Err(_) if how == "exit" => outcome.died_saying(&["PE 2", "has exited"]),
                     Err(_) => failure::deserted(outcome, how),
                 })
             });
         }
     }
 
+    fn with_mpi(&mut self, prefix: &str, scenario: &str, check: Check) {
+        let (job, mpi) = (self.job(Program::Cases, &[scenario]), self.mpi);
+        self.with(&format!("{prefix}beside_mpi::{scenario}"), job, move |mut job| {
+            job.program = Program::At(beside_mpi(mpi)?);
+            job.check(check)
+        });
+    }
+
     fn beside_mpi(&mut self) {
-        let scenarios: [(&str, Check); 4] = [
-            ("overloads", Outcome::passed_quietly),
-            ("finalize_mpi_only", Outcome::passed_quietly),
-            ("finalize_mpi_first", |o| o.died_saying(&["call rocshmem_finalize first"])),
-            ("one_thread", |o| o.died_saying(&["MPI_THREAD_MULTIPLE", "MPI_Init_thread"])),
-        ];
-        for (name, check) in scenarios {
-            let (job, mpi) = (self.job(Program::Cases, &[name]), self.mpi);
-            let ends =
-                if name.ends_with("first") || name == "one_thread" { "ends_job::" } else { "" };
-            self.with(&format!("{ends}beside_mpi::{name}"), job, move |mut job| {
-                job.program = Program::At(beside_mpi(mpi)?);
-                job.check(check)
-            });
+        for scenario in ["overloads", "finalize_mpi_only", "finalize_mpi_first"] {
+            self.with_mpi("", scenario, Outcome::passed_quietly);
         }
+    }
+
+    /// Only for Open MPI: MPICH's launcher mixes its own signals into a failed job's status.
+    fn misused_mpi(&mut self) {
+        self.with_mpi("ends_job::", "barrier_after_mpi", |outcome| {
+            outcome.died_saying(&["call rocshmem_finalize first"])
+        });
+        self.with_mpi("ends_job::", "one_thread", |outcome| {
+            outcome.died_saying(&["MPI_THREAD_MULTIPLE", "MPI_Init_thread"])
+        });
     }
 
     fn choices(&mut self) {

@@ -42,7 +42,9 @@ ROCSHMEM_DEVICE bool delegate(Ring ring, const CollectiveArgs &args, uint32_t sl
       return Scope::broadcast(leads ? load_relaxed(&word) : 0);
     };
     const auto favour = static_cast<Favour>(read(chore->favour));
-    if (favour == Favour::Leave)
+    // Where the compiler can see that there will be no favours, it drops the copy and its
+    // registers.
+    if (addressable || args.pattern == Pattern::Barrier || favour == Favour::Leave)
       return true;
     char *own = reinterpret_cast<char *>(read(chore->address));
     char *stage = reinterpret_cast<char *>(chore + 1);

@@ -66,10 +66,10 @@ ROCSHMEM_DEVICE bool move_far(const DeviceWorld &world, bool is_put, Target targ
   return true;
 }
 
-// The same for the arguments of a put or a get.
+// The same for the arguments of a put or a get. Inlined, it reuses the registers of the near copy.
 template <typename Scope>
-ROCSHMEM_DEVICE_FAR bool transfer_far(Call call, Context ctx, bool is_put, const void *symmetric,
-                                      const void *local, uint64_t bytes, int pe) {
+ROCSHMEM_DEVICE bool transfer_far(Call call, Context ctx, bool is_put, const void *symmetric,
+                                  const void *local, uint64_t bytes, int pe) {
   const Target target = aim(call, ctx, is_put ? "dest" : "source", symmetric, bytes, pe);
   return move_far<Scope>(world_of(call, ctx), is_put, target, local, bytes);
 }

@@ -42,7 +42,8 @@ pub fn join(
     let mut name = "PE 0".to_owned();
     let error = loop {
         // PE 0 keeps the time from here on, because it knows who is missing.
-        while socket::poll_briefly(vec![link.readable()], None)? == [false] {}
+        let withdraw = |error: &Error| link.abort(&error.into());
+        while socket::poll_briefly(vec![link.readable()], None).inspect_err(withdraw)? == [false] {}
         match link.receive(seat.size * MAX_ENTRY).map(|(message, _)| message) {
             Ok(Message::Hello { host, .. }) => name = describe(0, &host.name),
             Ok(Message::Roster { members, address }) => match Roster::of(members, seat.size) {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::arrival::{TIMEOUT_HINT, UNIX_ONLY_FOR};
 use super::door::Door;
@@ -20,6 +20,10 @@ use crate::log;
 
 /// A message lists no more of the missing PEs than this.
 const LISTED: usize = 16;
+
+/// After a PE has died in the lobby, those still on their way get this long to come and hear of it.
+/// They would otherwise wait for a PE 0 that has gone.
+const LAST_CALL: Duration = Duration::from_secs(2);
 
 struct Lobby<'a> {
     seat: &'a Seat,
@@ -70,7 +74,9 @@ impl Lobby<'_> {
         door.listen(Address::Unix(id.name), false, Key::new(id.secret, 0))
             .during("listen as PE 0 (do two PEs have rank = 0?)")?;
         let (start, mut venue) = (Instant::now(), id.venue);
+        let mut death: Option<(Breach, Instant)> = None;
         while self.missing().next().is_some() {
+            let deadline = death.as_ref().map(|&(_, until)| until).or(deadline);
             let is_due = |venue: &mut Venue| venue.is_needed || start.elapsed() >= UNIX_ONLY_FOR;
             if let Some(venue) = venue.take_if(is_due) {
                 // Even so the job may form, since a launcher's hosts may all be this machine.
@@ -80,18 +86,27 @@ impl Lobby<'_> {
                 };
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(self.timed_out());
+                return Err(death.map_or_else(|| self.timed_out(), |(breach, _)| breach.into()));
             }
-            let seated = self.seated.iter().flatten().map(|(link, _)| link);
+            let watched = if death.is_none() { &self.seated[..] } else { &[] };
+            let seated = watched.iter().flatten().map(|(link, _)| link);
             let files = seated.chain(&self.admitted).map(Link::readable).chain(door.files());
             let mut ready = socket::poll_briefly(files.collect(), deadline)?.into_iter();
-            for (link, host) in self.seated.iter().flatten() {
-                if ready.next() == Some(true) {
-                    let error = link.receive(0).err().unwrap_or_else(malformed);
+            for (link, host) in watched.iter().flatten() {
+                if ready.next() == Some(true) && death.is_none() {
+                    let (error, has_died) = match link.receive(MAX_ENTRY) {
+                        Ok((Message::Abort(_), _)) => (io::ErrorKind::UnexpectedEof.into(), false),
+                        Ok(_) => (malformed(), false),
+                        Err(error) => (error, true),
+                    };
                     let mut breach =
                         Breach::on_link(0, link.pe, &describe(link.pe, &host.name), &error);
                     breach.text += " before all PEs had come";
-                    return Err(breach.into());
+                    // One that has withdrawn may call again at once, and must not find this lobby.
+                    if !has_died {
+                        return Err(breach.into());
+                    }
+                    death = Some((breach, Instant::now() + LAST_CALL));
                 }
             }
             let spoken: Vec<Link> =
@@ -104,7 +119,7 @@ impl Lobby<'_> {
                 self.admitted.push(link);
             }
         }
-        Ok(())
+        death.map_or(Ok(()), |(breach, _)| Err(breach.into()))
     }
 
     /// Listens on the first of the job's ports that is free.

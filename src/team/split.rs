@@ -131,19 +131,29 @@ impl Teams {
         Ok(())
     }
 
+    /// For a member whose post this PE has yet to read.
+    fn has_posted(&self, pe: usize, tag: u64) -> bool {
+        match self.network.as_ref().filter(|_| !self.nodes.is_near(pe)) {
+            _ if pe == self.job.rank() => true,
+            Some(network) => network.has_letter(pe, tag, Channel::Forming as u8),
+            None => self.commons.board(pe).iter().any(|cell| cell.tag.load(Acquire) == tag),
+        }
+    }
+
     fn read(&self, pe: usize, tag: u64, shape: Shape) -> Result<Option<Seat>> {
         // A member that gave another triple posts another tag, which looks the same as being late.
         let stall = Stall::default();
         let impatient = || {
             let Shape { start, stride, size } = shape;
-            let what = || {
-                format!(
-                    "{} to join the team of world ranks with start {start}, stride {stride} and size {size}",
-                    self.job.describe(pe)
-                )
-            };
-            stall.report(format_args!("for {}", what()));
-            stall.check(&self.job, what)?;
+            let team = format!(
+                "the team of world ranks with start {start}, stride {stride} and size {size}"
+            );
+            stall.report(format_args!("for {} to join {team}", self.job.describe(pe)));
+            stall.check(&self.job, || {
+                let unread = shape.pes().skip_while(|&member| member != pe);
+                let absent = unread.filter(|&member| !self.has_posted(member, tag));
+                format!("{} to form {team}", self.job.absentees(absent, 0))
+            })?;
             interrupt::check()
         };
         if let Some(network) = self.network.as_ref().filter(|_| !self.nodes.is_near(pe)) {

@@ -330,6 +330,11 @@ impl Network {
         self.with(|open| Ok(open.engine.take_letter((pe, tag, channel))))
     }
 
+    pub fn has_letter(&self, pe: usize, tag: u64, channel: u8) -> bool {
+        let open = self.open.lock();
+        open.as_ref().is_ok_and(|open| open.engine.mail.contains_key(&(pe, tag, channel)))
+    }
+
     /// Waits for the next letter from `pe`. Fails if that has left, or `hopeless` does.
     pub fn collect(
         &self,

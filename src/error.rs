@@ -63,6 +63,10 @@ impl Error {
         Error::from(Cause::Other(text.to_string()))
     }
 
+    pub fn is_interruption(&self) -> bool {
+        matches!(self.cause(), Cause::Interrupted)
+    }
+
     pub fn cause(&self) -> &Cause {
         &self.0
     }

@@ -12,8 +12,10 @@ impl Job {
     /// Tells every PE that the job is over. `failure` is the line that says why, if this is no
     /// `global_exit`. Returns the status of the first PE of whose asking this host has heard.
     pub fn end(&self, status: i32, failure: Option<&str>) -> i32 {
-        let dead = (0..self.size()).find(|&pe| self.state(pe) == State::Died);
-        let gone = dead.or(Some(self.missed.load(Relaxed)).filter(|&pe| pe < self.size()));
+        // Of several dead PEs, the one that `failure` names.
+        let missed = Some(self.missed.load(Relaxed)).filter(|&pe| pe < self.size());
+        let mut suspects = missed.into_iter().chain(0..self.size());
+        let gone = suspects.find(|&pe| self.state(pe) == State::Died).or(missed);
         let after = gone.and_then(|pe| Some((pe, self.fate(pe)?)));
         let own = Ending { pe: self.rank(), status, failed: failure.is_some(), after };
         self.note_reason(self.rank(), failure.unwrap_or_default().as_bytes());
@@ -45,8 +47,9 @@ impl Job {
         !self.reported.swap(true, AcqRel)
     }
 
+    #[inline]
     pub fn check_running(&self) -> Result<()> {
-        self.ending().map_or(Ok(()), |_| Err(Cause::JobEnded.into()))
+        if self.ending_word().load(Acquire) == 0 { Ok(()) } else { Err(Cause::JobEnded.into()) }
     }
 
     /// Why the job has failed, if it has.

@@ -68,7 +68,7 @@ impl Delegate {
             if let (Some(office), Some(workers)) = (weak.0.upgrade(), weak.1.upgrade()) {
                 office
                     .assign(slot, &mut workers.lock())
-                    .unwrap_or_else(|error| office.give_up(error));
+                    .unwrap_or_else(|error| office.give_up(slot, error));
             }
         });
         Ok(Delegate { office, workers })
@@ -98,7 +98,7 @@ impl Office {
             let ((calls, called), office) = (mpsc::channel(), Arc::clone(self));
             let thread = spawn("rocshmem-team", move || {
                 for () in called {
-                    office.serve(slot).unwrap_or_else(|error| office.give_up(error));
+                    office.serve(slot).unwrap_or_else(|error| office.give_up(slot, error));
                 }
             })?;
             vacancy.insert(Worker { calls, thread });
@@ -106,15 +106,22 @@ impl Office {
         workers[&slot].calls.send(()).map_err(|_| Error::other("the team's thread has ended"))
     }
 
-    fn give_up(&self, error: Error) {
-        self.job.give_up(Some(&self.gpu), NAME, &error)
+    /// The address of the slot's `Chore`, and what the waiting kernel has put there.
+    fn chore(&self, slot: usize) -> (usize, Chore) {
+        let at = self.chores.address() + slot * self.stride;
+        // SAFETY: the kernel has filled it, and changes only `done`, when it is asked a favour.
+        (at, unsafe { (at as *const Chore).read() })
+    }
+
+    fn give_up(&self, slot: usize, error: Error) {
+        let is_barrier = slot < self.spans.len() && self.chore(slot).1.pattern == Pattern::Barrier;
+        let name = if is_barrier { "a barrier or sync on the GPU" } else { NAME };
+        self.job.give_up(Some(&self.gpu), name, &error)
     }
 
     fn serve(&self, slot: usize) -> Result<()> {
         let span = self.spans.get(slot).ok_or_else(|| Error::other("its team is not live"))?;
-        let at = self.chores.address() + slot * self.stride;
-        // SAFETY: the kernel has filled it, and changes nothing until it is asked a favour.
-        let chore = unsafe { (at as *const Chore).read() };
+        let (at, chore) = self.chore(slot);
         let mut kernel =
             Kernel { office: self, at, favours: 0, is_addressable: chore.addressable != 0 };
         self.reach.network.quiet()?;

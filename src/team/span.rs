@@ -35,6 +35,8 @@ pub struct Span {
     nodes: Box<[Vec<usize>]>,
     /// By rank.
     desks: Box<[usize]>,
+    /// The meetings from which this member can no longer withdraw.
+    committed: AtomicU64,
     /// The meeting that this member was interrupted in.
     unfinished: Mutex<Option<Stage>>,
 }
@@ -57,7 +59,14 @@ impl Span {
         nodes: Box<[Vec<usize>]>,
         desks: Box<[usize]>,
     ) -> Span {
-        Span { circle, leaders, nodes, desks, unfinished: Mutex::new(None) }
+        Span {
+            circle,
+            leaders,
+            nodes,
+            desks,
+            committed: AtomicU64::new(0),
+            unfinished: Mutex::new(None),
+        }
     }
 
     pub fn shape(&self) -> super::Shape {
@@ -70,6 +79,7 @@ impl Span {
 
     /// Waits for this PE's other threads to finish their collectives on the team.
     pub fn passage(&self) -> Result<Passage<'_>> {
+        self.circle.job.check_running()?;
         let unfinished = interrupt::lock(&self.unfinished)?;
         Ok(Passage {
             span: self,
@@ -164,13 +174,19 @@ impl Passage<'_> {
     fn gather(&mut self, own: Vec<u8>) -> Result<Vec<Vec<u8>>> {
         let span = self.span;
         span.circle.deserter().map_or(Ok(()), |pe| Err(span.circle.job.lost(pe)))?;
-        span.meetings().fetch_add(1, Relaxed);
+        let meeting = span.committed.load(Relaxed) + 1;
+        span.meetings().store(meeting, Relaxed);
         let here = span.watched(span.to_leader(own));
-        *self.unfinished =
-            Some(match here.inspect_err(|_| _ = span.meetings().fetch_sub(1, Relaxed))? {
-                Some(blocks) => Stage::Between(Gathering::new(bundle(&blocks))),
-                None => Stage::Back(Vec::new()),
-            });
+        // One that has timed out has arrived, as far as the others' last words go.
+        if here.as_ref().is_err_and(Error::is_interruption) {
+            span.meetings().store(meeting - 1, Relaxed);
+        }
+        let here = here?;
+        span.committed.store(meeting, Relaxed);
+        *self.unfinished = Some(match here {
+            Some(blocks) => Stage::Between(Gathering::new(bundle(&blocks))),
+            None => Stage::Back(Vec::new()),
+        });
         self.resume()
     }
 

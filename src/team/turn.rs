@@ -15,7 +15,7 @@ use super::circle::Circle;
 use super::commons::{Notice, PAYLOAD_BYTES, STAGE_BYTES};
 use super::tally::{Epochs, Tally};
 use crate::bootstrap::Stall;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::platform::abi::NOT_SYMMETRIC;
 
@@ -37,6 +37,8 @@ impl Circle {
     /// Waits for this PE's other threads to finish their collectives on the team.
     #[inline]
     pub fn turn(&self) -> Result<Turn<'_>> {
+        // After a failure the members are out of step, and would meet each other's next calls.
+        self.job.check_running()?;
         let epochs = interrupt::lock(&self.epochs)?;
         Ok(Turn { circle: self, first_epoch: epochs.entered, epochs })
     }
@@ -96,7 +98,10 @@ impl Turn<'_> {
         }
         // The barrier cannot end without this member, so nobody is reading its notice.
         self.notice(circle.place, epoch).epoch.store(0, Relaxed);
-        circle.desk(circle.place).waits_in.0.store(0, Relaxed);
+        // One that has timed out has arrived, as far as the others' last words go.
+        if waited.as_ref().is_err_and(Error::is_interruption) {
+            circle.desk(circle.place).waits_in.0.store(0, Relaxed);
+        }
         waited
     }
 

@@ -141,6 +141,8 @@ int rocshmemx_platform(void);
 int rocshmemx_device(void);
 
 /// Waits for every stream of this PE's device. Does nothing on the host platform.
+///
+/// Where errors return, it fails if the job has.
 void rocshmemx_device_synchronize(void);
 
 /// 1 if the heap is host memory, which the CPU can read and write, else 0.
@@ -164,6 +166,12 @@ int rocshmemx_set_error_mode(int mode);
 /// Where the thread has none but the job has failed, it gives that failure, until finalize. So ask
 /// after waiting for a stream: its kernels may have come out without their results.
 int rocshmemx_last_error(rocshmemx_error_t *error);
+
+/// After the finalize of a job that has failed: 1 if `pe` of that job has finalized too, else 0.
+///
+/// Such a finalize waits until every PE has finalized or is gone, so the survivors get the same
+/// answers and can number themselves for a new job.
+int rocshmemx_survived(int pe);
 
 /// Combines `nreduce` elements of every member's `source` into every member's `dest`, in the order
 /// of `stream`. `team` is a `rocshmem_team_t`, `type` a `ROCSHMEMX_TYPE_*` and `op` a `ROCSHMEMX_OP_*`.

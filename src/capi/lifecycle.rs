@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use parking_lot::Mutex;
 
 use super::enrolment;
-use crate::bootstrap::{Mpi, Seat, StartedMpi};
+use crate::bootstrap::{Mpi, Seat, StartedMpi, State};
 use crate::config::{self, Config};
 use crate::error::{self, Error, Result};
 use crate::ops::Runtime;
@@ -29,6 +29,9 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Where the heap of the last finalized world was.
 static PAST_HEAP: Mutex<Range<usize>> = Mutex::new(0..0);
+
+/// By PE: whether it had finalized the last world when this one left.
+static SURVIVED: Mutex<Vec<bool>> = Mutex::new(Vec::new());
 
 struct Holders {
     /// Inits that no finalize has matched yet.
@@ -61,6 +64,10 @@ pub(super) fn absent() -> Error {
 /// Whether there is no world, and the last finalize has freed `address` with its heap.
 pub(super) fn went_with_heap(address: usize) -> bool {
     current().is_none() && PAST_HEAP.lock().contains(&address)
+}
+
+pub(super) fn survived(pe: usize) -> bool {
+    SURVIVED.lock().get(pe) == Some(&true)
 }
 
 fn count_call(name: &str) {
@@ -141,8 +148,9 @@ pub(super) fn finalize() -> Result<()> {
         // The world stays, so that the job can be ended.
         return finished;
     }
-    if let Some(heap) = current().map(|runtime| &runtime.heap.region) {
+    if let Some((heap, job)) = current().map(|runtime| (&runtime.heap.region, &runtime.job)) {
         *PAST_HEAP.lock() = heap.own_base()..heap.own_base() + heap.bytes();
+        *SURVIVED.lock() = (0..job.size()).map(|pe| job.state(pe) == State::Finalized).collect();
     }
     let has_failed = current().is_some_and(|runtime| runtime.job.failure().is_some());
     FINALIZED.store(true, Relaxed);

@@ -29,9 +29,14 @@ pub unsafe extern "C" fn rocshmemx_device() -> c_int {
 }
 
 /// Waits for every stream of this PE's device. Does nothing on the host platform.
+///
+/// Where errors return, it fails if the job has.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_device_synchronize() {
-    run("rocshmemx_device_synchronize", |runtime| runtime.gpu().map_or(Ok(()), Gpu::synchronize))
+    run("rocshmemx_device_synchronize", |runtime| {
+        runtime.gpu().map_or(Ok(()), Gpu::synchronize)?;
+        runtime.job.check_running()
+    })
 }
 
 /// 1 if the heap is host memory, which the CPU can read and write, else 0.

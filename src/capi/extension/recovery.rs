@@ -79,3 +79,12 @@ pub unsafe extern "C" fn rocshmemx_last_error(error: *mut rocshmemx_error_t) -> 
         Ok(last.map_or(0, |last| last.kind))
     })
 }
+
+/// After the finalize of a job that has failed: 1 if `pe` of that job has finalized too, else 0.
+///
+/// Such a finalize waits until every PE has finalized or is gone, so the survivors get the same
+/// answers and can number themselves for a new job.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmemx_survived(pe: c_int) -> c_int {
+    guard("rocshmemx_survived", || Ok(lifecycle::survived(pe as usize).into()))
+}

@@ -24,9 +24,12 @@ impl Failure {
 
     /// Picks the likeliest cause among failures that came too close together to be ordered.
     pub fn cause(failures: &[Failure]) -> Option<Failure> {
-        let rank =
-            |failure: &Failure| (failure.status.signal().is_none(), failure.may_be_an_effect());
+        let rank = |failure: &Failure| (!failure.is_signal(), failure.may_be_an_effect());
         failures.iter().copied().min_by_key(rank)
+    }
+
+    pub fn is_signal(&self) -> bool {
+        self.status.signal().is_some()
     }
 
     pub fn may_be_an_effect(&self) -> bool {

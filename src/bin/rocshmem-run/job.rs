@@ -57,6 +57,21 @@ impl Job {
         Ok(cause.exit_code())
     }
 
+    /// As `supervise`, but no failure ends another PE.
+    pub fn outlast(mut self) -> io::Result<u8> {
+        let (pes, mut told) = (self.running.len(), 0);
+        while self.step(None)? {
+            self.failures[told..].iter().for_each(say);
+            told = self.failures.len();
+        }
+        let has_recovered = told < pes && self.failures.iter().all(Failure::is_signal);
+        let cause = Failure::cause(&self.failures).filter(|_| !has_recovered);
+        if told != 0 {
+            self.terminate()?;
+        }
+        Ok(cause.map_or(0, |cause| cause.exit_code()))
+    }
+
     /// Ends whatever is left of the job.
     pub fn terminate(mut self) -> io::Result<()> {
         self.signal(Signal::TERM, |_| true);

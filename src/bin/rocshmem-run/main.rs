@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Arg, Command, value_parser};
+use clap::{Arg, ArgAction, Command, value_parser};
 
 use job::Job;
 use launch::Launch;
@@ -30,7 +30,8 @@ When a PE fails, the others get 1 s to end, then TERM, and 2 s later KILL.
 
 The exit status is that of the first PE to fail, or 128 + N if signal N killed
 it; 127 if PROGRAM is not found, 126 if it cannot be run, and 125 if the
-launcher itself fails.";
+launcher itself fails. With --keep-going, PEs that a signal killed do not count
+if all the others succeed.";
 
 fn command_line() -> Command {
     let pes = Arg::new("pes")
@@ -40,6 +41,11 @@ fn command_line() -> Command {
         .help("How many PEs to start")
         .required(true)
         .value_parser(value_parser!(u16).range(1..));
+    let keep_going = Arg::new("keep-going")
+        .short('k')
+        .long("keep-going")
+        .help("Leave the other PEs running when one fails, so that they can recover")
+        .action(ArgAction::SetTrue);
     let program = Arg::new("program")
         .value_names(["PROGRAM", "ARGS"])
         .help("What each PE runs")
@@ -51,21 +57,22 @@ fn command_line() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Runs a rocSHMEM program as N processes on this machine")
         .after_help(DETAILS)
-        .args([pes, program])
+        .args([pes, keep_going, program])
 }
 
 fn main() -> ExitCode {
     let mut matches = command_line().get_matches();
     let pes = matches.remove_one("pes").expect("-n is required");
+    let keep_going = matches.get_flag("keep-going");
     let mut words = matches.remove_many("program").into_iter().flatten();
     let program = words.next().expect("PROGRAM is required");
-    ExitCode::from(run(pes, program, words.collect()).unwrap_or_else(|error| {
+    ExitCode::from(run(pes, keep_going, program, words.collect()).unwrap_or_else(|error| {
         say(error);
         LAUNCHER_FAILED
     }))
 }
 
-fn run(pes: u16, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> {
+fn run(pes: u16, keep_going: bool, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> {
     let name = program.display().to_string();
     let launch = Launch::new(pes, program, arguments)?;
     let mut job = Job::new()?;
@@ -82,7 +89,7 @@ fn run(pes: u16, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> 
             }
         }
     }
-    job.supervise()
+    if keep_going { job.outlast() } else { job.supervise() }
 }
 
 /// One write, so that the PEs' output cannot split the line. A closed stderr must not stop the

@@ -21,6 +21,7 @@ pub fn add(table: &mut Table) {
     table.test("rocshmem_run::stdin_goes_to_pe_0", stdin_goes_to_pe_0);
     table.test("rocshmem_run::bad_command_lines", bad_command_lines);
     table.test("rocshmem_run::ends_job::first_failure_wins", first_failure_wins);
+    table.test("rocshmem_run::ends_job::keep_going", keep_going);
     table.test("rocshmem_run::ends_job::deaf_pes_are_killed", deaf_pes_are_killed);
     for (name, signal) in [
         ("INT", libc::SIGINT),
@@ -127,6 +128,20 @@ fn bad_command_lines() -> Result<()> {
 }
 
 /// The sleepers outlast `LIMIT`, so the launcher has to end them.
+/// The sleep outlasts the time after which the launcher would have ended it.
+fn keep_going() -> Result<()> {
+    let killed = "kill -KILL $$";
+    for (others, status) in [("sleep 1.5; echo alive", 0), ("exit 5", 137), (killed, 137)] {
+        let script = format!("case $RANK in 0) {killed};; *) {others};; esac");
+        let ended = run(&mut tool("rocshmem-run", &["-k", "-n", "3", "sh", "-c", &script]))?;
+        ended.exited(status)?;
+        ensure!(ended.stderr.contains("PE 0 was killed by signal 9"), "no word of PE 0: {ended}");
+        let alive = ended.stdout.matches("alive").count();
+        ensure!(alive == 2 * others.matches("alive").count(), "PEs were ended: {ended}");
+    }
+    Ok(())
+}
+
 fn first_failure_wins() -> Result<()> {
     for (failure, status) in [("exit 5", 5), ("kill -TERM $$", 128 + libc::SIGTERM)] {
         let script = format!("case $RANK in 0) exit 0;; 1) exec sleep 100;; *) {failure};; esac");

@@ -26,7 +26,7 @@ if(NOT gpu_language)
   return()
 endif()
 
-foreach(example stencil experts)
+foreach(example stencil experts recovery)
   add_executable(${example} ${example}.hip)
   set_source_files_properties(${example}.hip PROPERTIES LANGUAGE ${gpu_language})
   target_compile_features(${example} PRIVATE cxx_std_17)

@@ -83,6 +83,7 @@ impl Guest {
         };
         Ok(Outcome {
             launcher: None,
+            aftermath: Duration::ZERO,
             pes: commands.len(),
             processes: (0..commands.len()).map(ended).collect::<Result<_>>()?,
             litter: read(&folder.join("litter")).lines().map(Into::into).collect(),

@@ -2,7 +2,8 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Result, anyhow};
@@ -23,6 +24,8 @@ const LIMIT_AFTER_A_FAILURE: Duration = Duration::from_secs(20);
 /// Bounds the memory in use, and the number of processes that share a GPU.
 static RUNNING_PES: Slots = Slots::new(16);
 
+type Action = dyn Fn(&mut [Process]) + Send + Sync;
+
 #[derive(Clone)]
 pub struct Job {
     pub platform: Platform,
@@ -38,6 +41,7 @@ pub struct Job {
     in_guest: bool,
     /// The PEs on each host of a `Cluster`, if the job runs in one.
     hosts: Option<&'static [usize]>,
+    meanwhile: Option<Arc<Action>>,
 }
 
 impl Job {
@@ -53,6 +57,7 @@ impl Job {
             alone: false,
             in_guest: false,
             hosts: None,
+            meanwhile: None,
         };
         // The guard's cost grows with the memory mapped, and larger jobs run the same code.
         let guard = u8::from(pes <= 3);
@@ -98,6 +103,11 @@ impl Job {
     /// Runs in a `Cluster` with so many PEs on each host.
     pub fn across(self, hosts: &'static [usize]) -> Job {
         Job { hosts: Some(hosts), ..self }.set("ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME", "data")
+    }
+
+    /// `action` gets the job's processes once all have been started.
+    pub fn meanwhile(self, action: impl Fn(&mut [Process]) + Send + Sync + 'static) -> Job {
+        Job { meanwhile: Some(Arc::new(action)), ..self }
     }
 
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
@@ -150,6 +160,7 @@ impl Job {
             command.env("SUITE_RECORDS", &records.path);
             processes.push(Process::start(command.env("SUITE_FOLDER", &folder.path))?);
         }
+        self.meanwhile.iter().for_each(|action| action(&mut processes));
 
         let failed = |process: &mut Process| process.status().is_some_and(|s| s != Status::Exit(0));
         let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
@@ -160,7 +171,13 @@ impl Job {
                 || processes.iter_mut().any(failed)
                 || (0..self.pes).any(failed_on_record)
         });
-        poll(LIMIT_AFTER_A_FAILURE, || all_ended(&mut processes));
+        let (failed_at, mut aftermath) = (Instant::now(), Duration::ZERO);
+        poll(LIMIT_AFTER_A_FAILURE, || {
+            if (0..self.pes).any(|pe| records::status(&records.path, pe).is_none()) {
+                aftermath = failed_at.elapsed();
+            }
+            all_ended(&mut processes)
+        });
         let recorded = matches!(self.launcher, Launcher::Recorded(_))
             .then(|| (0..self.pes).map(|pe| records::ended(&records.path, pe)).collect());
         // Ending a hung PE may end the others, which must not count as ending by themselves.
@@ -175,7 +192,7 @@ impl Job {
         let processes = recorded.unwrap_or(started);
         let litter = fs::read_dir(&temporary.path)?.flatten();
         let litter = litter.map(|entry| entry.file_name().display().to_string()).collect();
-        Ok(Outcome { pes: self.pes, processes, launcher, litter })
+        Ok(Outcome { pes: self.pes, processes, launcher, litter, aftermath })
     }
 
     fn prepare(&self, command: &mut Command) -> Result<()> {

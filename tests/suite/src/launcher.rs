@@ -21,6 +21,7 @@ pub enum Launcher {
     // These are really run.
     Mpirun,
     RocshmemRun,
+    RocshmemRunKeepGoing,
     /// That MPI's `mpirun`, with `support/pe.sh` around each PE.
     Recorded(Mpi),
 }
@@ -57,15 +58,18 @@ impl Launcher {
                 on_cluster(Mpi::OpenMpi).unwrap_or_else(mpirun)
             }
             Launcher::Recorded(Mpi::Mpich) => on_cluster(Mpi::Mpich).unwrap_or_else(hydra),
-            Launcher::RocshmemRun => clean_command(settings().prefix.join("bin/rocshmem-run")),
+            Launcher::RocshmemRun | Launcher::RocshmemRunKeepGoing => {
+                clean_command(settings().prefix.join("bin/rocshmem-run"))
+            }
             _ => return None,
         };
         let rank = match self {
-            Launcher::RocshmemRun => "RANK",
+            Launcher::RocshmemRun | Launcher::RocshmemRunKeepGoing => "RANK",
             Launcher::Recorded(Mpi::Mpich) => "PMI_RANK",
             _ => "OMPI_COMM_WORLD_RANK",
         };
         command.env("SUITE_RANK_VARIABLE", rank).args(["-n", &pes.to_string()]);
+        command.args((self == Launcher::RocshmemRunKeepGoing).then_some("--keep-going"));
         if let Launcher::Recorded(_) = self {
             command.arg("sh").arg(settings().source("support/pe.sh"));
         }
@@ -94,7 +98,11 @@ impl Launcher {
                 ("SLURM_JOB_ID", job.number),
                 ("SLURM_STEP_ID", 0),
             ],
-            Launcher::None | Launcher::Mpirun | Launcher::RocshmemRun | Launcher::Recorded(_) => {
+            Launcher::None
+            | Launcher::Mpirun
+            | Launcher::RocshmemRun
+            | Launcher::RocshmemRunKeepGoing
+            | Launcher::Recorded(_) => {
                 vec![]
             }
         };

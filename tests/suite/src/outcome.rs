@@ -1,6 +1,7 @@
 //! How the processes of a job ended, and the usual checks of that.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -57,6 +58,8 @@ pub struct Outcome {
     pub launcher: Option<Ended>,
     /// Files in the job's `TMPDIR` after it ended.
     pub litter: Vec<String>,
+    /// From the first failure of a PE to the end of the last.
+    pub aftermath: Duration,
 }
 
 impl Outcome {

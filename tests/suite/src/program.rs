@@ -27,6 +27,9 @@ pub enum Program {
     CheckedDevice,
     /// The same with the counting of calls compiled in.
     ProfiledDevice,
+    /// `programs/faults/`, with the harness, and with kernels where the platform has them.
+    Faults,
+    FaultsWithoutKernels,
     CNames,
     VendorTypes,
     Legacy,
@@ -50,6 +53,12 @@ impl Program {
             Program::ProfiledDevice => {
                 let sources = [settings().source("programs/device/profiled/counts.cpp")];
                 link("profiled_device", platform, device_objects(platform, &sources)?)
+            }
+            Program::Faults if platform != Platform::Host => {
+                link("faults", platform, fault_objects(platform, true)?)
+            }
+            Program::Faults | Program::FaultsWithoutKernels => {
+                link("faults_without_kernels", platform, fault_objects(platform, false)?)
             }
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
             Program::VendorTypes => as_gpu_source("vendor_types", platform, &[]),
@@ -120,6 +129,18 @@ fn case_objects(platform: Platform) -> Result<Vec<PathBuf>> {
         units.push((source, "", "-O0"));
     }
     compile_all(&units, |(source, suffix, flag)| cxx_object(platform, source, suffix, &[flag]))
+}
+
+fn fault_objects(platform: Platform, with_kernels: bool) -> Result<Vec<PathBuf>> {
+    let sources = files_in(&settings().source("programs/faults"), &["cpp"])?;
+    let mut units = harness_units();
+    units.extend(sources.into_iter().map(|source| (source, "_faults", "-O0")));
+    compile_all(&units, |(source, suffix, flag)| {
+        match with_kernels && source.ends_with("spinning.cpp") {
+            true => device_object(platform, source),
+            false => cxx_object(platform, source, suffix, &[flag]),
+        }
+    })
 }
 
 fn compile_all<T: Sync>(

@@ -23,6 +23,8 @@ pub struct Settings {
     pub platforms: Vec<Platform>,
     pub pes: Vec<usize>,
     pub stress_rounds: u32,
+    pub fault_runs: u64,
+    pub fault_seed: u64,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -52,6 +54,8 @@ pub fn load() -> Result<&'static Settings> {
         stress_rounds: variable("STRESS_ROUNDS")
             .map_or(Ok(200), |text| text.parse())
             .context("bad ROCSHMEM_TEST_STRESS_ROUNDS")?,
+        fault_runs: count("FAULT_RUNS", 50)?,
+        fault_seed: count("FAULT_SEED", 0)?,
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))
@@ -74,6 +78,11 @@ impl Settings {
 
 fn variable(name: &str) -> Option<String> {
     env::var(format!("ROCSHMEM_TEST_{name}")).ok().filter(|value| !value.is_empty())
+}
+
+fn count(name: &str, default: u64) -> Result<u64> {
+    let parsed = variable(name).map_or(Ok(default), |text| text.parse());
+    parsed.with_context(|| format!("bad ROCSHMEM_TEST_{name}"))
 }
 
 fn folder(name: &str, default: PathBuf) -> Result<PathBuf> {

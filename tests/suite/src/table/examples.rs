@@ -75,7 +75,7 @@ pub fn build(platform: Platform, name: &str) -> Result<PathBuf> {
 }
 
 /// One target of each wave width. Relocatable code needs none of ROCm's device libraries yet.
-fn compile_for_amd(name: &str) -> Result<()> {
+pub fn compile_for_amd(name: &str) -> Result<()> {
     let inputs = sources(name);
     let mut command = Command::new(&settings().clang);
     command.args(["-x", "hip", "--offload-arch=gfx942", "--offload-arch=gfx1100", "-fgpu-rdc"]);

@@ -91,8 +91,16 @@ fn add_departures(table: &mut Table, platform: Platform, pes: usize) {
 }
 
 pub fn departure(platform: Platform, pes: usize, how: &str, first: &str, others: &str) -> Job {
-    Job::cases(platform, &["departure"], pes)
-        .set("SUITE_HOW", how)
+    leaving(
+        Job::new(platform, Program::FaultsWithoutKernels, &["departure"], pes),
+        how,
+        first,
+        others,
+    )
+}
+
+pub fn leaving(job: Job, how: &str, first: &str, others: &str) -> Job {
+    job.set("SUITE_HOW", how)
         .set("SUITE_PE_0_BLOCKS_IN", first)
         .set("SUITE_OTHERS_BLOCK_IN", others)
 }

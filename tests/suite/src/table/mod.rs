@@ -6,6 +6,7 @@ mod clients;
 mod device;
 mod examples;
 mod failure;
+mod faults;
 mod hosts;
 mod info;
 mod interface;
@@ -52,6 +53,7 @@ impl Table {
             statistics::add(&mut table, platform);
             network::add(&mut table, platform);
             failure::add(&mut table, platform)?;
+            faults::add(&mut table, platform);
             verbs::add(&mut table, platform);
         }
         if platforms.contains(&Platform::Host) {
@@ -62,7 +64,8 @@ impl Table {
             hosts::add(&mut table);
             tools::add(&mut table);
             table.test("suite::no_group_is_left_out", || {
-                no_group_is_left_out(Program::Cases, Platform::Host)
+                no_group_is_left_out(Program::Cases, Platform::Host)?;
+                no_group_is_left_out(Program::Faults, Platform::Host)
             });
         }
         if platforms.contains(&Platform::Hip7) {

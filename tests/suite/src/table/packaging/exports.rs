@@ -65,7 +65,7 @@ fn exports_match_the_headers() -> Result<()> {
 /// Linking the programs also shows that each exact mangled name exists.
 fn every_export_is_used() -> Result<()> {
     let mut used = Names::new();
-    for program in [Program::Cases, Program::CNames] {
+    for program in [Program::Cases, Program::CNames, Program::Faults] {
         used.extend(symbols(&program.build(Host)?, &[])?);
     }
     let mut exports = symbols(&library(), &["--defined-only"])?;

@@ -1,0 +1,80 @@
+// Jobs in which the last PE makes another call than the rest. The runner checks the messages.
+#include "harness.hpp"
+#include "names.hpp"
+
+#include <cstdlib>
+#include <string_view>
+
+#define WORLD ROCSHMEM_TEAM_WORLD
+#define CTX DEFAULT_CTX
+
+SCENARIO(disagreement) {
+  const std::string_view about = setting("ABOUT");
+  rocshmem_init();
+  int *dest = static_cast<int *>(rocshmem_calloc(1024, sizeof(int))), *source = dest + 512;
+  const auto sum = [&](int count) { rocshmem_ctx_int_sum_reduce(CTX, WORLD, dest, source, count); };
+  const auto broadcast = [&](int root) {
+    rocshmem_ctx_int_broadcast(CTX, WORLD, dest, source, 4, root);
+  };
+  if (about == "calls")
+    last() ? broadcast(0) : sum(4);
+  else if (about == "barrier")
+    last() ? rocshmem_barrier_all() : sum(4);
+  else if (about == "allocation")
+    last() ? void(rocshmem_malloc(16)) : broadcast(0);
+  else if (about == "sizes")
+    rocshmem_malloc(last() ? 512 : 256);
+  else if (about == "counts")
+    sum(last() ? 5 : 4);
+  else if (about == "alignments")
+    rocshmem_align(last() ? 8192 : 4096, 64);
+  else if (about == "roots")
+    broadcast(last());
+  else if (about == "operations")
+    last() ? void(rocshmem_ctx_int_max_reduce(CTX, WORLD, dest, source, 4)) : sum(4);
+  else if (about == "types" && last())
+    rocshmem_ctx_float_sum_reduce(CTX, WORLD, (float *)dest, (float *)source, 4);
+  else if (about == "types")
+    sum(4);
+  else if (about == "broadcast_types" && last())
+    rocshmem_ctx_long_broadcast(CTX, WORLD, (long *)dest, (long *)source, 4, 0);
+  else if (about == "broadcast_types")
+    broadcast(0);
+  // A plain barrier states nothing, so its PE hears of the matter only from the others.
+  CHECK(about == "barrier" && last());
+  rocshmem_finalize();
+  fail(__FILE__, __LINE__, "the job went on");
+}
+
+SCENARIO(settings_differ) {
+  if (last())
+    setenv(setting("NAME"), setting("VALUE"), 1);
+  rocshmem_init();
+  fail(__FILE__, __LINE__, "init returned");
+}
+
+// What works upstream.
+SCENARIO(harmless_differences) {
+  const std::string_view about = setting("ABOUT");
+  rocshmem_init();
+  void *first = rocshmem_malloc(64), *second = rocshmem_malloc(4096);
+  if (about == "triples") {
+    const int start = me % 2, size = (npes - start + 1) / 2;
+    const Team half({start, 2, size});
+    rocshmem_barrier(half);
+  } else if (about == "free_order") {
+    rocshmem_free(last() ? second : first);
+    rocshmem_free(last() ? first : second);
+  } else if (about == "barrier_and_free") {
+    last() ? rocshmem_free(first) : rocshmem_barrier_all();
+    last() ? rocshmem_barrier_all() : rocshmem_free(first);
+  } else {
+    if (last())
+      rocshmem_barrier_all();
+    CHECK(rocshmem_malloc(64) != nullptr);
+    if (!last())
+      rocshmem_barrier_all();
+  }
+  exercise();
+  rocshmem_finalize();
+}

@@ -1,0 +1,54 @@
+// The kernels of the fault tests. For the host platform it is compiled without them.
+#include "blocking.hpp"
+
+#if defined(ROCSHMEM_DEVICE_ON_CPU) || defined(__HIP__) || defined(__CUDACC__)
+
+#include "device.hpp"
+
+KERNEL void wait_for_one(uint64_t *words) {
+  rocshmem_uint64_wait_until(words, ROCSHMEM_CMP_GE, WANTED);
+}
+
+KERNEL void wait_for_any(uint64_t *words) {
+  rocshmem_uint64_wait_until_any(words, WAITED, nullptr, ROCSHMEM_CMP_GE, WANTED);
+}
+
+KERNEL void meet(uint64_t *) { rocshmem_barrier_all_wg(); }
+
+KERNEL void add_up(rocshmem_team_t team, uint64_t *words) {
+  rocshmem_ctx_uint64_sum_reduce_wg(ROCSHMEM_CTX_DEFAULT, team, words + WAITED, words, 1);
+}
+
+KERNEL void pass_on(uint64_t *signal, uint64_t round, int next) {
+  rocshmem_uint64_atomic_set(signal, round, next);
+  rocshmem_uint64_wait_until(signal, ROCSHMEM_CMP_GE, round);
+}
+
+void launch_blocker(std::string_view where, uint64_t *words, gpu_stream_t stream) {
+  if (where == "kernel_wait")
+    launch(wait_for_one, 1, {3}, stream, words);
+  else if (where == "kernel_wait_set")
+    launch(wait_for_any, 1, {1}, stream, words);
+  else if (where == "kernel_barrier")
+    launch(meet, 1, {70}, stream, words);
+  else if (where == "kernel_reduce")
+    launch(add_up, 1, {70}, stream, ROCSHMEM_TEAM_WORLD, words);
+  else
+    fail(__FILE__, __LINE__, "unknown place to block");
+}
+
+void launch_ring(uint64_t *signal, uint64_t round, gpu_stream_t stream) {
+  launch(pass_on, 1, {1}, stream, signal, round, right());
+}
+
+#else
+
+void launch_blocker(std::string_view, uint64_t *, gpu_stream_t) {
+  fail(__FILE__, __LINE__, "this platform has no kernels");
+}
+
+void launch_ring(uint64_t *, uint64_t, gpu_stream_t) {
+  fail(__FILE__, __LINE__, "this platform has no kernels");
+}
+
+#endif

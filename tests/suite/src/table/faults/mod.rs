@@ -1,0 +1,75 @@
+//! What PEs say and do when another dies, stalls or disagrees.
+
+mod death;
+mod disagreement;
+mod recovery;
+mod stall;
+
+use anyhow::{Result, ensure};
+
+use super::Table;
+use crate::job::Job;
+use crate::launcher::{Launcher, Mpi};
+use crate::outcome::{Ended, Outcome};
+use crate::placement::{Backend, Placement};
+use crate::platform::Platform;
+use crate::program::Program;
+
+pub fn add(table: &mut Table, platform: Platform) {
+    death::add(table, platform);
+    recovery::add(table, platform);
+    disagreement::add(table, platform);
+    stall::add(table, platform);
+}
+
+/// Where a job's PEs are: a letter for each, which names its host.
+#[derive(Clone, Copy)]
+struct Site {
+    platform: Platform,
+    hosts: &'static str,
+}
+
+impl Site {
+    fn spans_nodes(self) -> bool {
+        self.hosts.contains('b')
+    }
+
+    fn job(self, scenario: &str) -> Job {
+        // CUDA may wait for running kernels when it loads another.
+        let job = Job::new(self.platform, Program::Faults, &[scenario], self.hosts.len())
+            .set("CUDA_MODULE_LOADING", "EAGER")
+            .set("ROCSHMEM_HEAP_SIZE", "16M");
+        if !self.spans_nodes() {
+            return job.set("ROCSHMEM_BOOTSTRAP_HOSTID", "node-a");
+        }
+        let job = Placement::Hosts(self.hosts).apply(job, Backend::Ro);
+        job.under(Launcher::Recorded(Mpi::OpenMpi)).set("ROCSHMEM_BACKEND", "ro")
+    }
+
+    fn name(self, test: &str) -> String {
+        match self.spans_nodes() {
+            true => format!("faults::{}::{test}", self.hosts),
+            false => format!("faults::{test}"),
+        }
+    }
+
+    /// As the library names a PE.
+    fn describe(self, pe: usize) -> String {
+        format!("PE {pe} on node-{}", &self.hosts[pe..=pe])
+    }
+}
+
+/// The PE exited 1, and its one error line holds all of `pieces`.
+fn died_saying(pe: &Ended, pieces: &[impl AsRef<str>]) -> Result<()> {
+    pe.exited(1)?;
+    let lines: Vec<_> = pe.errors().collect();
+    ensure!(lines.len() == 1, "expected one error line: {pe}");
+    for piece in pieces.iter().map(AsRef::as_ref) {
+        ensure!(lines[0].contains(piece), "{piece:?} is not in {:?}", lines[0]);
+    }
+    Ok(())
+}
+
+fn all_died_saying(outcome: &Outcome, pieces: &[impl AsRef<str>]) -> Result<()> {
+    outcome.processes.iter().try_for_each(|pe| died_saying(pe, pieces))
+}

@@ -5,7 +5,7 @@ Start a script with `rocshmem-run -n 2 python script.py`, or with torchrun or mp
 Sizes are bytes. Memory is an address, a `SymmetricBuffer` or a contiguous array. A stream is a
 handle, 0 for the null stream, or an object with `__cuda_stream__`. A call that waits releases the
 GIL, and Ctrl-C ends it. Bad arguments raise `TypeError` or `ValueError`, and other failures
-`RuntimeError`.
+`RuntimeError` or a subclass: `PeerLostError`, `WaitTimeoutError` or `HeapExhaustedError`.
 """
 
 from importlib import metadata as _metadata

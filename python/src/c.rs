@@ -14,6 +14,8 @@ pub const INIT_WITH_UNIQUEID: c_uint = 1;
 pub const ERROR_ARGUMENT: c_int = 1;
 pub const ERROR_STATE: c_int = 2;
 pub const ERROR_EXHAUSTED: c_int = 3;
+pub const ERROR_PEER: c_int = 4;
+pub const ERROR_TIMEOUT: c_int = 7;
 
 pub const PLATFORM_HOST: c_int = 0;
 pub const PLATFORM_HIP: c_int = 1;
@@ -39,6 +41,13 @@ pub struct Catcher {
 }
 
 #[repr(C)]
+pub struct LastError {
+    pub kind: c_int,
+    pub pe: c_int,
+    pub message: [c_char; 512],
+}
+
+#[repr(C)]
 #[derive(Default)]
 pub struct QpInfo {
     pub sq_buf: u64,
@@ -60,6 +69,9 @@ unsafe extern "C" {
     pub safe static rocshmemx_team_world: usize;
 
     pub fn rocshmemx_catch(catcher: *mut Catcher) -> *mut Catcher;
+    pub safe fn rocshmemx_set_error_mode(mode: c_int) -> c_int;
+    pub safe fn rocshmemx_last_error(error: &mut MaybeUninit<LastError>) -> c_int;
+    pub safe fn rocshmemx_survived(pe: c_int) -> c_int;
     pub safe fn rocshmemx_generation() -> u64;
     pub safe fn rocshmemx_platform() -> c_int;
     pub safe fn rocshmemx_device() -> c_int;

@@ -1,7 +1,7 @@
 //! The border with the library, solved once: its errors become exceptions, and its waits release
 //! the GIL and can be interrupted.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 
@@ -9,13 +9,22 @@ use pyo3::PyTypeInfo;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::c;
 use crate::gate::{self, Pass};
+use crate::{c, recovery};
 
 /// Why the library refused or failed.
 pub struct Failure {
     pub kind: c_int,
-    message: String,
+    pub pe: c_int,
+    pub message: String,
+}
+
+impl Failure {
+    #[cold]
+    pub fn new(kind: c_int, pe: c_int, message: &[c_char]) -> Failure {
+        let bytes: Vec<u8> = message.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+        Failure { kind, pe, message: String::from_utf8_lossy(&bytes).into() }
+    }
 }
 
 /// A result of the library's, with its failure if there was one.
@@ -42,10 +51,8 @@ pub fn catch<T>(mut interrupt: Option<Interrupt>, body: impl FnOnce() -> T) -> O
         let outer = c::rocshmemx_catch(&raw mut catcher);
         let value = body();
         c::rocshmemx_catch(outer);
-        let failure = (catcher.kind != 0).then(|| Failure {
-            kind: catcher.kind,
-            message: CStr::from_ptr(catcher.message.as_ptr().cast()).to_string_lossy().into(),
-        });
+        let failure = (catcher.kind != 0)
+            .then(|| Failure::new(catcher.kind, catcher.pe, catcher.message.assume_init_ref()));
         (value, failure)
     }
 }
@@ -60,6 +67,14 @@ pub struct Call<'py> {
 impl<'py> Call<'py> {
     #[inline]
     pub fn new(py: Python<'py>, name: &'static str) -> PyResult<Call<'py>> {
+        let call = Call::even_after_failure(py, name)?;
+        recovery::check_news(&call)?;
+        Ok(call)
+    }
+
+    /// For a call on the way from a failed job to the next.
+    #[inline]
+    pub fn even_after_failure(py: Python<'py>, name: &'static str) -> PyResult<Call<'py>> {
         let call = Call::lock_free(py, name)?;
         if gate::in_signal_handler() {
             let problem = "called by a signal handler that has interrupted another call's wait";
@@ -125,12 +140,14 @@ impl<'py> Call<'py> {
         }
     }
 
-    /// The library names its own function, which is not always the one that Python called.
+    /// The library names its own function, which is not always the one that Python called. A lost
+    /// PE and a timeout have classes of their own instead of `E`.
     #[cold]
     pub fn raise<E: PyTypeInfo>(&self, failure: Failure) -> PyErr {
         let after_name =
             failure.message.split_once(": ").filter(|(call, _)| call.starts_with("rocshmem"));
-        self.error::<E>(after_name.map_or(&failure.message[..], |(_, problem)| problem))
+        let line = self.line(after_name.map_or(&failure.message[..], |(_, problem)| problem));
+        recovery::exception(self.py, &failure, &line).unwrap_or_else(|| PyErr::new::<E, _>(line))
     }
 
     #[cold]

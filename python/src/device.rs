@@ -50,7 +50,10 @@ impl Waiter {
 /// Waits for all of the PE's streams. Only an interruption is an exception.
 pub fn synchronize(call: &Call) -> PyResult<Outcome<()>> {
     if !call.on_gpu() {
-        return Ok(((), None));
+        // There is nothing to wait for, but the job may have failed.
+        return Ok(call
+            .platform()
+            .map_or(((), None), |_| catch(None, || c::rocshmemx_device_synchronize())));
     }
     let (waiter, name) = (Waiter::hire()?, call.name());
     let _ = waiter.requests.send(Pass::take().ok_or_else(|| call::finalizing(name))?);

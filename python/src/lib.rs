@@ -15,6 +15,7 @@ mod memory;
 mod place;
 mod probe;
 mod queue_pair;
+mod recovery;
 mod reduce;
 mod rma;
 mod setup;
@@ -58,12 +59,15 @@ fn _rocshmem4py(module: &Bound<PyModule>) -> PyResult<()> {
     }
     module.add("__rocshmem_version__", setup::library_version())?;
     module.add("HeapExhaustedError", py.get_type::<memory::HeapExhaustedError>())?;
+    module.add("PeerLostError", py.get_type::<recovery::PeerLostError>())?;
+    module.add("WaitTimeoutError", py.get_type::<recovery::WaitTimeoutError>())?;
     atomic::register(module)?;
     block::register(module)?;
     device::register(module)?;
     dlpack::register(module)?;
     memory::register(module)?;
     queue_pair::register(module)?;
+    recovery::register(module)?;
     reduce::register(module)?;
     rma::register(module)?;
     setup::register(module)?;

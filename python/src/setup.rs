@@ -61,7 +61,8 @@ fn rocshmem_init_attr(rank: Argument, nranks: Argument, uid: Argument) -> PyResu
 #[pyfunction]
 fn rocshmem_get_uniqueid(py: Python<'_>) -> PyResult<Bound<'_, PyBytes>> {
     let mut uid = [0; size_of::<c::UniqueId>()];
-    Call::new(py, "rocshmem_get_uniqueid")?.run(|| c::rocshmem_get_uniqueid(&mut uid))?;
+    Call::even_after_failure(py, "rocshmem_get_uniqueid")?
+        .run(|| c::rocshmem_get_uniqueid(&mut uid))?;
     Ok(PyBytes::new(py, &uid))
 }
 
@@ -70,7 +71,7 @@ fn rocshmem_get_uniqueid(py: Python<'_>) -> PyResult<Bound<'_, PyBytes>> {
 /// Buffers and their views may outlive it.
 #[pyfunction]
 fn rocshmem_finalize(py: Python) -> PyResult<()> {
-    let call = Call::new(py, "rocshmem_finalize")?;
+    let call = Call::even_after_failure(py, "rocshmem_finalize")?;
     // The library counts inits too, so all but the last leave the job running.
     let outer = inits().fetch_update(Relaxed, Relaxed, |count| (count > 1).then(|| count - 1));
     let _closure = if outer.is_ok() {

@@ -20,6 +20,7 @@ TIME_LIMIT = 180
 
 LAUNCHERS = {
     "rocshmem-run": [SCRIPTS / "rocshmem-run", "-n"],
+    "keep-going": [SCRIPTS / "rocshmem-run", "--keep-going", "-n"],
     "mpirun": ["mpirun", "--oversubscribe", "--bind-to", "none", "-n"],
     "torchrun": [sys.executable, "-m", "torch.distributed.run", "--no-python", "--standalone"]
     + ["--local-addr", "127.0.0.1", "--nproc-per-node"],

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NoReturn, SupportsIndex
 
+import _rocshmem4py
+
 from ._driver import require_gpu
 from ._gpu import Gpu
 from ._word import word
@@ -62,8 +64,9 @@ class Stream:
         return 0, self._handle
 
     def sync(self) -> None:
-        """Waits until the stream's work is done."""
+        """Waits until the stream's work is done. Raises if the job has failed."""
         require_gpu("Stream.sync").synchronize_stream(self._handle, self._device_id)
+        _rocshmem4py._check_stream()
 
     def close(self) -> None:
         """Destroys the stream, unless it is borrowed. Its queued work still runs."""

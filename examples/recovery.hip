@@ -39,10 +39,9 @@ std::vector<rocshmem_uniqueid_t> exchange_spare_ids() {
   return download(all, rocshmem_n_pes());
 }
 
-// Leaves the failed job, and makes one of its survivors, in their old order.
-void regroup(std::vector<rocshmem_uniqueid_t> spare_ids) {
-  const int me = rocshmem_my_pe(), pes = rocshmem_n_pes();
-  rocshmem_finalize();
+// Makes a job of the last one's survivors, in their old order.
+void regroup(int me, std::vector<rocshmem_uniqueid_t> spare_ids) {
+  const int pes = spare_ids.size();
   std::vector<int> survivors;
   for (int pe = 0; pe < pes; pe++)
     if (rocshmemx_survived(pe))
@@ -64,37 +63,37 @@ int main(int argc, char **argv) {
   rocshmemx_set_error_mode(ROCSHMEMX_ERRORS_RETURN);
   const int in_the_end = std::max(1, rocshmem_n_pes() - argument(argc, argv, 1, 1));
 
-  uint64_t result;
   for (;;) {
+    const int me = rocshmem_my_pe(), pes = rocshmem_n_pes();
     uint64_t *total = allocate<uint64_t>(1);
     const std::vector<rocshmem_uniqueid_t> spare_ids = exchange_spare_ids();
     require_no_error();
 
     for (int step = 0; step < kSteps; step++) {
-      if (step == kSteps / 2 && rocshmem_my_pe() == 0 && rocshmem_n_pes() > in_the_end) {
+      if (step == kSteps / 2 && me == 0 && pes > in_the_end) {
         download(total, 1);
         std::raise(SIGKILL);
       }
       hipLaunchKernelGGL(take_step, 1, kThreads, 0, 0, total, step);
       check(hipGetLastError());
     }
-    // After a failure the kernels come out without their results, so ask before using any.
-    result = download(total, 1)[0];
+    // After a failure the kernels come out without their results. Finalize waits for the other
+    // PEs, so afterwards all agree on whether there was one.
+    const uint64_t result = download(total, 1)[0];
+    rocshmem_finalize();
     rocshmemx_error_t error;
-    if (rocshmemx_last_error(&error) == 0)
-      break;
+    if (rocshmemx_last_error(&error) == 0) {
+      const uint64_t terms = kSteps * kTermsPerStep;
+      require(result == (terms - 1) * terms * (2 * terms - 1) / 6, "the sum is wrong");
+      require(pes == in_the_end, "the job has another size than it should");
+      if (me == 0)
+        std::printf("recovery: the sums of %d PEs are correct\n", pes);
+      return 0;
+    }
     require(error.kind == ROCSHMEMX_ERROR_PEER, error.message);
-    std::printf("PE %d goes on without PE %d: %s\n", rocshmem_my_pe(), error.pe, error.message);
+    std::printf("PE %d goes on without PE %d: %s\n", me, error.pe, error.message);
     std::fflush(stdout);
-    regroup(spare_ids);
+    regroup(me, spare_ids);
     require_no_error();
   }
-
-  const uint64_t terms = kSteps * kTermsPerStep;
-  require(result == (terms - 1) * terms * (2 * terms - 1) / 6,
-          "the sum differs from the formula's");
-  require(rocshmem_n_pes() == in_the_end, "the job has another size than it should");
-  if (rocshmem_my_pe() == 0)
-    std::printf("recovery: the sums of %d PEs are correct\n", rocshmem_n_pes());
-  rocshmem_finalize();
 }

@@ -128,8 +128,8 @@ impl World {
         // HIP leaves it undefined to free memory that a peer has mapped. The CPU does not.
         let patience = match (self.parting, runtime.access.gpu()) {
             (Parting::Together, _) => Duration::MAX,
-            // The survivors are to agree on who they are.
-            _ if error::returns() && job.failure().is_some() => Duration::MAX,
+            // The PEs are to agree on whether the job has failed, and on who has survived.
+            _ if error::returns() => Duration::MAX,
             // Far PEs reach this one's heap only as long as its proxy runs.
             _ if runtime.network.is_some() => Duration::MAX,
             (Parting::Apart, Some(_)) => BRIEFLY,

@@ -157,6 +157,7 @@ int rocshmemx_is_symmetric(const void *ptr, size_t bytes);
 /// `ROCSHMEM_ERROR` where it can, and any other result of it means nothing. Once a wait has found a
 /// PE gone or has timed out, the job has failed for all PEs: every wait ends, in kernels too, and the
 /// heap stays readable. All that is left is to finalize, after which a new job can start.
+/// Finalize waits for the other PEs, and gives the job's failure if no call has yet.
 /// `rocshmem_global_exit` still ends every PE of a job that has not failed.
 int rocshmemx_set_error_mode(int mode);
 
@@ -169,8 +170,8 @@ int rocshmemx_last_error(rocshmemx_error_t *error);
 
 /// After the finalize of a job that has failed: 1 if `pe` of that job has finalized too, else 0.
 ///
-/// Such a finalize waits until every PE has finalized or is gone, so the survivors get the same
-/// answers and can number themselves for a new job.
+/// Where errors return, finalize waits until every PE has finalized or is gone, so the survivors get
+/// the same answers and can number themselves for a new job.
 int rocshmemx_survived(int pe);
 
 /// Combines `nreduce` elements of every member's `source` into every member's `dest`, in the order

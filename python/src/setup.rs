@@ -9,7 +9,7 @@ use pyo3::types::PyBytes;
 use crate::argument::Argument;
 use crate::call::{self, Call};
 use crate::gate::{self, Closure};
-use crate::{c, device, rma};
+use crate::{c, device, recovery, rma};
 
 /// Python's unmatched inits, and the job that they belong to. The GIL guards both.
 static INITS: AtomicUsize = AtomicUsize::new(0);
@@ -74,12 +74,14 @@ fn rocshmem_finalize(py: Python) -> PyResult<()> {
     let call = Call::even_after_failure(py, "rocshmem_finalize")?;
     // The library counts inits too, so all but the last leave the job running.
     let outer = inits().fetch_update(Relaxed, Relaxed, |count| (count > 1).then(|| count - 1));
+    let mut news = Ok(());
     let _closure = if outer.is_ok() {
         None
     } else {
         // While Ctrl-C still works, and other threads can still release a waiting stream. The
         // finalize reports a failed GPU.
         let _ = device::synchronize(&call)?;
+        news = recovery::check_news(&call);
         let closure = Closure::begin().ok_or_else(|| call::finalizing(call.name()))?;
         py.detach(|| closure.drain())?;
         inits().store(0, Relaxed);
@@ -92,7 +94,7 @@ fn rocshmem_finalize(py: Python) -> PyResult<()> {
         drop(rma::take_borrowed());
         py.import("rocshmem4py._launch")?.call_method0("forget_job")?;
     }
-    interruption.and_then(|()| call.check(outcome))
+    interruption.and(news).and_then(|()| call.check(outcome))
 }
 
 /// Python buffers its own output, where the library cannot flush it.

@@ -60,19 +60,27 @@ def test_ends_job_and_recovers_into_a_smaller_one(jobs, found_by):
     assert output.count("recovered") == 2
 
 
-def test_a_timeout_on_a_stream_is_raised(jobs):
+def test_a_timeout_is_raised_there_and_by_the_others_finalize(jobs):
     def script():
         with raises(ValueError, "mode = "):
             shmem.set_error_mode("return")
         shmem.set_error_mode("raise")
         shmem.rocshmem_init()
         word = shmem.rocshmem_calloc(1, 8)
-        with raises(shmem.WaitTimeoutError, "to be == 5; it is 0"):
-            shmem.rocshmem_signal_wait_until_on_stream(word, shmem.ROCSHMEM_CMP_EQ, 5, 0)
-            shmem.hip_device_synchronize()
-        shmem.rocshmem_finalize()
+        if shmem.rocshmem_my_pe() == 0:
+            with raises(shmem.WaitTimeoutError, "to be == 5; it is 0"):
+                shmem.rocshmem_signal_wait_until_on_stream(word, shmem.ROCSHMEM_CMP_EQ, 5, 0)
+                shmem.hip_device_synchronize()
+            os.mkdir("failed")
+            shmem.rocshmem_finalize()
+        else:
+            while not os.path.exists("failed"):
+                time.sleep(0.01)
+            with raises(shmem.PeerLostError, "PE 0 on .* failed"):
+                shmem.rocshmem_finalize()
+        assert shmem.rocshmem_my_pe() == -1 and shmem.survived(0) and shmem.survived(1)
 
-    jobs.script(script, pes=1, ROCSHMEM_WAIT_TIMEOUT=1)
+    jobs.script(script, ROCSHMEM_WAIT_TIMEOUT=1)
 
 
 def test_the_default_mode_has_the_classes_too(host_jobs):

@@ -42,7 +42,7 @@ impl Job {
         });
     }
 
-    /// True for the first thread of this PE that is about to say why it stops.
+    /// True for the first thread of this PE that is about to say why the job has ended.
     pub fn first_to_report(&self) -> bool {
         !self.reported.swap(true, AcqRel)
     }
@@ -68,6 +68,11 @@ impl Job {
         });
         let text = format!("{} failed{after} ({reason})", self.describe(ending.pe));
         Some(Cause::Departure { pe: ending.after.map_or(ending.pe, |(pe, _)| pe), text }.into())
+    }
+
+    /// As `failure`, for a caller that passes it on to the program.
+    pub fn report_failure(&self) -> Option<Error> {
+        self.failure().inspect(|_| _ = self.first_to_report())
     }
 
     /// If a PE has ended the job, exits with its status. Where errors return, a failure only

@@ -111,12 +111,13 @@ fn fail(call: Name, mut error: Error) {
     let (job, gpu) = (&runtime.job, runtime.gpu());
     if let Cause::JobEnded = error.cause() {
         job.follow_ending(gpu);
-        error = job.failure().unwrap_or(error);
+        error = job.report_failure().unwrap_or(error);
     }
     // The other PEs may be waiting for this one, which is not going to do its part.
     let stops_job = matches!(error.cause(), Cause::Departure { .. } | Cause::Timeout(_));
     if uncaught(call, &error, None).is_some() || stops_job && error::returns() {
         job.give_up(gpu, call, &error);
+        job.report_failure();
     }
 }
 

@@ -152,7 +152,11 @@ pub(super) fn finalize() -> Result<()> {
         *PAST_HEAP.lock() = heap.own_base()..heap.own_base() + heap.bytes();
         *SURVIVED.lock() = (0..job.size()).map(|pe| job.state(pe) == State::Finalized).collect();
     }
-    let has_failed = current().is_some_and(|runtime| runtime.job.failure().is_some());
+    let failure = current().and_then(|runtime| runtime.job.failure());
+    let has_failed = failure.is_some();
+    // The others will count this PE among the survivors, so its program must know.
+    let is_news = || current().is_some_and(|runtime| runtime.job.first_to_report());
+    let news = failure.filter(|_| error::returns() && is_news());
     FINALIZED.store(true, Relaxed);
     WORLD.store(std::ptr::null_mut(), Release);
     // SAFETY: `init` boxed it, and nothing points to it any more.
@@ -161,7 +165,7 @@ pub(super) fn finalize() -> Result<()> {
     if let Some(mpi) = holders.mpi.take().filter(|_| !has_failed) {
         mpi.finalize();
     }
-    finished
+    news.map_or(finished, Err)
 }
 
 fn install_hooks() {

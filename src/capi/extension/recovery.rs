@@ -47,6 +47,7 @@ pub(in crate::capi) fn kept(error: &Error, kind: Option<c_int>, line: &str) -> b
 /// `ROCSHMEM_ERROR` where it can, and any other result of it means nothing. Once a wait has found a
 /// PE gone or has timed out, the job has failed for all PEs: every wait ends, in kernels too, and the
 /// heap stays readable. All that is left is to finalize, after which a new job can start.
+/// Finalize waits for the other PEs, and gives the job's failure if no call has yet.
 /// `rocshmem_global_exit` still ends every PE of a job that has not failed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_set_error_mode(mode: c_int) -> c_int {
@@ -69,7 +70,7 @@ pub unsafe extern "C" fn rocshmemx_set_error_mode(mode: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_last_error(error: *mut rocshmemx_error_t) -> c_int {
     guard("rocshmemx_last_error", || {
-        let of_job = || lifecycle::current()?.job.failure();
+        let of_job = || lifecycle::current()?.job.report_failure();
         let last = LAST.take().or_else(|| of_job().map(|why| record(&why, None, &why.to_string())));
         if !error.is_null() {
             let none = rocshmemx_error_t { kind: 0, pe: -1, message: [0; 512] };
@@ -82,8 +83,8 @@ pub unsafe extern "C" fn rocshmemx_last_error(error: *mut rocshmemx_error_t) -> 
 
 /// After the finalize of a job that has failed: 1 if `pe` of that job has finalized too, else 0.
 ///
-/// Such a finalize waits until every PE has finalized or is gone, so the survivors get the same
-/// answers and can number themselves for a new job.
+/// Where errors return, finalize waits until every PE has finalized or is gone, so the survivors get
+/// the same answers and can number themselves for a new job.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_survived(pe: c_int) -> c_int {
     guard("rocshmemx_survived", || Ok(lifecycle::survived(pe as usize).into()))

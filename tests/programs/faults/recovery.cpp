@@ -30,8 +30,6 @@ std::vector<rocshmem_uniqueid_t> exchange_ids() {
 
 // The runner checks what this prints.
 void regroup(std::vector<rocshmem_uniqueid_t> ids) {
-  rocshmem_finalize();
-  expect_no_error();
   std::vector<int> survivors;
   std::string listed;
   int rank = -1;
@@ -77,12 +75,17 @@ void fail_and_regroup(std::string_view place) {
   CHECK_EQ(kind, error.kind);
   std::printf("error of kind %d about PE %d: %s\n", kind, error.pe, error.message);
 
+  if (place == "finalize")
+    return regroup(ids);
+
   // Every wait now ends, the heap can be read, and the failure is not forgotten.
   for (const char *where : {"barrier", "wait", "stream_barrier", "stream_wait"})
     block_in(where, words);
   CHECK(rocshmem_malloc(8) == nullptr);
   CHECK_EQ(load(words), SEEN);
   CHECK(rocshmemx_last_error(nullptr) != 0 && rocshmemx_last_error(nullptr) != 0);
+  rocshmem_finalize();
+  expect_no_error();
   regroup(ids);
 }
 

@@ -15,12 +15,13 @@ const PEER: i32 = 4;
 const TIMEOUT: i32 = 7;
 
 /// A name, and what each PE does: see `programs/faults/recovery.cpp`.
-const ON_THE_HOST: [(&str, &str); 5] = [
+const ON_THE_HOST: [(&str, &str); 6] = [
     ("host_calls", "die barrier barrier wait"),
     ("allocation", "malloc malloc late die"),
     ("split", "split die split wait_set"),
     ("mixed_modes", "abort wait die barrier"),
     ("two_deaths", "die reduce die reduce"),
+    ("during_finalize", "finalize wait die finalize"),
 ];
 const ON_THE_GPU: [(&str, &str); 3] = [
     ("stream_calls", "stream_barrier die stream_wait late"),

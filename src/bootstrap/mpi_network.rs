@@ -52,7 +52,24 @@ pub fn start_mpi_for_network() -> Result<()> {
         *started = Some((mpi, std::process::id()));
         watch_exit();
     }
+    survive_broken_pipes();
     Ok(())
+}
+
+/// Open MPI's write to a dead PE raises `SIGPIPE`, which would end this one without a word. Unlike
+/// ignoring it, a handler is not passed on to the programs that this one runs.
+fn survive_broken_pipes() {
+    extern "C" fn overlook(_: c_int) {}
+    let handler = overlook as *const () as usize;
+    keep(&object_of(handler).unwrap_or_default(), 0);
+    // SAFETY: zeros are a valid action, and the handler stays loaded.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+        if action.sa_sigaction == libc::SIG_DFL {
+            libc::signal(libc::SIGPIPE, handler);
+        }
+    }
 }
 
 /// The kind of MPI, and the MPI itself if the process has it.

@@ -111,6 +111,8 @@ SCENARIO(workload) {
   rocshmem_init();
   if (std::getenv("SUITE_NODES") == nullptr)
     check_shared_memory_is_nameless();
+  else
+    std::raise(SIGPIPE); // As Open MPI does, but only if it writes at just the wrong moment.
   rocshmem_barrier_all();
   reach("work");
   work(std::mt19937(std::atoi(setting("SEED"))));

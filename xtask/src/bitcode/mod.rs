@@ -89,7 +89,7 @@ fn prune(cache: &Path) -> Result<()> {
     Ok(())
 }
 
-fn hash_tree(path: &Path, hasher: &mut impl Hasher) -> Result<()> {
+pub fn hash_tree(path: &Path, hasher: &mut impl Hasher) -> Result<()> {
     if path.is_dir() {
         let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
         let mut paths = entries.collect::<Result<Vec<_>>>()?;

@@ -1,10 +1,14 @@
 //! The network plugins. Each is built where its toolchain is installed, and left out otherwise.
 
 use anyhow::{Result, ensure};
+use rustix::fs::{FlockOperation, flock};
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
 use super::Tree;
+use crate::bitcode::hash_tree;
 use crate::provision::{self, MpiKind};
 
 /// Builds the plugins, and adds them to `lib`.
@@ -25,17 +29,38 @@ struct Plugin {
 impl Plugin {
     /// `prepare` sets up the shell and returns cargo's options, or says what is missing.
     fn add(&self, tree: &mut Tree, prepare: impl Fn(&Shell) -> Result<Vec<String>>) -> Result<()> {
-        let (Plugin { file, crate_ }, sh) = (self, crate::shell()?);
-        let build = |options: Vec<String>| {
-            Ok(cmd!(sh, "cargo build --release --package rocshmem-{crate_} {options...}").run()?)
-        };
-        // A toolchain that does not work must not cost the user the library itself.
-        if let Err(why) = prepare(&sh).and_then(build) {
-            eprintln!("Leaving out {file}: {why:#}");
-            return Ok(());
+        let sh = crate::shell()?;
+        match prepare(&sh).and_then(|options| self.build(&sh, &options)) {
+            Ok(built) => return tree.copy(format!("lib/{}", self.file), &built),
+            // A toolchain that does not work must not cost the user the library itself.
+            Err(why) => eprintln!("Leaving out {}: {why:#}", self.file),
         }
-        let built = crate::target_dir().join(format!("release/librocshmem_{crate_}.so"));
-        tree.copy(format!("lib/{file}"), &built)
+        Ok(())
+    }
+
+    /// The MPI plugins share one output of cargo's, which it would link anew for each in turn. So
+    /// a copy is kept for as long as its sources and options stay the same.
+    fn build(&self, sh: &Shell, options: &[String]) -> Result<PathBuf> {
+        let Plugin { file, crate_ } = self;
+        let mut hasher = DefaultHasher::new();
+        let flags = std::env::var_os("RUSTFLAGS");
+        (options, flags, cmd!(sh, "rustc --version").read()?).hash(&mut hasher);
+        for source in ["Cargo.toml", "Cargo.lock", "plugins/api", &format!("plugins/{crate_}")] {
+            hash_tree(&crate::root().join(source), &mut hasher)?;
+        }
+        let folder = sh.create_dir(crate::target_dir().join("plugins"))?;
+        // Another install could replace cargo's output before it has been copied.
+        let lock = File::create(folder.join("lock"))?;
+        flock(&lock, FlockOperation::LockExclusive)?;
+        let (kept, stamp) = (folder.join(file), folder.join(file).with_extension("inputs"));
+        let inputs = hasher.finish().to_string();
+        if kept.exists() && sh.read_file(&stamp).is_ok_and(|earlier| earlier == inputs) {
+            return Ok(kept);
+        }
+        cmd!(sh, "cargo build --release --package rocshmem-{crate_} {options...}").run()?;
+        sh.copy_file(crate::target_dir().join(format!("release/librocshmem_{crate_}.so")), &kept)?;
+        sh.write_file(stamp, inputs)?;
+        Ok(kept)
     }
 }
 

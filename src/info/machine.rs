@@ -5,6 +5,7 @@ use crate::bootstrap::{Abi, Mpi};
 use crate::config::{Backend, Config, PlatformKind};
 use crate::error::Result;
 use crate::platform::{DeviceFacts, Found, has_kernels_for, survey};
+use crate::transport::network::{VERBS, installed_plugins};
 
 /// The width of a block's second column.
 const VALUE_WIDTH: usize = 47;
@@ -106,19 +107,35 @@ fn peer_block(kind: PlatformKind, devices: &[Result<DeviceFacts>]) -> String {
     block(&format!("Peer Access ({kind})"), rows)
 }
 
+/// No plugin is loaded: whether one works depends on the launcher, and on the other nodes.
 fn backend_rows(config: &Config) -> Rows {
-    let absent = "unavailable: not in this version of the library";
-    let selected = match config.backend {
-        None | Some(Backend::Ipc) => "ipc".to_owned(),
-        Some(other) => format!("{other}, but init fails: it is unavailable"),
+    let plugins = installed_plugins(config);
+    let has = |backend| match backend {
+        Backend::Ipc => true,
+        _ => plugins.iter().any(|file| file.ends_with(VERBS) == (backend == Backend::Gda)),
     };
-    vec![
-        row("ipc", "built in, for the PEs of one machine"),
-        row("ro", absent),
-        row("gda", absent),
-        row("Plugins", "none: this version loads no plugins"),
-        row("Selected", selected),
-    ]
+    let describe = |backend, text| match has(backend) {
+        true => row(backend, text),
+        false => {
+            row(backend, "unavailable: no plugin found; ROCSHMEM_PLUGIN_PATH names its folder")
+        }
+    };
+    let selected = match config.backend {
+        None if has(Backend::Gda) || has(Backend::Ro) => {
+            "ipc; between nodes, the first of gda and ro that works".to_owned()
+        }
+        None => "ipc".to_owned(),
+        Some(backend) if has(backend) => backend.to_string(),
+        Some(backend) => format!("{backend}, but init fails: it is unavailable"),
+    };
+    let mut rows = vec![
+        describe(Backend::Ipc, "built in, for the PEs of one machine"),
+        describe(Backend::Ro, "MPI, driven by a thread on the CPU"),
+        describe(Backend::Gda, "verbs, posted by the CPU and not by the GPU"),
+    ];
+    rows.extend(plugins.iter().map(|file| row("Plugin", file.display())));
+    rows.push(row("Selected", selected));
+    rows
 }
 
 fn mpi_rows() -> Rows {
@@ -143,7 +160,7 @@ fn mpi_rows() -> Rows {
     }
     rows.push(row(
         "Use",
-        "only to start from a communicator, and then the MPI that the program has loaded",
+        "for init from a communicator and for the ro backend: the MPI that the program has loaded, or else its launcher's",
     ));
     rows
 }

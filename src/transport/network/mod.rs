@@ -25,8 +25,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use choice::Choice;
-#[expect(unused_imports, reason = "for rocshmem_info")]
-pub use plugin::installed_plugins;
+pub use plugin::{VERBS, installed_plugins};
 pub use proxy::ProxyThread;
 
 use crate::bootstrap::{Job, Stall, State};

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::platform::{object_of, open_if_installed};
 
-pub(super) const VERBS: &str = "librocshmem_verbs.so";
+pub const VERBS: &str = "librocshmem_verbs.so";
 
 /// The archive's code is in some client's file, which may be anywhere. So these count too.
 const PREFIX_VARIABLES: [&str; 3] = ["ROCSHMEM_HOME", "ROCSHMEM_DIR", "ROCSHMEM_PATH"];
@@ -30,7 +30,6 @@ fn folders(config: &Config) -> Vec<PathBuf> {
 }
 
 /// The plugins that init would find, other than on the loader's path.
-#[allow(dead_code)]
 pub fn installed_plugins(config: &Config) -> Vec<PathBuf> {
     let entries = folders(config).into_iter().filter_map(|folder| folder.read_dir().ok()).flatten();
     let is_plugin = |name: &str| name == VERBS || name.starts_with("librocshmem_mpi");

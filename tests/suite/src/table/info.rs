@@ -18,12 +18,13 @@ type Test = fn(&Path) -> Result<()>;
 
 pub fn add(table: &mut Table, platform: Platform) {
     let Some(runtime) = platform.hip_runtime().filter(|_| platform.is_standin()) else { return };
-    let tests: [(&str, Test); 7] = [
+    let tests: [(&str, Test); 8] = [
         ("several_devices", several_devices),
         ("no_peer_access", no_peer_access),
         ("no_device", no_device),
         ("unsupported_architecture", unsupported_architecture),
         ("mpi", mpi),
+        ("plugins", plugins),
         ("settings", settings),
         ("broken_runtime", broken_runtime),
     ];
@@ -104,7 +105,24 @@ fn several_devices(runtime: &Path) -> Result<()> {
     report.has("Devices (hip)", "Supported", &["Yes"; 3])?;
     report.has("Peer Access (hip)", "From Device 1", &["Y  -  Y"])?;
     report.has("Peer Access (hip)", "Note", &[])?;
-    report.has("Backends", "gda", &["unavailable"])
+    report.has("Backends", "gda", &["posted by the CPU"])
+}
+
+fn plugins(runtime: &Path) -> Result<()> {
+    let files = ["librocshmem_mpi_mpich.so", "librocshmem_mpi_openmpi.so", "librocshmem_verbs.so"];
+    Report::of(runtime, &[])?.has("Backends", "Plugin", &files)?;
+
+    let scratch = Scratch::new()?;
+    fs::write(scratch.path.join(files[0]), "")?;
+    let folder = scratch.path.display().to_string();
+    let with = |backend| {
+        Report::of(runtime, &[("ROCSHMEM_PLUGIN_PATH", &folder), ("ROCSHMEM_BACKEND", backend)])
+    };
+    ensure!(with("ro")?.values("Backends", "Selected")? == ["ro"], "ro has a plugin");
+    let report = with("gda")?;
+    report.has("Backends", "Plugin", &files[..1])?;
+    report.has("Backends", "gda", &["unavailable"])?;
+    report.has("Backends", "Selected", &["gda, but init fails"])
 }
 
 fn mpi(_: &Path) -> Result<()> {
@@ -139,7 +157,14 @@ fn unsupported_architecture(runtime: &Path) -> Result<()> {
 }
 
 fn settings(runtime: &Path) -> Result<()> {
-    let report = Report::of(runtime, &[("ROCSHMEM_PLATFORM", "host"), ("ROCSHMEM_BACKEND", "ro")])?;
+    let report = Report::of(
+        runtime,
+        &[
+            ("ROCSHMEM_PLATFORM", "host"),
+            ("ROCSHMEM_BACKEND", "ro"),
+            ("ROCSHMEM_PLUGIN_PATH", &runtime.display().to_string()),
+        ],
+    )?;
     report.selects("host")?;
     report.has("Platforms", "hip", &["passed over: ROCSHMEM_PLATFORM=host"])?;
     report.has("Backends", "Selected", &["ro, but init fails"])

@@ -135,13 +135,11 @@ fn mpirun() -> Command {
     command
 }
 
-/// MPICH's launcher, likewise. Its ranks do without shared memory too.
+/// MPICH's launcher, likewise. Its messages go through shared memory, because over UCX's TCP,
+/// MPICH 4.0 hangs in `MPI_Finalize` now and then, whatever the program.
 fn hydra() -> Command {
     let mut command = clean_command(Mpi::Mpich.tool("mpirun"));
-    command.args(["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]).envs([
-        ("MPIR_CVAR_NOLOCAL", "1"),
-        ("UCX_TLS", "tcp,self"),
-        ("UCX_NET_DEVICES", "lo"),
-    ]);
+    command.args(["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]);
+    command.env("UCX_TLS", "self,sm");
     command
 }

@@ -25,6 +25,38 @@ ROCSHMEM_DEVICE bool keeps_own(const CollectiveArgs &args) {
 // A buffer of the program's, which in a kernel may be in shared or private memory.
 ROCSHMEM_DEVICE char *buffer(uint64_t address) { return reinterpret_cast<char *>(address); }
 
+// Whether this member's destination shares a byte with what it sends.
+ROCSHMEM_DEVICE bool overlaps(const CollectiveArgs &args) {
+  const bool gathers = args.pattern == Pattern::Alltoall || args.pattern == Pattern::Allgather;
+  const uint64_t all = args.bytes * args.size;
+  return (args.pattern != Pattern::Broadcast || args.rank == args.root) &&
+         (args.source - args.dest < (gathers ? all : args.bytes) ||
+          args.dest - args.source < (scatters(args.pattern) ? all : args.bytes));
+}
+
+// Where the source of a call made in place lies.
+ROCSHMEM_DEVICE uint64_t in_place(const CollectiveArgs &args) {
+  return args.dest + (args.pattern == Pattern::Allgather ? args.rank * args.bytes : 0);
+}
+
+// Moves the source to `in_place(args)`, through the `room` bytes at `spare`. Otherwise one chunk's
+// result could overwrite a later chunk of the source.
+template <typename Scope>
+ROCSHMEM_DEVICE void move_into_place(const CollectiveArgs &args, char *spare, uint64_t room) {
+  const uint64_t to = in_place(args), all = args.bytes * (scatters(args.pattern) ? args.size : 1);
+#pragma unroll 1
+  for (uint64_t done = 0; done < all; done += room) {
+    const uint64_t bytes = least(room, all - done);
+    const uint64_t offset = to < args.source ? done : all - done - bytes;
+#pragma unroll 1
+    for (uint32_t out = 0; out < 2; ++out) {
+      copy<2>(Scope::group(), out ? buffer(to + offset) : spare,
+              out ? spare : buffer(args.source + offset), bytes);
+      Scope::sync();
+    }
+  }
+}
+
 // Runs a whole collective within `session`, and calls `waits_over()` after the last round. False
 // if the job has ended.
 template <typename Scope, typename Callback>
@@ -36,13 +68,21 @@ ROCSHMEM_DEVICE bool run_staged(Session<Scope> &session, const CollectiveArgs &a
   const uint32_t senders = broadcast ? 1 : args.size;
   const uint64_t row = static_cast<uint32_t>(STAGE_BYTES) / senders / 16 * 16;
   const uint64_t source_stride = scatters(args.pattern) ? args.bytes : 0;
+  const uint64_t own_row = broadcast ? 0 : args.rank * row;
+  uint64_t source = args.source;
+  // The source of a reduce-scatter does not fit its destination.
+  if (__builtin_expect(args.bytes > row, 0) && args.pattern != Pattern::ReduceScatter &&
+      source != in_place(args) && overlaps(args)) {
+    move_into_place<Scope>(args, session.outgoing(args.rank) + own_row, row);
+    source = in_place(args);
+  }
 #pragma unroll 1
   for (uint64_t done = 0; done < args.bytes; done += row) {
     const uint64_t bytes = least(row, args.bytes - done);
     if (!broadcast || args.rank == args.root)
       share_among(group, args.size, args.rank, [&](uint32_t rank, Group part) {
-        copy(part, session.outgoing(rank) + (broadcast ? 0 : args.rank * row),
-             buffer(args.source) + rank * source_stride + done, bytes);
+        copy(part, session.outgoing(rank) + own_row, buffer(source) + rank * source_stride + done,
+             bytes);
       });
     if (!session.exchange())
       return false;

@@ -104,10 +104,7 @@ ROCSHMEM_DEVICE void set_key(const DeviceWorld &world, CollectiveArgs &args) {
   args.key[1] = args.pattern != Pattern::Broadcast ? offset(args.dest) : 0;
   args.landing = offset(args.dest);
   // Peers would read a block after its owner had overwritten it.
-  const uint64_t all = args.bytes * args.size;
-  const uint64_t dest_bytes = args.pattern == Pattern::Alltoall ? all : args.bytes;
-  if (scatters(args.pattern) && args.dest < args.source + all &&
-      args.source < args.dest + dest_bytes)
+  if (overlaps(args) && (scatters(args.pattern) || args.source != in_place(args)))
     args.key[0] = args.key[1] = NOT_SYMMETRIC;
 }
 

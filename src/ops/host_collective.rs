@@ -85,7 +85,7 @@ impl Run<'_> {
     /// # Safety
     /// The buffers are valid.
     unsafe fn staged(&self, turn: &mut Turn) -> Result<()> {
-        let Collective { exchange, dest, source, .. } = *self.collective;
+        let Collective { exchange, dest, mut source, .. } = *self.collective;
         let (access, bytes) = (&self.runtime.access, self.call.bytes);
         let (rank, size) = (self.team.rank, self.team.shape.size);
         let blocks = match exchange {
@@ -98,6 +98,15 @@ impl Run<'_> {
             bytes.min(if exchange.scatters() { STAGE_BYTES / size / 16 * 16 } else { STAGE_BYTES });
         let my_row = if exchange.scatters() { rank * row } else { 0 };
         let staged = if exchange.scatters() { size * row } else { row };
+        // One chunk's result could overwrite a later chunk of the source.
+        let mut saved = Vec::<u8>::new();
+        if bytes > row && (1..blocks * bytes).contains(&dest.abs_diff(source)) {
+            saved.resize(blocks * bytes, 0);
+            let copy = saved.as_mut_ptr() as usize;
+            // SAFETY: the caller's promise, and the copy has room.
+            unsafe { access.copy(copy, source, saved.len()) }?;
+            source = copy;
+        }
         for done in (0..bytes).step_by(row) {
             let chunk = row.min(bytes - done);
             let (copies, each) =

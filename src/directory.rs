@@ -69,7 +69,12 @@ impl Directory {
         let taken_at = array_at + contexts * size_of::<Context>();
         let proxy_at = (taken_at + contexts * size_of::<u32>()).next_multiple_of(128);
         let bytes = proxy_at + size_of::<Proxy>();
-        let memory = Segment::private(gpu, bytes)?;
+        let memory = Segment::private(gpu, bytes).map_err(|why| {
+            Error::other(format!(
+                "cannot make {bytes} bytes of tables for kernels (ROCSHMEM_MAX_NUM_CONTEXTS) beside \
+                 the heap (ROCSHMEM_HEAP_SIZE): {why}"
+            ))
+        })?;
         let base = memory.address();
         let directory = Directory {
             gpu: Arc::clone(gpu),

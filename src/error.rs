@@ -15,7 +15,7 @@ pub struct Error(Box<Cause>);
 pub enum Cause {
     #[error("{name} = {value} {problem}")]
     Argument { name: &'static str, value: String, problem: String },
-    #[error("{action}: {source}")]
+    #[error("{action}: {}", explained(source))]
     System { action: String, source: io::Error },
     #[error("{call} failed with error {code} ({text})")]
     Driver { call: &'static str, code: i32, text: String },
@@ -88,6 +88,18 @@ pub fn returns() -> bool {
 
 pub fn set_returns(returns: bool) {
     RETURNS.store(returns, Relaxed);
+}
+
+/// The remedy for a process that has too few descriptors.
+pub const FILES_HINT: &str = "raise the hard limit on open files (ulimit -n)";
+
+pub fn is_out_of_files(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EMFILE)
+}
+
+/// The system's text, and the remedy if there is one.
+pub fn explained(error: &io::Error) -> String {
+    if is_out_of_files(error) { format!("{error}; {FILES_HINT}") } else { error.to_string() }
 }
 
 /// Says what a failed system call was for.

@@ -277,14 +277,13 @@ fn make_teams(
     let make_lanes = |gpu: &Arc<Gpu>| {
         let kind = gpu.flag_kind(config.heap_kind);
         let bytes = Lanes::bytes(pes, slots);
-        let region = Region::assemble(
-            star,
-            &nodes,
-            Some(gpu),
-            kind,
-            bytes,
-            Segment::create(Some(gpu), kind, bytes),
-        )?;
+        let own = Segment::create(Some(gpu), kind, bytes).map_err(|why| {
+            Error::other(format!(
+                "cannot make {bytes} bytes of inboxes for teams (ROCSHMEM_MAX_NUM_TEAMS) beside \
+                 the heap (ROCSHMEM_HEAP_SIZE): {why}"
+            ))
+        });
+        let region = Region::assemble(star, &nodes, Some(gpu), kind, bytes, own)?;
         let votes = star.share(Ok(Export { bytes: vec![packs.into()], file: None }))?;
         Ok::<_, Error>(Lanes::new(
             Arc::clone(gpu),

@@ -5,6 +5,8 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
+
 use super::dialer::Dialer;
 use super::host::Host;
 use super::id::{HostName, Place};
@@ -15,7 +17,7 @@ use super::socket::{self, Address};
 use super::wire::{Breach, MAX_ENTRY, Message, Wire};
 use super::{Seat, interface};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{During, Error, Result, is_out_of_files};
 
 pub const TIMEOUT_HINT: &str = "ROCSHMEM_BOOTSTRAP_TIMEOUT sets the limit";
 
@@ -37,8 +39,10 @@ pub fn join(
     config: &Config,
     deadline: Option<Instant>,
 ) -> Result<(Link, Roster, Option<IpAddr>)> {
+    // First, since it reads a file, and the link may take the last descriptor.
+    let host = Host::this(config);
     let link = find(seat, config, deadline)?;
-    link.send(&Message::Hello { size: seat.size as u32, host: Host::this(config) }.encode(), &[]);
+    link.send(&Message::Hello { size: seat.size as u32, host }.encode(), &[]);
     let mut name = "PE 0".to_owned();
     let error = loop {
         // PE 0 keeps the time from here on, because it knows who is missing.
@@ -81,6 +85,9 @@ fn find(seat: &Seat, config: &Config, deadline: Option<Instant>) -> Result<Link>
         let ready = socket::poll_briefly(dialer.files().collect(), dialer.due())?;
         if let Some(link) = dialer.serve(&mut ready.into_iter())?.into_iter().next() {
             return Ok(link);
+        }
+        if dialer.calls.iter().all(|call| call.failure.as_ref().is_some_and(is_out_of_files)) {
+            return Err(Errno::MFILE).during("call PE 0");
         }
         if deadline.is_some_and(|deadline| Instant::now() > deadline) {
             let call = dialer.calls.get(1).unwrap_or(&dialer.calls[0]);

@@ -42,6 +42,8 @@ pub struct Door {
     listeners: Vec<Listener>,
     /// The oldest first.
     callers: Vec<Caller>,
+    /// How many PEs have yet to be let in.
+    expected: usize,
     room: usize,
     link_timeout: Option<Duration>,
 }
@@ -51,6 +53,7 @@ impl Door {
         Door {
             listeners: Vec::new(),
             callers: Vec::new(),
+            expected,
             room: expected + SPARE_ROOM,
             link_timeout,
         }
@@ -85,6 +88,7 @@ impl Door {
                 _ => self.callers.push(caller),
             }
         }
+        self.expected = self.expected.saturating_sub(admitted.len());
         for listener in 0..self.listeners.len() {
             if ready.next() == Some(true) {
                 self.take_calls(listener)?;
@@ -94,7 +98,7 @@ impl Door {
     }
 
     fn take_calls(&mut self, listener: usize) -> Result<()> {
-        for _ in 0..CALLS_AT_ONCE {
+        for taken in 0..CALLS_AT_ONCE {
             let Listener { socket, is_unix, .. } = &self.listeners[listener];
             match socket::accept(socket) {
                 Ok(socket) if *is_unix && !socket::is_same_user(&socket) => {}
@@ -109,7 +113,10 @@ impl Door {
                     });
                 }
                 Err(Errno::AGAIN) => break,
-                Err(Errno::MFILE | Errno::NFILE) if !self.callers.is_empty() => {
+                // The kernel says so even if nobody else is calling.
+                Err(Errno::MFILE | Errno::NFILE) if taken > 0 => break,
+                // With fewer places than PEs, those would only push each other out for ever.
+                Err(Errno::MFILE | Errno::NFILE) if self.callers.len() >= self.expected.max(1) => {
                     // One at a time, so that those who have knocked are heard in between.
                     self.make_room();
                     break;

@@ -70,7 +70,7 @@ impl Lobby<'_> {
 
     fn fill(&mut self, deadline: Option<Instant>) -> Result<()> {
         let id = self.seat.id;
-        let mut door = Door::new(self.seat.size, self.config.link_timeout);
+        let mut door = Door::new(self.seat.size - 1, self.config.link_timeout);
         door.listen(Address::Unix(id.name), false, Key::new(id.secret, 0))
             .during("listen as PE 0 (do two PEs have rank = 0?)")?;
         let (start, mut venue) = (Instant::now(), id.venue);

@@ -11,7 +11,7 @@ use super::link::Link;
 use super::proof::{Key, random};
 use super::socket::{self, Address};
 use super::wire::{Card, Wire};
-use crate::error::{During, Error, Result};
+use crate::error::{During, Error, Result, explained};
 use crate::platform::Export;
 
 /// Every listener is up before the calls start, so one that still fails after this never will.
@@ -85,6 +85,7 @@ impl Star {
             if let (Some(Call { pe, address, failure: Some(why), .. }), true) =
                 (failing, start.elapsed() > PATIENCE)
             {
+                let why = explained(why);
                 return Err(Error::other(format!(
                     "cannot reach {} at {address}: {why}; ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME there \
                      chooses the interface",

@@ -7,7 +7,7 @@ use super::host::Host;
 use super::notice::Fate;
 use super::socket;
 use super::wire::{Breach, Member, Pe};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Result, explained};
 
 pub struct Roster {
     pub members: Vec<Member>,
@@ -72,7 +72,10 @@ impl Breach {
         let what = match error.kind() {
             UnexpectedEof | ConnectionReset | BrokenPipe => "died or left the job",
             _ if socket::is_cut(error) => Fate::OutOfReach.participle(),
-            _ => return Breach::of(format!("PE {own_rank} cannot receive from {name}: {error}")),
+            _ => {
+                let why = explained(error);
+                return Breach::of(format!("PE {own_rank} cannot receive from {name}: {why}"));
+            }
         };
         Breach { gone: Some(Pe(pe)), text: format!("{name} has {what}") }
     }

@@ -9,6 +9,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use rustix::event::{EventfdFlags, eventfd};
+
 use super::host::shortened;
 use super::link::{Link, malformed};
 use super::roster::Roster;
@@ -16,7 +18,7 @@ use super::wire::{self, Breach, Entry, Message, Pe};
 use super::wire::{MAX_DEALT, MAX_ENTRY, MAX_SHARED, MAX_TEXT};
 use super::{Seat, arrival, lobby, socket};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{During, Error, FILES_HINT, Result, is_out_of_files};
 use crate::platform::Export;
 
 pub struct Star {
@@ -106,6 +108,7 @@ impl Star {
         let (own, own_error) = match mine {
             Ok(Export { bytes, file }) => (self.item(false, bytes, file), None),
             Err(error) => {
+                let error = self.diagnosed(error);
                 let text = shortened(&error.to_string(), MAX_TEXT).into();
                 (self.item(true, text, None), Some(error))
             }
@@ -128,6 +131,23 @@ impl Star {
             ))),
         };
         all.into_iter().flatten().map(open).collect()
+    }
+
+    /// Fails unless this PE can take a descriptor from each PE of its host. A `share` that finds
+    /// no room for them breaks the links for good.
+    pub fn check_room(&self) -> Result<()> {
+        let near = (0..self.seat.size).filter(|&pe| self.is_near(pe)).count();
+        try_to_open(near).during("take the descriptors of the other PEs")
+    }
+
+    /// A GPU's driver that gets no descriptor reports something else, such as a lack of memory.
+    fn diagnosed(&self, error: Error) -> Error {
+        // The failed step has closed a few again.
+        let is_short = try_to_open(self.seat.size + 8).is_err_and(|why| is_out_of_files(&why));
+        match is_short && !error.to_string().contains(FILES_HINT) {
+            true => Error::other(format!("{error}; few descriptors are left, so {FILES_HINT}")),
+            false => error,
+        }
     }
 
     /// Passes `outcome` through if it is a success on every PE.
@@ -296,6 +316,11 @@ impl Star {
         }
         breach.into()
     }
+}
+
+fn try_to_open(descriptors: usize) -> std::io::Result<()> {
+    let opened = (0..descriptors).map(|_| eventfd(0, EventfdFlags::CLOEXEC));
+    Ok(opened.collect::<rustix::io::Result<Vec<_>>>().map(drop)?)
 }
 
 fn check_length(bytes: &[u8], limit: usize) -> Result<()> {

@@ -127,7 +127,9 @@ impl Runtime {
         }
         let (gpu, own) = (self.access.gpu(), self.alias(address, length));
         let region =
-            Region::assemble(&star, &self.teams.nodes, gpu, HeapKind::VmmPosix, length, own);
+            star.agree(own.and_then(|own| star.check_room().map(|()| own))).and_then(|own| {
+                Region::assemble(&star, &self.teams.nodes, gpu, HeapKind::VmmPosix, length, Ok(own))
+            });
         let region = match region {
             Ok(region) => region,
             Err(why) => return Ok(Err(Refusal::Invalid(why))),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import socket
+import sys
 
 import pytest
 
@@ -30,6 +31,46 @@ def test_calls_without_a_job(jobs):
             shmem.rocshmem_finalize()
             assert shmem.rocshmem_n_pes() == 2
             shmem.rocshmem_finalize()
+
+
+def test_importing_does_nothing(host_jobs):
+    program = """
+import os, rocshmem4py
+assert len(os.listdir("/proc/self/task")) == 1
+mapped = open("/proc/self/maps").read()
+assert not [name for name in ("libamdhip64", "libcuda", "libmpi") if name in mapped]
+print("imported")
+"""
+    assert host_jobs.command(sys.executable, "-c", program, ROCSHMEM_PLATFORM="") == "imported\n"
+
+
+def test_one_pe_collects_while_another_is_in_a_barrier(jobs):
+    @jobs.script
+    def _():
+        import gc
+        import weakref
+
+        class Tensor:
+            pass
+
+        shmem.rocshmem_init()
+        gc.disable()
+        tensor = Tensor()
+        tensor.memory, tensor.cycle = shmem.SymmetricBuffer(8), tensor
+        word, watch = shmem.SymmetricBuffer(8), weakref.ref(tensor)
+        word.put(bytes(8), 8, shmem.rocshmem_my_pe())
+        shmem.rocshmem_barrier_all()
+        if shmem.rocshmem_my_pe() == 0:
+            time.sleep(0.1)
+            del tensor
+            gc.collect()
+            assert watch() is None
+            word.put(b"after gc", 8, 1)
+        shmem.rocshmem_barrier_all()
+        # A collection that met the barrier would have let PE 1 through before the put.
+        shmem.rocshmem_getmem(seen := bytearray(8), word, 8, 1)
+        assert seen == b"after gc"
+        shmem.rocshmem_finalize()
 
 
 def test_objects_outlive_their_job(jobs):

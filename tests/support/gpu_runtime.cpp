@@ -114,6 +114,12 @@ void gpu_graph_destroy(void *graph) {
   MUST(RUNTIME(GraphExecDestroy)(static_cast<GraphExec>(graph)));
 }
 
+size_t gpu_memory_left() {
+  size_t left = 0, total = 0;
+  MUST(RUNTIME(MemGetInfo)(&left, &total));
+  return left;
+}
+
 size_t gpu_vmm_granularity() {
   const auto properties = shareable_device_memory();
   size_t granularity = 0;

@@ -74,6 +74,12 @@ void check_pointers(uint64_t *slots, void *not_symmetric) {
     CHECK_EQ(load(slots + pe), token(pe, 0, me));
 }
 
+KERNEL void put_to_rank_0(Route route, uint32_t *slots) {
+  const Path path(route);
+  rocshmem_ctx_uint32_p(path.ctx, slots + route.rank, token(rocshmem_my_pe(), 0, 0), 0);
+  rocshmem_ctx_quiet(path.ctx);
+}
+
 KERNEL void use_alias(Route route, uint64_t *words) {
   const uint64_t value = token(route.rank, 1, 0);
   rocshmem_putmem_signal(words + 1, &value, sizeof value, words, 3, ROCSHMEM_SIGNAL_ADD,
@@ -114,6 +120,30 @@ CASE(query, a_team_split_from_a_team) {
   route.rank = route.members.rank_of(me);
   check_team(route);
   rocshmem_team_destroy(route.team);
+}
+
+CASE(odd_pes_of_four, are_ranks_0_and_1) {
+  CHECK_EQ(npes, 4);
+  const Buffer slots(2 * sizeof(uint32_t));
+  const Team odd({1, 2, 2});
+  check_team(Route(odd));
+  if (odd.has_me())
+    run(put_to_rank_0, 1, {1}, Route(odd), slots.at<uint32_t>());
+  rocshmem_barrier_all();
+  for (int rank = 0; rank < 2; rank++)
+    CHECK_EQ(load(slots.at<uint32_t>() + rank), me == 1 ? token(1 + 2 * rank, 0, 0) : 0xEEEEEEEE);
+
+  // A second split of the world, and one of the team.
+  const Team even({0, 2, 2});
+  check_team(Route(even));
+  if (!odd.has_me())
+    return;
+  Route top(odd);
+  CHECK_EQ(rocshmem_team_split_strided(odd, 1, 1, 1, nullptr, 0, &top.team), 0);
+  top.members = {3, 1, 1};
+  top.rank = top.members.rank_of(me);
+  check_team(top);
+  rocshmem_team_destroy(top.team);
 }
 
 CASE(query, pointers_into_the_heap) {

@@ -105,7 +105,8 @@ CASE(reduce, on_teams_and_in_place) {
   }
 }
 
-CASE(reduce, many_sums_back_to_back) {
+// Each scope takes every power of two from 4 B to 64 KiB.
+CASE(sums, back_to_back) {
   Script script(Route(), TYPE(int, int), name_int);
   for (int round = 0; round < 4 * 15; round++)
     script.add(Collective::Reduce, GROUPS[round / 15 % 2], 1 << round * 4 % 15);

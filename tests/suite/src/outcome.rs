@@ -98,6 +98,13 @@ impl Outcome {
         Ok(())
     }
 
+    pub fn each_said(&self, pieces: &[&str]) -> Result<()> {
+        let holds_all = |line: &str| pieces.iter().all(|piece| line.contains(piece));
+        let all = self.processes.iter().all(|process| process.stderr.lines().any(holds_all));
+        ensure!(all, "a line of every PE should hold all of {pieces:?}");
+        Ok(())
+    }
+
     /// Every PE exited 1, none with more than one error line, and one such line holds `pieces`.
     pub fn died_saying(&self, pieces: &[&str]) -> Result<()> {
         self.all_exited(1)?;

@@ -30,6 +30,8 @@ pub enum Program {
     /// `programs/faults/`, with the harness, and with kernels where the platform has them.
     Faults,
     FaultsWithoutKernels,
+    /// `programs/random/`, with the harness.
+    Random,
     CNames,
     VendorTypes,
     Legacy,
@@ -60,6 +62,7 @@ impl Program {
             Program::Faults | Program::FaultsWithoutKernels => {
                 link("faults_without_kernels", platform, fault_objects(platform, false)?)
             }
+            Program::Random => link("random", platform, random_objects(platform)?),
             Program::CNames => link("c_names", platform, vec![c_names_object(platform)?]),
             Program::VendorTypes => as_gpu_source("vendor_types", platform, &[]),
             Program::Legacy => legacy(platform),
@@ -95,7 +98,14 @@ fn cxx_object(platform: Platform, source: &Path, suffix: &str, flags: &[&str]) -
     command.args((platform == Platform::Cuda).then_some("-forward-unknown-to-host-compiler"));
     command.args(["-std=c++17", "-Wall", "-Wextra"]).args(flags).arg("-c").arg(source);
     let stem = source.file_stem().unwrap_or_default().display();
-    make(&format!("{}/{stem}{suffix}.o", vendor(platform)), &[source.into()], &mut command)
+    make(&format!("{}/{stem}{suffix}.o", vendor(platform)), &with_headers(source)?, &mut command)
+}
+
+/// `source`, and the headers beside it.
+fn with_headers(source: &Path) -> Result<Vec<PathBuf>> {
+    let mut inputs = files_in(source.parent().unwrap_or(source), &["hpp"])?;
+    inputs.push(source.into());
+    Ok(inputs)
 }
 
 pub fn gpu_object(platform: Platform) -> Result<PathBuf> {
@@ -143,6 +153,20 @@ fn fault_objects(platform: Platform, with_kernels: bool) -> Result<Vec<PathBuf>>
     })
 }
 
+fn random_objects(platform: Platform) -> Result<Vec<PathBuf>> {
+    let source = |name| settings().source(&format!("programs/random/{name}.cpp"));
+    let mut units = harness_units();
+    let own = [("random_program", "-O1"), ("results", "-O2"), ("host_calls", "-O0")];
+    units.extend(own.map(|(name, flag)| (source(name), "", flag)));
+    let mut objects = compile_all(&units, |(source, suffix, flag)| {
+        cxx_object(platform, source, suffix, &[flag])
+    })?;
+    if platform != Platform::Host {
+        objects.push(device_object(platform, &source("kernel_calls"))?);
+    }
+    Ok(objects)
+}
+
 fn compile_all<T: Sync>(
     units: &[T],
     compile: impl Fn(&T) -> Result<PathBuf> + Sync,
@@ -163,7 +187,7 @@ pub fn device_objects(platform: Platform, sources: &[PathBuf]) -> Result<Vec<Pat
 
 fn device_object(platform: Platform, source: &Path) -> Result<PathBuf> {
     let mut inputs = files_in(&settings().source("programs/device"), &["hpp"])?;
-    inputs.push(source.into());
+    inputs.extend(with_headers(source)?);
     let mut command = device_compiler(platform)?;
     let mut folder = platform.to_string();
     if platform.is_standin() {

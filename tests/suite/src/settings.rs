@@ -25,6 +25,9 @@ pub struct Settings {
     pub stress_rounds: u32,
     pub fault_runs: u64,
     pub fault_seed: u64,
+    pub model_seed: u64,
+    /// The least that each model test makes.
+    pub model_operations: u64,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -56,6 +59,8 @@ pub fn load() -> Result<&'static Settings> {
             .context("bad ROCSHMEM_TEST_STRESS_ROUNDS")?,
         fault_runs: count("FAULT_RUNS", 50)?,
         fault_seed: count("FAULT_SEED", 0)?,
+        model_seed: count("MODEL_SEED", 1)?,
+        model_operations: count("MODEL_OPERATIONS", 0)?,
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))

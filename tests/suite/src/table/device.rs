@@ -12,8 +12,18 @@ use crate::platform::Platform;
 use crate::program::{self, Program};
 use crate::settings::settings;
 
-pub const GROUPS: [&str; 9] =
-    ["query", "rma", "atomic", "wait", "barrier", "collective", "reduce", "tile", "kernels"];
+pub const GROUPS: [&str; 10] = [
+    "query",
+    "rma",
+    "atomic",
+    "wait",
+    "barrier",
+    "collective",
+    "reduce",
+    "sums",
+    "tile",
+    "kernels",
+];
 pub const STRESS_GROUPS: [&str; 4] = ["stress_thread", "stress_wave", "stress_wg", "stress_blocks"];
 
 /// The version that the tests give to a module, to have it refused.
@@ -34,6 +44,17 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
             add_quiet(table, group, job(platform, group, pes).set("SUITE_ROUNDS", rounds));
         }
     }
+
+    // Other libraries have gone wrong at just these sizes.
+    if settings().pes.contains(&8) {
+        let sums = [3, 4, 5, 8].map(|pes| ("sums", pes));
+        for (group, pes) in sums.into_iter().chain([("collective", 5), ("reduce", 5)]) {
+            if !sizes(platform).contains(&pes) {
+                add_quiet(table, group, job(platform, group, pes));
+            }
+        }
+    }
+    add_quiet(table, "odd_pes_of_four", job(platform, "odd_pes_of_four", 4));
 
     for (name, program, group) in
         [("kernel", Program::Device, "collective"), ("stream", Program::Cases, "stream_collective")]

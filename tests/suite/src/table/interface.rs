@@ -71,7 +71,11 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
     if !platform.is_real_gpu() {
         let limits = Job::cases(platform, &["limits_from_the_environment"], pes);
-        table.job("limits_from_the_environment", limits, Outcome::passed);
+        table.job("limits_from_the_environment", limits, |outcome| {
+            outcome.passed()?;
+            outcome.each_said(&["rocshmem_team_split_strided", "ROCSHMEM_MAX_NUM_TEAMS"])?;
+            outcome.each_said(&["rocshmem_ctx_create", "ROCSHMEM_MAX_NUM_HOST_CONTEXTS"])
+        });
         let job = Job::cases(platform, &["statistics"], pes);
         table.job("statistics::on", job.clone().set("ROCSHMEM_STATS", 1), |o| statistics(o, true));
         table.job("statistics::off", job, |outcome| statistics(outcome, false));
@@ -88,7 +92,13 @@ fn add_heap_kinds(table: &mut Table, platform: Platform, pes: usize) {
         ("host", &["smoke", "host_heap", "atomic", "heap"]),
     ] {
         let job = Job::cases(platform, groups, pes).set(HEAP_KIND, kind);
-        table.job(format!("heap_kind::{}", kind.to_lowercase()), job, Outcome::passed);
+        table.job(format!("heap_kind::{}", kind.to_lowercase()), job, move |outcome| {
+            outcome.passed()?;
+            match groups.contains(&"symmetric") {
+                true => outcome.each_said(&["ROCSHMEM_MAX_SYMM_REGIONS"]),
+                false => Ok(()),
+            }
+        });
     }
 }
 

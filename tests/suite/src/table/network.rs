@@ -17,11 +17,11 @@ use crate::platform::Platform::{Hip6, Hip7, Host};
 use crate::program::{Program, link_library};
 use crate::settings::settings;
 
-const ISOLATED: Placement = Isolated(3);
-const TWO_BY_TWO: Placement = Hosts("aabb");
-const UNEVEN: Placement = Hosts("aaabc");
+pub const ISOLATED: Placement = Isolated(3);
+pub const TWO_BY_TWO: Placement = Hosts("aabb");
+pub const UNEVEN: Placement = Hosts("aaabc");
 /// The PEs of `a` are not evenly strided, and those of `b` are.
-const INTERLEAVED: Placement = Hosts("abaab");
+pub const INTERLEAVED: Placement = Hosts("abaab");
 
 const HEAP_KIND: &str = "ROCSHMEM_HEAP_ALLOCATOR_TYPE";
 
@@ -84,13 +84,17 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
 }
 
+pub fn place(job: Job, mpi: Mpi, placement: Placement) -> Job {
+    let job = placement.apply(job, Backend::Ro).under(Launcher::Recorded(mpi));
+    // Some cases hold several streams at once, and the proxy has one too.
+    job.set("ROCSHMEM_BACKEND", "ro").set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
+}
+
 type Check = fn(&Outcome) -> Result<()>;
 
 impl Jobs<'_> {
     fn place(&self, job: Job) -> Job {
-        let job = self.placement.apply(job, Backend::Ro).under(Launcher::Recorded(self.mpi));
-        // Some cases hold several streams at once, and the proxy has one too.
-        job.set("ROCSHMEM_BACKEND", "ro").set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
+        place(job, self.mpi, self.placement)
     }
 
     fn job(&self, program: Program, arguments: &[&str]) -> Job {

@@ -133,7 +133,7 @@ fn add_heap_sizes(table: &mut Table, platform: Platform, pes: usize) {
         let job = if text == "unset" { job.unset(NAME) } else { job.set(NAME, text) };
         table.job(format!("heap_size::{text}"), job, move |outcome| {
             outcome.passed()?;
-            outcome.said(&["rocshmem_malloc", NAME])?;
+            outcome.each_said(&["rocshmem_malloc", NAME])?;
             if text == "abc" { outcome.said(&[NAME, text]) } else { Ok(()) }
         });
     }

@@ -1,0 +1,73 @@
+// One call of a random program, as the PE that makes it sees it.
+#pragma once
+
+#include "harness.hpp"
+
+enum class Way { Host, Stream, Wave, Block };
+
+// clang-format off
+#define VERBS(X) \
+  X(Put) X(Get) X(PutSignal) X(Wait) \
+  X(Add) X(Set) X(FetchAdd) X(FetchAnd) X(FetchOr) X(FetchXor) X(Swap) X(CompareSwap) X(Fetch) \
+  X(Barrier) X(Broadcast) X(Alltoall) X(Fcollect) X(Reduce) X(ReduceScatter)
+// clang-format on
+
+#define ENUMERATE(name) name,
+enum class Verb { VERBS(ENUMERATE) };
+#undef ENUMERATE
+
+struct Operation {
+  Verb verb;
+  Way way;
+  // An atomic that fetches leaves the old value at `source`.
+  uint8_t *dest = nullptr, *source = nullptr;
+  // Of one block, in a collective.
+  size_t bytes = 0;
+  // The target, or a broadcast's root.
+  int pe = 0;
+  uint64_t *team = nullptr, *signal = nullptr;
+  uint64_t value = 0, condition = 0;
+  // The size of an element, and a reduction's operator.
+  size_t width = 1;
+  Op op = Op::sum_;
+  // A host call that is not complete until the next barrier.
+  bool lingers = false;
+  unsigned threads = 1;
+};
+
+// The element that each width stands for in a reduction.
+#define ELEMENTS(X) X(int8, int8_t) X(uint16, uint16_t) X(int32, int32_t) X(uint64, uint64_t)
+
+// Runs `CALL(N, T, operator)` for the element and the operator of `x`.
+#define IF_OPERATOR(CALL, N, T, name)                                                              \
+  if (x.width == sizeof(T) && x.op == Op::name##_)                                                 \
+    CALL(N, T, name);
+#define EACH_OPERATOR(CALL, N, T)                                                                  \
+  IF_OPERATOR(CALL, N, T, sum)                                                                     \
+  IF_OPERATOR(CALL, N, T, prod)                                                                    \
+  IF_OPERATOR(CALL, N, T, min) IF_OPERATOR(CALL, N, T, max) IF_OPERATOR(CALL, N, T, xor)
+
+// The atomics have the same names on the host and in a kernel. Those that fetch set `old`.
+#define ATOMIC(N, T)                                                                               \
+  if (x.width == sizeof(T)) {                                                                      \
+    T *const word = reinterpret_cast<T *>(x.dest);                                                 \
+    const T value = static_cast<T>(x.value);                                                       \
+    if (x.verb == Verb::Add)                                                                       \
+      rocshmem_##N##_atomic_add(word, value, x.pe);                                                \
+    else if (x.verb == Verb::Set)                                                                  \
+      rocshmem_##N##_atomic_set(word, value, x.pe);                                                \
+    else                                                                                           \
+      old = x.verb == Verb::FetchAdd   ? rocshmem_##N##_atomic_fetch_add(word, value, x.pe)        \
+            : x.verb == Verb::FetchAnd ? rocshmem_##N##_atomic_fetch_and(word, value, x.pe)        \
+            : x.verb == Verb::FetchOr  ? rocshmem_##N##_atomic_fetch_or(word, value, x.pe)         \
+            : x.verb == Verb::FetchXor ? rocshmem_##N##_atomic_fetch_xor(word, value, x.pe)        \
+            : x.verb == Verb::Swap     ? rocshmem_##N##_atomic_swap(word, value, x.pe)             \
+            : x.verb == Verb::Fetch                                                                \
+                ? rocshmem_##N##_atomic_fetch(word, x.pe)                                          \
+                : rocshmem_##N##_atomic_compare_swap(word, T(x.condition), value, x.pe);           \
+  }
+
+void call_on_host(const Operation &x);
+void call_on_stream(const Operation &x, gpu_stream_t stream);
+// The host platform's program has none.
+__attribute__((weak)) void call_in_kernel(const Operation &x, gpu_stream_t stream);

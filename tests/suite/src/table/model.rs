@@ -1,0 +1,44 @@
+//! Seeded random programs, whose every byte is compared with a sequential model.
+
+use super::Table;
+use super::network::{self, INTERLEAVED, ISOLATED, TWO_BY_TWO, UNEVEN};
+use crate::job::Job;
+use crate::launcher::Mpi;
+use crate::outcome::Outcome;
+use crate::platform::Platform;
+use crate::platform::Platform::{Hip6, Hip7, Host};
+use crate::program::Program;
+use crate::settings::settings;
+
+pub fn add(table: &mut Table, platform: Platform) {
+    let (sizes, placements): (&[_], &[_]) = match platform {
+        Host => (&[2, 3, 4, 5, 6, 7], &[ISOLATED, UNEVEN, INTERLEAVED]),
+        Hip6 => (&[2, 5], &[ISOLATED]),
+        Hip7 => (&[3, 7], &[TWO_BY_TWO]),
+        _ => (&[2, 3, 7], &[TWO_BY_TWO]),
+    };
+    let job = |pes| {
+        Job::new(platform, Program::Random, &["random_program"], pes)
+            .set("CUDA_MODULE_LOADING", "EAGER")
+            .set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
+    };
+    let operations = if platform == Host { 2000 } else { 1000 };
+    for &pes in sizes {
+        add_programs(table, "model".into(), job(pes), operations);
+    }
+    for &placement in placements {
+        let job = network::place(job(placement.pes()), Mpi::OpenMpi, placement);
+        add_programs(table, format!("network::openmpi::{placement}::model"), job, operations / 2);
+    }
+}
+
+/// A long run is many programs of the usual length, so that a failing one is quick to repeat.
+fn add_programs(table: &mut Table, name: String, job: Job, length: u64) {
+    let job = job.set("SUITE_OPERATIONS", length);
+    let programs = settings().model_operations.div_ceil(length).max(1);
+    table.with_job(name, job, move |job| {
+        (settings().model_seed..)
+            .take(programs as usize)
+            .try_for_each(|seed| job.clone().set("SUITE_SEED", seed).check(Outcome::passed_quietly))
+    });
+}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from . import targets
+from . import sweeps, targets
 from .results import MIB, Point, Results, Series, Table
 
 LEGEND = """\
@@ -92,6 +92,6 @@ def render(results: Results, failures: list[str], markdown: bool) -> str:
         platform, over = table.platform.partition("+")[0], table.link and f" over {table.link}"
         heading = f"{'## ' * markdown}The {platform} platform{over}, {table.pes} PEs"
         lines += ["", heading, "", *layout(table, markdown)]
-        lines += [f"\n{score(table, build)}" for build in table.ours]
+        lines += [f"\n{score(table, build)}{sweeps.verdict(table, build)}" for build in table.ours]
     lines += [f"\nFAILED: {failure}" for failure in failures]
     return "\n".join(lines) + "\n"

@@ -3,12 +3,14 @@
 
 use super::Runtime;
 use crate::config::HeapKind;
-use crate::error::{Error, Result};
+use crate::error::{Error, FILES_HINT, Result};
 use crate::heap::{GRANULE, Registration};
 use crate::log;
 use crate::platform::{Export, Segment};
 use crate::team::{Call, Given, Meeting, Purpose};
 use crate::transport::Region;
+
+const REGIONS_HINT: &str = "raise ROCSHMEM_MAX_SYMM_REGIONS";
 
 /// A failure that every PE has alike, and that leaves the library usable.
 pub enum Refusal {
@@ -132,6 +134,12 @@ impl Runtime {
             });
         let region = match region {
             Ok(region) => region,
+            // A peer's error comes only as text.
+            Err(why)
+                if [FILES_HINT, REGIONS_HINT].iter().any(|hint| why.to_string().contains(hint)) =>
+            {
+                return Ok(Err(Refusal::Exhausted(why)));
+            }
             Err(why) => return Ok(Err(Refusal::Invalid(why))),
         };
         let taken: Vec<usize> =
@@ -163,10 +171,7 @@ impl Runtime {
         } else if live.iter().any(overlaps) {
             Err(Error::address("addr", address, "starts a range that overlaps a registered one"))
         } else if live.len() >= self.config.max_symm_regions {
-            Err(Error::other(format!(
-                "{} are registered already; raise ROCSHMEM_MAX_SYMM_REGIONS",
-                live.len()
-            )))
+            Err(Error::other(format!("{} are registered already; {REGIONS_HINT}", live.len())))
         } else {
             Segment::alias(gpu, address, length)
         }

@@ -11,6 +11,7 @@ use super::engine::{Engine, Exposed, Range};
 use super::mover::{Local, Mover};
 use super::plugin::{Plugin, VERBS};
 use super::ring::Ring;
+use super::ring_memory::RingMemory;
 use super::{Network, Open, memory};
 use crate::bootstrap::{Job, Seat, Star, mpi_plugin, start_mpi_for_network};
 use crate::config::{Backend, Config, PlatformKind};
@@ -121,7 +122,7 @@ impl Choice {
         let words =
             [key.is_some().into(), abilities.atomics.into(), heap.own_base() as u64, low, high];
         let bytes = words.map(u64::to_le_bytes).as_flattened().to_vec();
-        let ring = gpu.map(Ring::new).transpose();
+        let ring = gpu.map(|gpu| RingMemory::new(gpu).map(Ring::new)).transpose();
         let (ring, offers) =
             star.share_with(ring.map(|ring| (ring, Export { bytes, file: None })))?;
         let word = |offer: &Export, index: usize| {

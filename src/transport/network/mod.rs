@@ -13,6 +13,7 @@ mod origin;
 mod plugin;
 mod proxy;
 mod ring;
+mod ring_memory;
 mod slots;
 mod target;
 mod wire;
@@ -360,7 +361,7 @@ impl Network {
     pub fn for_kernels(&self) -> Option<Proxy> {
         let open = self.open.lock();
         let Open { engine, ring, .. } = open.as_ref().ok()?;
-        let [requests, chunks, complete] = ring.as_ref()?.addresses().map(|address| address as u64);
+        let [requests, chunks, complete] = ring.as_ref()?.memory.addresses();
         // Staged data is copied twice, but its kernel need not wait for the network.
         let in_place_from = match engine.registered.is_empty() {
             true => MOST_CHUNKS * CHUNK_BYTES + 1,

@@ -1,52 +1,18 @@
 //! The ring in which kernels post their requests, and the host's way through it.
 
 use std::collections::VecDeque;
-use std::mem::offset_of;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::Ordering::Release;
 
 use super::engine::Engine;
 use super::ledger::Receipt;
-use super::mover::Local;
 use super::origin::{Errand, Operation};
+use super::ring_memory::RingMemory;
 use super::slots::Slots;
 use crate::error::Result;
-use crate::platform::abi::{
-    CHUNK_BYTES, MOST_CHUNKS, Phase, RING_SLOTS, Request, RequestKind as Kind,
-};
-use crate::platform::{Gpu, Segment};
-
-/// The count of complete tickets has a page to itself.
-const REQUESTS_AT: usize = 4096;
-const CHUNKS_AT: usize = REQUESTS_AT + RING_SLOTS as usize * size_of::<Request>();
-
-/// A request's chunks are contiguous, so those of one that wraps run on past the last slot's.
-const BYTES: usize = CHUNKS_AT + ((RING_SLOTS + MOST_CHUNKS) * CHUNK_BYTES) as usize;
+use crate::platform::abi::{CHUNK_BYTES, Phase, Request, RequestKind as Kind};
 
 /// Between two looks at what has come.
-const MOST_IN_A_BATCH: u64 = 2 * RING_SLOTS;
-
-struct Memory(Segment);
-
-impl Memory {
-    fn request(&self, slot: usize) -> usize {
-        self.0.address() + REQUESTS_AT + slot * size_of::<Request>()
-    }
-
-    fn chunk(&self, slot: usize) -> Local {
-        Local::host(self.0.address() + CHUNKS_AT + slot * CHUNK_BYTES as usize)
-    }
-}
-
-impl Slots for Memory {
-    const COUNT: u64 = RING_SLOTS;
-
-    #[inline]
-    fn turn(&self, slot: usize) -> &AtomicU64 {
-        // SAFETY: an aligned word of the ring, which kernels touch only atomically.
-        unsafe { &*((self.request(slot) + offset_of!(Request, turn)) as *const AtomicU64) }
-    }
-}
+const MOST_IN_A_BATCH: u64 = 2 * RingMemory::COUNT;
 
 /// The request at the head, while there is no room for all of it.
 struct Current {
@@ -56,7 +22,7 @@ struct Current {
 }
 
 pub struct Ring {
-    memory: Memory,
+    pub memory: RingMemory,
     /// The first ticket that has not been started.
     head: u64,
     current: Option<Current>,
@@ -70,21 +36,16 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn new(gpu: &Arc<Gpu>) -> Result<Ring> {
-        Ok(Ring {
-            memory: Memory(Segment::pinned(Some(gpu), BYTES)?),
+    pub fn new(memory: RingMemory) -> Ring {
+        Ring {
+            memory,
             head: 0,
             current: None,
             asked: Vec::new(),
             marks: VecDeque::new(),
             marked: 0,
             on_collective: Box::new(|_| ()),
-        })
-    }
-
-    /// As in `Proxy`: the requests, the chunks and the count of complete tickets.
-    pub fn addresses(&self) -> [usize; 3] {
-        [self.memory.request(0), self.memory.chunk(0).address, self.memory.0.address()]
+        }
     }
 
     /// A kernel that has ended may have posted behind one that has yet to.
@@ -145,8 +106,7 @@ impl Ring {
         while let Some((head, _)) =
             self.marks.front().filter(|mark| engine.ledger.has_closed(&mark.1))
         {
-            // SAFETY: the first word of the ring's memory, which kernels only read.
-            unsafe { &*(self.memory.0.address() as *const AtomicU64) }.store(*head, Release);
+            self.memory.complete().store(*head, Release);
             self.marks.pop_front();
         }
     }
@@ -154,11 +114,10 @@ impl Ring {
     /// The posted request at the head. `None` if it has been dealt with.
     #[inline]
     fn read(&mut self, engine: &Engine) -> Option<Current> {
-        let slot = Memory::slot(self.head);
-        let at = self.memory.request(slot);
+        let slot = RingMemory::slot(self.head);
         // SAFETY: a kernel has filled it, and leaves it alone until its turn changes.
         let Request { kind, pe, place, word, bytes, expected, op, .. } =
-            unsafe { (at as *const Request).read() };
+            unsafe { self.memory.read(slot) };
         let (chunk, bytes) = (self.memory.chunk(slot), bytes as usize);
         let own = || engine.local(word as usize);
         let atomic =
@@ -169,7 +128,7 @@ impl Ring {
             Kind::PutBuffer => Operation::Put { place, source: own(), bytes },
             Kind::GetBuffer => Operation::Get { place, dest: own(), bytes },
             Kind::Atomic => atomic(None),
-            Kind::Fetch => atomic(Some(at + offset_of!(Request, word))),
+            Kind::Fetch => atomic(Some(self.memory.answer(slot))),
             Kind::Collective => {
                 self.memory.free(self.head..self.head + 1);
                 self.head += 1;

@@ -185,12 +185,12 @@ impl Runtime {
         }
     }
 
-    /// The network keeps order by itself.
+    /// The network keeps order by itself, but a kernel may have ended with requests in its ring.
     #[inline(always)]
     pub fn fence(&self) -> Result<()> {
         self.stats.count(Event::Fences);
         self.access.fence();
-        Ok(())
+        self.network.as_ref().map_or(Ok(()), |network| network.fence())
     }
 
     #[inline(always)]

@@ -81,6 +81,12 @@ impl Open {
         engine.flush()?;
         Ok(moved || engine.is_sending())
     }
+
+    /// Whether the engine has all that kernels had posted at the first call for `end`.
+    fn has_started(&self, end: &mut Option<u64>) -> bool {
+        let ring = self.ring.as_ref();
+        ring.is_none_or(|ring| ring.has_started(*end.get_or_insert_with(|| ring.end_of_posted())))
+    }
 }
 
 impl Network {
@@ -284,21 +290,32 @@ impl Network {
         self.job.check_running().map(|()| read.ok().map(|()| *answer))
     }
 
+    /// Puts what kernels have posted ahead of this thread's next operation.
+    #[inline(never)]
+    pub fn fence(&self) -> Result<()> {
+        let mut posted = None;
+        self.wait_for_peers(|open| Ok(open.has_started(&mut posted).then_some(())))
+    }
+
     /// Completes what this PE has started, from the host or in kernels.
     #[inline(never)]
     pub fn quiet(&self) -> Result<()> {
         let (mut posted, mut all) = (None, None::<Receipt>);
-        let ready = |Open { engine, ring, .. }: &mut Open| {
-            if let Some(ring) = ring
-                && !ring.has_started(*posted.get_or_insert_with(|| ring.end_of_posted()))
-            {
+        let ready = |open: &mut Open| {
+            if !open.has_started(&mut posted) {
                 return Ok(None);
             }
+            let engine = &mut open.engine;
             if all.is_none() {
                 all = engine.everything()?;
             }
             Ok(all.as_ref().filter(|all| engine.ledger.has_closed(all)).map(|_| engine.lost))
         };
+        self.wait_for_peers(ready)?.map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+    }
+
+    /// As `wait`, and a timeout names the PEs that owe an answer.
+    fn wait_for_peers<T>(&self, ready: impl FnMut(&mut Open) -> Result<Option<T>>) -> Result<T> {
         let stall = Stall::default();
         let silent = || {
             let mut pes = Vec::new();
@@ -307,8 +324,7 @@ impl Network {
             });
             unanswered(&self.job, pes)
         };
-        self.wait(ready, || stall.check(&self.job, silent))?
-            .map_or(Ok(()), |pe| Err(self.job.lost(pe)))
+        self.wait(ready, || stall.check(&self.job, silent))
     }
 
     /// Waits until all that this PE has to send has left, or `limit` has passed.

@@ -63,6 +63,8 @@ KERNEL void flood(uint32_t *boxes, unsigned each) {
       rocshmem_uint32_p(boxes + me * each + i, token(me, pe, i), pe);
 }
 
+KERNEL void put_word(uint64_t *word, uint64_t value, int pe) { rocshmem_uint64_p(word, value, pe); }
+
 Bytes tokens(int pe, unsigned round, unsigned count) {
   Bytes bytes(count * sizeof(uint32_t));
   for (unsigned i = 0; i < count; i++)
@@ -118,4 +120,17 @@ CASE(network, the_hosts_barrier_completes_a_flood) {
   rocshmem_barrier_all();
   for (int pe = 0; pe < npes; pe++)
     CHECK_MEMORY(boxes.at<uint32_t>() + pe * EACH, tokens(pe, me, EACH));
+}
+
+// The kernel ends with its put still in the ring, where a resting proxy has yet to find it.
+CASE(network, the_hosts_fence_follows_a_kernel_that_has_ended) {
+  const Signals word(1);
+  for (uint64_t round = 1; round <= 20; round++) {
+    dawdle();
+    run(put_word, 1, {1}, word[0], 2 * round, right());
+    rocshmem_fence();
+    rocshmem_uint64_p(word[0], 2 * round + 1, right());
+    rocshmem_quiet();
+    CHECK_EQ(rocshmem_uint64_g(word[0], right()), 2 * round + 1);
+  }
 }

@@ -2,6 +2,7 @@
 //! upstream's do.
 
 use super::Runtime;
+use crate::bootstrap::Star;
 use crate::config::HeapKind;
 use crate::error::{Error, FILES_HINT, Result};
 use crate::heap::{GRANULE, Registration};
@@ -142,9 +143,10 @@ impl Runtime {
             }
             Err(why) => return Ok(Err(Refusal::Invalid(why))),
         };
-        let taken: Vec<usize> =
-            self.heap.symmetric.read().iter().map(|other| other.place).collect();
-        let place = (0..taken.len()).find(|place| !taken.contains(place)).unwrap_or(taken.len());
+        let Some(place) = self.vacant_place(&star)? else {
+            let problem = format!("no registration is free on all PEs; {REGIONS_HINT}");
+            return Ok(Err(Refusal::Exhausted(Error::other(problem))));
+        };
         self.directory.iter().try_for_each(|directory| directory.list(place, Some(&region)))?;
         let alias = region.own_base();
         self.heap.register(Registration { original: address, place, region });
@@ -154,6 +156,15 @@ impl Runtime {
             turn.barrier()?;
         }
         Ok(Ok(alias))
+    }
+
+    /// A far PE is asked for a registration by its place, and each PE frees places in its own time.
+    fn vacant_place(&self, star: &Star) -> Result<Option<usize>> {
+        let mut vacant = vec![1; self.config.max_symm_regions];
+        self.heap.symmetric.read().iter().for_each(|live| vacant[live.place] = 0);
+        let (places, own) = (vacant.len(), Export { bytes: vacant, file: None });
+        let all = if self.network.is_some() { star.share(Ok(own))? } else { vec![own] };
+        Ok((0..places).find(|&place| all.iter().all(|pe| pe.bytes.get(place) == Some(&1))))
     }
 
     fn alias(&self, address: usize, length: usize) -> Result<(Segment, Export)> {

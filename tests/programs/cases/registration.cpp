@@ -122,6 +122,24 @@ CASE(symmetric, one_pe_that_fails_fails_all) {
   CHECK_EQ(rocshmem_buffer_unregister_symmetric(alias), 0);
 }
 
+// Unregistering is local, so the PEs' tables may have different gaps when they next register.
+CASE(symmetric, pes_unregister_at_different_times) {
+  const size_t page = gpu_vmm_granularity();
+  uint8_t *older = vmm_alloc(page), *newer = vmm_alloc(page);
+  gpu_fill(older, 0, page);
+  uint8_t *first = register_symmetric(older, page);
+  if (last())
+    CHECK_EQ(rocshmem_buffer_unregister_symmetric(first), 0);
+  uint8_t *second = register_symmetric(newer, page);
+  rocshmem_putmem(second, pattern(64, me, 0).data(), 64, right());
+  rocshmem_barrier_all();
+  CHECK_MEMORY(newer, pattern(64, left(), 0));
+  CHECK_MEMORY(older, Bytes(64));
+  if (!last())
+    CHECK_EQ(rocshmem_buffer_unregister_symmetric(first), 0);
+  CHECK_EQ(rocshmem_buffer_unregister_symmetric(second), 0);
+}
+
 // Three stay registered, for finalize to release.
 CASE(symmetric, four_can_be_live) {
   const size_t page = gpu_vmm_granularity();

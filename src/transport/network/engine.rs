@@ -65,7 +65,7 @@ pub(super) struct Peer {
     /// The entry of each counted frame that was sent and is not known to be applied.
     pub unapplied: VecDeque<u64>,
     pub confirmed: u64,
-    /// Direct transfers wait until `confirmed` is this.
+    /// As `end_of_effects`, of the frames that were sent.
     effects_end_at: u64,
     /// A write may be on its way, and no counted frame follows it yet.
     pub has_loose_write: bool,
@@ -87,9 +87,12 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub fn has_unconfirmed_effects(&self) -> bool {
-        self.confirmed < self.effects_end_at
-            || self.filling.as_ref().is_some_and(|frame| frame.has_effect)
+    /// What `confirmed` is once the peer has applied every put and atomic so far.
+    pub fn end_of_effects(&self) -> u64 {
+        match self.filling.as_ref().is_some_and(|frame| frame.has_effect) {
+            true => self.confirmed + self.unapplied.len() as u64 + 1,
+            false => self.effects_end_at,
+        }
     }
 
     /// Forgets what it has yet to confirm or answer, and returns the entries of that.
@@ -238,6 +241,7 @@ impl Engine {
         // Also what `applied` is about to confirm.
         self.mover.settle()?;
         peer.unapplied.extend(frame.entry);
+        peer.has_loose_write &= frame.entry.is_none();
         if frame.has_effect {
             peer.effects_end_at = peer.confirmed + peer.unapplied.len() as u64;
         }
@@ -270,8 +274,8 @@ impl Engine {
 
     fn flush_peer(&mut self, pe: usize) -> Result<bool> {
         self.pay(pe)?;
-        if self.peers[pe].has_loose_write && self.room(pe, 0, true)?.is_some() {
-            self.peers[pe].has_loose_write = false;
+        if self.peers[pe].has_loose_write {
+            self.room(pe, 0, true)?;
         }
         if self.peers[pe].told != self.peers[pe].applied {
             self.room(pe, 0, false)?;

@@ -16,6 +16,8 @@ mod ring;
 mod ring_memory;
 mod slots;
 mod target;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::cell::Cell;

@@ -50,11 +50,13 @@ pub struct Errand {
     pub pe: usize,
     pub operation: Operation,
     pub receipt: Receipt,
+    /// The peer's `end_of_effects` when it was first tried as a transfer.
+    follows: Option<u64>,
 }
 
 impl Errand {
     pub fn new(pe: usize, operation: Operation) -> Errand {
-        Errand { pe, operation, receipt: 0..0 }
+        Errand { pe, operation, receipt: 0..0, follows: None }
     }
 }
 
@@ -69,7 +71,7 @@ impl Engine {
     /// Its local memory stays valid until its receipt has closed and the mover has settled.
     #[inline]
     pub(super) unsafe fn start(&mut self, errand: &mut Errand) -> Result<bool> {
-        let Errand { pe, ref mut operation, ref mut receipt } = *errand;
+        let Errand { pe, ref mut operation, ref mut receipt, ref mut follows } = *errand;
         if self.peers[pe].is_gone {
             // Whether a letter matters shows when its answer is awaited.
             if !matches!(operation, Operation::Mail { .. }) {
@@ -82,6 +84,7 @@ impl Engine {
             match operation {
                 Operation::Put { place, source, bytes } => {
                     match self.direct(pe, *place, *source, *bytes) {
+                        Some(_) if self.would_overtake(pe, follows) => Ok(false),
                         Some(key) => {
                             self.transfer(Action::Write, pe, place, (source, key), bytes, receipt)
                         }
@@ -91,6 +94,7 @@ impl Engine {
                 Operation::PutCopy { place, source, bytes } => self.put(pe, place, source, bytes),
                 Operation::Get { place, dest, bytes } => {
                     match self.direct(pe, *place, *dest, *bytes) {
+                        Some(_) if self.would_overtake(pe, follows) => Ok(false),
                         Some(key) => {
                             self.transfer(Action::Read, pe, place, (dest, key), bytes, receipt)
                         }
@@ -102,6 +106,9 @@ impl Engine {
                 }
                 &mut Operation::Atomic { place, op, width, value, expected, old } => {
                     if let Some(action) = self.native(pe, place, op, width) {
+                        if self.would_overtake(pe, follows) {
+                            return Ok(false);
+                        }
                         let transfer =
                             Transfer { value, expected, ..self.aimed(action, pe, place, width) };
                         return self.post(transfer, old, None, receipt);
@@ -163,6 +170,13 @@ impl Engine {
             extend(receipt, entry);
         }
         Ok(true)
+    }
+
+    /// The link orders a transfer behind earlier frames, but not behind the peer's work on them. It
+    /// waits for none that come later, which other threads and kernels may send without end.
+    fn would_overtake(&self, pe: usize, follows: &mut Option<u64>) -> bool {
+        let peer = &self.peers[pe];
+        peer.confirmed < *follows.get_or_insert_with(|| peer.end_of_effects())
     }
 
     fn exposed(&self, pe: usize, place: u64) -> Option<Exposed> {
@@ -244,10 +258,6 @@ impl Engine {
         receipt: &mut Receipt,
     ) -> Result<bool> {
         let pe = transfer.pe as usize;
-        // The link orders it behind earlier frames, but not behind the peer's work on them.
-        if self.peers[pe].has_unconfirmed_effects() {
-            return Ok(false);
-        }
         // SAFETY: the promise made to `start`.
         if !unsafe { self.link.post(&transfer) }.map_err(link_failure)? {
             return Ok(false);

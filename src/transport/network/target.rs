@@ -39,7 +39,7 @@ impl Engine {
         let Some(InFlight { pe, old, landed_at }) = self.in_flight.remove(&entry) else {
             return Ok(());
         };
-        self.peers[pe].awaited_since = None;
+        (self.peers[pe].silent_since, self.peers[pe].awaited_since) = (None, None);
         // SAFETY: the promise made to `start`.
         unsafe {
             if let Some(old) = old {

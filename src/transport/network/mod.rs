@@ -269,27 +269,24 @@ impl Network {
 
     /// `operation` gets the address of a word for its answer.
     fn answered(&self, pe: usize, operation: impl Fn(usize) -> Operation) -> Result<u64> {
-        // It outlives this call if that fails while the answer is still to come.
-        let answer = Box::into_raw(Box::new(0u64));
-        // SAFETY: the answer is freed only once it has come.
-        unsafe {
-            self.run(pe, true, |_| operation(answer as usize))?;
-            Ok(*Box::from_raw(answer))
-        }
+        let mut answer = 0u64;
+        let address = &raw mut answer as usize;
+        // SAFETY: it blocks, and no answer lands after a failure.
+        unsafe { self.run(pe, true, |_| operation(address)) }.map(|()| answer)
     }
 
     /// A word of what `pe` has given to `show_desks`. `None` if it does not answer soon, after which
     /// it is given up.
     pub fn read_desks(&self, pe: usize, offset: usize) -> Result<Option<u64>> {
-        let (start, answer) = (Instant::now(), Box::leak(Box::new(0u64)));
+        let (start, mut answer) = (Instant::now(), 0u64);
         let (place, dest) =
-            (DESKS << REGION_SHIFT | offset as u64, Local::host(&raw mut *answer as usize));
+            (DESKS << REGION_SHIFT | offset as u64, Local::host(&raw mut answer as usize));
         let hopeless = || if start.elapsed() < FLIGHT { Ok(()) } else { Err(self.job.lost(pe)) };
-        // SAFETY: the answer's place is never freed.
+        // SAFETY: as in `answered`.
         let read = unsafe {
             self.run_until(hopeless, pe, true, |_| Operation::Get { place, dest, bytes: 8 })
         };
-        self.job.check_running().map(|()| read.ok().map(|()| *answer))
+        self.job.check_running().map(|()| read.ok().map(|()| answer))
     }
 
     /// Puts what kernels have posted ahead of this thread's next operation.

@@ -179,7 +179,7 @@ impl Turn<'_> {
             let bytes = call.name.bytes().chain(std::iter::repeat(0));
             notice.name.iter().zip(bytes).for_each(|(kept, byte)| kept.store(byte, Relaxed));
         }
-        let firm = !interrupt::is_possible();
+        let firm = !interrupt::is_possible() && circle.job.wait_timeout().is_none();
         notice.epoch.store(if firm { epoch | FIRM } else { epoch }, Release);
         self.pass(firm)?;
         let mut direct = !call.key.contains(&NOT_SYMMETRIC);

@@ -4,8 +4,11 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+#[cfg(not(loom))]
 use std::sync::atomic::fence;
 
+#[cfg(loom)]
+use loom::sync::atomic::fence;
 use rustix::thread::futex;
 
 use super::commons::Counter;

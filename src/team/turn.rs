@@ -24,7 +24,7 @@ const FIRM: u64 = 1 << 63;
 
 /// The counter is for when some member has no firm notice, which the others cannot tell from its
 /// being late.
-const POLLS_BEFORE_COUNTING: u32 = 64;
+const POLLS_BEFORE_COUNTING: u32 = if cfg!(loom) { 2 } else { 64 };
 
 pub struct Turn<'a> {
     circle: &'a Circle,

@@ -3,12 +3,12 @@
 //! Kernels draw tickets from a counter of their own. Ticket `t` uses slot `t % slots`, whose turn
 //! goes from free to posted, perhaps to answered, and then to free for the ticket a lap later.
 
-#[cfg(loom)]
-use loom::sync::atomic::AtomicU64;
 #[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+#[cfg(loom)]
+use crate::atomic::AtomicU64;
 use crate::platform::abi::{Phase, TURNS_IN_LAP};
 
 pub trait Slots {

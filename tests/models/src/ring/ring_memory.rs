@@ -1,0 +1,64 @@
+//! A ring of two slots, made of loom's types. A chunk is one word.
+
+use std::rc::Rc;
+
+use loom::cell::Cell;
+
+use super::slots::Slots;
+use crate::atomic::AtomicU64;
+use crate::platform::abi::Request;
+
+pub const SLOTS: u64 = 2;
+
+/// The address of some `Cell<u64>`s.
+pub type Local = usize;
+
+pub struct Parts {
+    turns: [AtomicU64; SLOTS as usize],
+    pub requests: [Cell<Request>; SLOTS as usize],
+    /// Those of a request that wraps run on past the last slot's.
+    pub chunks: [Cell<u64>; 2 * SLOTS as usize],
+    complete: AtomicU64,
+}
+
+#[derive(Clone)]
+pub struct RingMemory {
+    pub parts: Rc<Parts>,
+    /// The slot whose turn this holder has touched last.
+    pub last: std::cell::Cell<usize>,
+}
+
+impl RingMemory {
+    pub fn new() -> RingMemory {
+        // SAFETY: all zeros is the starting state.
+        let requests = std::array::from_fn(|_| Cell::new(unsafe { std::mem::zeroed() }));
+        let (turns, chunks, complete) = Default::default();
+        RingMemory { parts: Rc::new(Parts { turns, requests, chunks, complete }), last: 0.into() }
+    }
+
+    pub unsafe fn read(&self, slot: usize) -> Request {
+        self.parts.requests[slot].get()
+    }
+
+    /// The address of a `Cell<Request>`.
+    pub fn answer(&self, slot: usize) -> usize {
+        &raw const self.parts.requests[slot] as usize
+    }
+
+    pub fn chunk(&self, slot: usize) -> Local {
+        self.parts.chunks[slot..].as_ptr() as usize
+    }
+
+    pub fn complete(&self) -> &AtomicU64 {
+        &self.parts.complete
+    }
+}
+
+impl Slots for RingMemory {
+    const COUNT: u64 = SLOTS;
+
+    fn turn(&self, slot: usize) -> &AtomicU64 {
+        self.last.set(slot);
+        &self.parts.turns[slot]
+    }
+}

@@ -1,0 +1,68 @@
+//! The shared memory of one team, made of loom's types.
+
+use std::sync::atomic as unchecked;
+
+use loom::cell::Cell;
+use loom::sync::atomic::AtomicU64;
+
+use crate::atomic::AtomicU32;
+
+pub const PAYLOAD_BYTES: usize = 8;
+pub const STAGE_BYTES: usize = 64;
+
+#[derive(Default)]
+pub struct Apart<T>(pub T);
+
+/// Holds a round and a rank.
+#[derive(Default)]
+pub struct Stage(Cell<(usize, usize)>);
+
+impl Stage {
+    pub fn as_ptr(&self) -> *const Stage {
+        self
+    }
+
+    pub fn read(&self) -> (usize, usize) {
+        self.0.get()
+    }
+
+    pub fn write(&self, value: (usize, usize)) {
+        self.0.set(value);
+    }
+}
+
+#[derive(Default)]
+pub struct Counter {
+    pub arrivals: AtomicU32,
+    pub sleepers: AtomicU32,
+}
+
+#[derive(Default)]
+pub struct Notice {
+    pub epoch: AtomicU64,
+    pub words: [AtomicU64; 1],
+    pub payload: Stage,
+    pub name: [unchecked::AtomicU8; 0],
+}
+
+#[derive(Default)]
+pub struct Desk {
+    pub counter: Apart<Counter>,
+    /// Nobody reads these two here, so loom need not know of them.
+    pub done: Apart<unchecked::AtomicU64>,
+    pub waits_in: Apart<unchecked::AtomicU64>,
+    pub notices: [Apart<Notice>; 2],
+    stages: [Stage; 2],
+}
+
+pub struct Commons(pub Vec<Desk>);
+
+impl Commons {
+    pub fn new(pes: usize) -> Commons {
+        Commons((0..pes).map(|_| Desk::default()).collect())
+    }
+
+    pub fn stage(&self, pe: usize, _slot: usize, epoch: u64) -> usize {
+        self.0[pe].stages[(epoch % 2) as usize].as_ptr() as usize
+    }
+}

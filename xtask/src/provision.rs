@@ -46,6 +46,11 @@ pub fn namespace_tools() -> Result<()> {
     provide(&[("ip", "iproute2"), ("unshare", "util-linux"), ("nsenter", "util-linux")])
 }
 
+/// Provides Valgrind.
+pub fn valgrind() -> Result<()> {
+    provide(&[("valgrind", "valgrind")])
+}
+
 /// Provides the headers and libraries of libibverbs and its providers.
 pub fn verbs() -> Result<()> {
     provide_file(Path::new("cc"), &["-print-file-name=libmlx5.so"], "libibverbs-dev")

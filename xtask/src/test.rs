@@ -30,6 +30,7 @@ pub fn run(Args { gpu, acceptance, suite_args }: Args) -> Result<()> {
     provision::namespace_tools()?;
     let clang = provision::gpu_compiler()?;
     provision::both_mpis()?;
+    provision::valgrind()?;
     provision::offload_bundler(&clang)?;
     let hip_include = provision::hip_include()?;
 

@@ -16,6 +16,8 @@ use crate::platform::Platform;
 use crate::process::{Process, Scratch, Slots, clean_command, poll, unique_number};
 use crate::program::Program;
 use crate::records;
+use crate::settings::settings;
+use crate::valgrind::{Reports, SLOWDOWN};
 
 /// Only a hang should reach these, however busy the machine is.
 const TIME_LIMIT: Duration = Duration::from_secs(150);
@@ -37,6 +39,7 @@ pub struct Job {
     outer: Launcher,
     /// Later entries win, and `None` unsets.
     variables: Vec<(String, Option<String>)>,
+    valgrind: bool,
     alone: bool,
     in_guest: bool,
     /// The PEs on each host of a `Cluster`, if the job runs in one.
@@ -54,6 +57,7 @@ impl Job {
             launcher: Launcher::Torchrun,
             outer: Launcher::None,
             variables: Vec::new(),
+            valgrind: settings().valgrind && platform == Platform::Host,
             alone: false,
             in_guest: false,
             hosts: None,
@@ -90,6 +94,11 @@ impl Job {
         Job { outer, ..self }
     }
 
+    /// Overrides `ROCSHMEM_TEST_VALGRIND`.
+    pub fn valgrind(self, valgrind: bool) -> Job {
+        Job { valgrind, ..self }
+    }
+
     /// No other job runs meanwhile, since this one needs much memory.
     pub fn alone(self) -> Job {
         Job { alone: true, ..self }
@@ -97,7 +106,7 @@ impl Job {
 
     /// Runs in the virtual machine that has a Soft-RoCE card.
     pub fn in_guest(self) -> Job {
-        Job { in_guest: true, ..self }
+        Job { in_guest: true, valgrind: false, ..self }
     }
 
     /// Runs in a `Cluster` with so many PEs on each host.
@@ -119,8 +128,14 @@ impl Job {
             Platform::Cuda => self.pes * 3 / 2,
             _ => self.pes,
         };
-        let outcome = RUNNING_PES.with(demand, || self.run(&program))?;
-        check(&outcome).map_err(|error| {
+        let reports = self.valgrind.then(Reports::new).transpose()?;
+        let (job, started) = match &reports {
+            Some(reports) => reports.wrap(self.clone(), &program),
+            None => (self.clone(), program.clone()),
+        };
+        let outcome = RUNNING_PES.with(demand, || job.run(&started))?;
+        let clean = reports.iter().try_for_each(Reports::are_clean);
+        clean.and_then(|()| check(&outcome)).map_err(|error| {
             let variables = self.variables.iter();
             let set =
                 variables.filter_map(|(name, value)| Some(format!("{name}={} ", value.as_ref()?)));
@@ -166,13 +181,14 @@ impl Job {
         let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
         let failed_on_record =
             |pe| records::status(&records.path, pe).is_some_and(|s| s != Status::Exit(0));
-        poll(TIME_LIMIT, || {
+        let slowdown = if self.valgrind { SLOWDOWN } else { 1 };
+        poll(TIME_LIMIT * slowdown, || {
             all_ended(&mut processes)
                 || processes.iter_mut().any(failed)
                 || (0..self.pes).any(failed_on_record)
         });
         let (failed_at, mut aftermath) = (Instant::now(), Duration::ZERO);
-        poll(LIMIT_AFTER_A_FAILURE, || {
+        poll(LIMIT_AFTER_A_FAILURE * slowdown, || {
             if (0..self.pes).any(|pe| records::status(&records.path, pe).is_none()) {
                 aftermath = failed_at.elapsed();
             }

@@ -15,6 +15,7 @@ mod program;
 mod records;
 mod settings;
 mod table;
+mod valgrind;
 
 use std::process::ExitCode;
 

@@ -28,6 +28,8 @@ pub struct Settings {
     pub model_seed: u64,
     /// The least that each model test makes.
     pub model_operations: u64,
+    /// Every job of the host platform runs under Valgrind.
+    pub valgrind: bool,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -61,6 +63,7 @@ pub fn load() -> Result<&'static Settings> {
         fault_seed: count("FAULT_SEED", 0)?,
         model_seed: count("MODEL_SEED", 1)?,
         model_operations: count("MODEL_OPERATIONS", 0)?,
+        valgrind: variable("VALGRIND").is_some_and(|value| value != "0"),
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))

@@ -11,6 +11,7 @@ mod faults;
 mod hosts;
 mod info;
 mod interface;
+mod leaks;
 mod linking;
 mod model;
 mod mpi;
@@ -52,6 +53,7 @@ impl Table {
             info::add(&mut table, platform);
             clients::add(&mut table, platform);
             startup::add(&mut table, platform);
+            leaks::add(&mut table, platform);
             statistics::add(&mut table, platform);
             network::add(&mut table, platform);
             model::add(&mut table, platform);

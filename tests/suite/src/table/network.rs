@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::{Table, device, examples, failure};
+use super::{Table, device, examples, failure, leaks};
 use crate::compile::{make, pkg_config};
 use crate::job::Job;
 use crate::launcher::{Launcher, Mpi};
@@ -67,6 +67,9 @@ pub fn add(table: &mut Table, platform: Platform) {
         jobs!(OpenMpi, placement).teams_and_collectives();
     }
     jobs!(OpenMpi, Hosts("aab")).departures();
+    if matches!(platform, Host | Hip7) {
+        jobs!(OpenMpi, Hosts("aab")).cycles();
+    }
     match platform {
         Host => {
             jobs!(OpenMpi, TWO_BY_TWO).starts_and_ends();
@@ -193,6 +196,11 @@ impl Jobs<'_> {
                 Ok(())
             })
         });
+    }
+
+    fn cycles(&mut self) {
+        let job = leaks::cycles(self.job(Program::Cases, &["cycles"]), 200);
+        self.add("cycles", job, Outcome::passed_quietly);
     }
 
     fn departures(&mut self) {

@@ -127,8 +127,8 @@ impl Runtime {
         let entered = gpu.enter()?;
         let remote = match remote {
             Remote::Near(mapped) => mapped,
-            // SAFETY: the caller's promise.
             Remote::Far(place) => {
+                // SAFETY: the caller's promise.
                 return unsafe { self.far_on(&entered, stream, route, Some((signal, place))) };
             }
         };

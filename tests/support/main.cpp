@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <sstream>
 #include <unistd.h>
 
 int me = 0, npes = 1;
@@ -31,12 +32,22 @@ void read_place_in_job() {
   npes = std::atoi(setting("PES"));
 }
 
+// SUITE_LEAVE_OUT has pieces of the names of cases, joined by commas.
+bool is_left_out(const Case &each) {
+  const char *pieces = std::getenv("SUITE_LEAVE_OUT");
+  std::istringstream list(pieces ? pieces : "");
+  for (std::string piece; std::getline(list, piece, ',');)
+    if (std::strstr(each.name, piece.c_str()))
+      return true;
+  return false;
+}
+
 std::vector<Case> select(char **groups) {
   std::vector<Case> selected;
   for (; *groups != nullptr; groups++) {
     const size_t before = selected.size();
     for (const Case &each : registry())
-      if (std::strcmp(each.group, *groups) == 0)
+      if (std::strcmp(each.group, *groups) == 0 && !is_left_out(each))
         selected.push_back(each);
     if (selected.size() == before)
       fail(__FILE__, __LINE__, "no group or scenario is called %s", *groups);

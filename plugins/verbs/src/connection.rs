@@ -12,7 +12,7 @@ use crate::order::{Order, Place, Request, Sequel, Verb};
 use crate::port::Port;
 use crate::queues::Queues;
 
-/// What fits beside the headers in a request of 256 bytes, or of 128. Cards do not say their limit.
+/// How much of a frame can go inside its request. Cards do not say, so these are tried in turn.
 const INLINE_BYTES: [u32; 3] = [188, 60, 0];
 
 /// About a second, and seven more tries, before a silent peer counts as lost.

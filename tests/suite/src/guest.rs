@@ -1,5 +1,5 @@
-//! The virtual machine that has a Soft-RoCE card. It boots for the first job that wants it, and
-//! runs one job at a time.
+//! Virtual machines that have a Soft-RoCE card. Each boots when a job wants it, and runs one job at
+//! a time.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -13,9 +13,11 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail};
 
 use crate::outcome::{Ended, Outcome, Status};
-use crate::process::{Scratch, poll, unique_number};
+use crate::process::{Scratch, Slots, poll, unique_number};
 use crate::settings::settings;
 
+/// Only a hang should reach this, however busy the host is.
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// For booting, and for what a job's script does besides running its PEs.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -23,7 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const FOLDER: &str = "/dev/shm/suite";
 const TEMPORARY: &str = "/dev/shm/tmp";
 
-static GUEST: Mutex<Option<Guest>> = Mutex::new(None);
+static IDLE: Mutex<Vec<Guest>> = Mutex::new(Vec::new());
+static BUSY: Slots = Slots::new(2);
 
 struct Guest {
     qemu: Child,
@@ -35,17 +38,19 @@ pub fn is_provisioned() -> bool {
 }
 
 /// Runs one command for each PE. They see only the variables that were set on them.
-pub fn run(commands: &[Command], limit: Duration) -> Result<Outcome> {
-    let mut kept = GUEST.lock().unwrap();
-    // One that fails is dropped, so the next job gets another.
-    let mut guest = kept.take().map_or_else(Guest::boot, Ok)?;
-    let outcome = guest.run(commands, limit)?;
-    *kept = Some(guest);
-    Ok(outcome)
+pub fn run(commands: &[Command]) -> Result<Outcome> {
+    BUSY.with(1, || {
+        let idle = IDLE.lock().unwrap().pop();
+        // One that fails is dropped, so the next job gets another.
+        let mut guest = idle.map_or_else(Guest::boot, Ok)?;
+        let outcome = guest.run(commands)?;
+        IDLE.lock().unwrap().push(guest);
+        Ok(outcome)
+    })
 }
 
 pub fn stop() {
-    GUEST.lock().unwrap().take();
+    IDLE.lock().unwrap().clear();
 }
 
 impl Guest {
@@ -63,13 +68,13 @@ impl Guest {
         Ok(guest)
     }
 
-    fn run(&mut self, commands: &[Command], limit: Duration) -> Result<Outcome> {
+    fn run(&mut self, commands: &[Command]) -> Result<Outcome> {
         let job = unique_number().to_string();
         let folder = self.shared.path.join(&job);
         fs::create_dir(&folder)?;
-        fs::write(folder.join("script"), script(&job, commands, limit))?;
+        fs::write(folder.join("script"), script(&job, commands))?;
         writeln!(self.qemu.stdin.as_ref().context("QEMU has a pipe")?, "{job}/script")?;
-        self.await_file(&format!("{job}/ended"), limit + PATIENCE)?;
+        self.await_file(&format!("{job}/ended"), TIME_LIMIT + PATIENCE)?;
 
         let ended = |pe| {
             let status = match read(&folder.join(format!("{pe}.status"))).trim().parse()? {
@@ -127,26 +132,32 @@ fn spawn_tied(mut command: Command) -> Result<Child> {
     receiver.recv()?.context("cannot start the guest")
 }
 
-fn script(job: &str, commands: &[Command], limit: Duration) -> String {
+fn script(job: &str, commands: &[Command]) -> String {
     let quoted = |word: &OsStr| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"));
     let mut lines = vec![format!("cd /shared/{job}; mkdir /host{FOLDER} /host{TEMPORARY}")];
     for (pe, command) in commands.iter().enumerate() {
         let variables = command
             .get_envs()
             .filter_map(|(name, value)| Some(format!("{}={} ", name.display(), quoted(value?))));
+        let variables = variables.collect::<String>() + &host_id(command, pe).unwrap_or_default();
         let words = [command.get_program()].into_iter().chain(command.get_args()).map(quoted);
         // A subshell of its own keeps the shell's report of a signal out of the PE's output.
         lines.push(format!(
-            "{{ (exec timeout -s ALRM {} env -i {} SUITE_FOLDER={FOLDER} TMPDIR={TEMPORARY} \
+            "{{ (exec timeout -s ALRM {} env -i {variables} SUITE_FOLDER={FOLDER} TMPDIR={TEMPORARY} \
              /bin/chroot /host {} >{pe}.out 2>{pe}.err); echo $? >{pe}.status; }} &",
-            limit.as_secs(),
-            variables.collect::<String>(),
+            TIME_LIMIT.as_secs(),
             words.collect::<Vec<_>>().join(" "),
         ));
     }
     lines.push(format!("wait; ls -A /host{TEMPORARY} >litter"));
     lines.push(format!("rm -r /host{FOLDER} /host{TEMPORARY}; touch ended\n"));
     lines.join("\n")
+}
+
+/// As `pe.sh` does under `mpirun`.
+fn host_id(command: &Command, pe: usize) -> Option<String> {
+    let hosts = command.get_envs().find(|&(name, _)| name == "SUITE_HOSTS")?.1?;
+    Some(format!("ROCSHMEM_BOOTSTRAP_HOSTID=node-{}", hosts.to_str()?.chars().nth(pe)?))
 }
 
 fn read(file: &Path) -> String {

@@ -166,7 +166,7 @@ impl Job {
         };
         if self.in_guest {
             commands.iter_mut().try_for_each(|command| self.prepare(command))?;
-            return guest::run(&commands, TIME_LIMIT);
+            return guest::run(&commands);
         }
         let mut processes = Vec::new();
         for (pe, mut command) in commands.into_iter().enumerate() {

@@ -15,6 +15,7 @@ pub enum Placement {
 /// The values of `BackendType`.
 #[derive(Clone, Copy)]
 pub enum Backend {
+    Gda = 0,
     Ro = 1,
 }
 

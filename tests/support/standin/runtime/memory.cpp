@@ -176,3 +176,17 @@ hipError_t hipIpcCloseMemHandle(void *address) {
     unmap_and_release(*region);
   });
 }
+
+// The memory's file stands in for a dma-buf. As an HSA call, this leaves HIP's last error alone.
+extern "C" int hsa_amd_portable_export_dmabuf(const void *address, size_t size, int *dmabuf,
+                                              uint64_t *offset) {
+  constexpr int invalid_allocation = 0x1003, out_of_resources = 0x1008;
+  const Lock lock = lock_runtime();
+  const Region *region = region_at(address);
+  if (!region || !region->memory ||
+      region_at(static_cast<const char *>(address) + size - 1) != region)
+    return invalid_allocation;
+  *offset = static_cast<const char *>(address) - region->base;
+  *dmabuf = fcntl(region->memory->fd, F_DUPFD_CLOEXEC, 0);
+  return *dmabuf < 0 ? out_of_resources : 0;
+}

@@ -1,0 +1,52 @@
+// Transfers that a network card can make by itself. The runner checks that it did.
+#include "harness.hpp"
+#include "names.hpp"
+
+// Larger than any frame, and from an address that starts no page.
+CASE(registered_buffers, carry_puts_and_gets) {
+  constexpr size_t size = 300007, start = 4099;
+  const Buffer heap(size);
+  const Signals signal(1);
+  int round = 0;
+  for (Buffer::Place place : {Buffer::Host, Buffer::Device}) {
+    const Buffer buffer(start + size, place);
+    uint8_t *local = buffer.at(start);
+    CHECK_EQ(rocshmem_buffer_register(local, size), 0);
+    upload(local, pattern(size, me, ++round));
+    rocshmem_putmem(heap.at(), local, size, right());
+    rocshmem_ctx_fence(DEFAULT_CTX);
+    rocshmem_uint64_atomic_set(signal[0], round, right());
+    rocshmem_uint64_wait_until(signal[0], ROCSHMEM_CMP_EQ, round);
+    CHECK_MEMORY(heap.at(), pattern(size, left(), round));
+
+    upload(local, blank(size));
+    rocshmem_getmem(local, heap.at(), size, right());
+    CHECK_MEMORY(local, pattern(size, me, round));
+
+    CHECK_EQ(rocshmem_buffer_unregister(local), 0);
+    upload(local, blank(size));
+    rocshmem_getmem(local, heap.at(), size, right());
+    CHECK_MEMORY(local, pattern(size, me, round));
+    rocshmem_barrier_all();
+  }
+}
+
+// PE 0 leaves its words alone, so this holds on a card whose atomics only exclude each other.
+CASE(far_atomics, count_and_swap) {
+  constexpr uint64_t each = 20, step = (uint64_t(1) << 32) + 1;
+  const Signals words(2);
+  const uint64_t all = each * (npes - 1);
+  for (uint64_t i = 0, least = 0; me != 0 && i < each; i++) {
+    const uint64_t old = rocshmem_uint64_atomic_fetch_add(words[0], step, 0);
+    CHECK(old % step == 0 && old >= least && old < all * step);
+    least = old + step;
+    for (uint64_t guess = 0, found;; guess = found)
+      if ((found = rocshmem_uint64_atomic_compare_swap(words[1], guess, guess + 3, 0)) == guess)
+        break;
+  }
+  rocshmem_barrier_all();
+  if (me == 0) {
+    CHECK_EQ(load(words[0]), all * step);
+    CHECK_EQ(load(words[1]), all * 3);
+  }
+}

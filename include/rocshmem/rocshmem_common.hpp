@@ -25,7 +25,7 @@ constexpr char VERSION[] = ROCSHMEM_VERSION;
 
 /// How PEs reach each other.
 enum class BackendType {
-  GDA_BACKEND = 0, ///< The GPU drives the NIC.
+  GDA_BACKEND = 0, ///< Verbs. Here the CPU drives the NIC, and not the GPU.
   RO_BACKEND = 1,  ///< A host thread acts for the GPU.
   IPC_BACKEND = 2, ///< PEs map each other's memory.
 };

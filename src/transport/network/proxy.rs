@@ -9,6 +9,7 @@ use super::engine::Engine;
 use super::{FLIGHT, Network, Open, unanswered};
 use crate::bootstrap::{Job, State, spawn};
 use crate::error::Result;
+use crate::log;
 
 /// More is likely to come this soon after the last, and a sleep costs tens of microseconds.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
@@ -127,6 +128,10 @@ impl Engine {
             let patience = if is_cut_off { FLIGHT } else { SILENCE };
             let silence = self.peers[pe].silent_since.get_or_insert_with(Instant::now).elapsed();
             if state == State::Died || silence >= patience {
+                if state == State::Running {
+                    let (name, link) = (job.describe(pe), self.link.describe());
+                    log::notice(format_args!("the connection to {name} has broken ({link})"));
+                }
                 self.abandon(pe);
             }
         }

@@ -2,6 +2,7 @@
 #include "harness.hpp"
 #include "names.hpp"
 
+#include <sched.h>
 #include <string>
 
 namespace {
@@ -51,6 +52,8 @@ CASE(network, far_and_near_atomics_on_one_word) {
       rocshmem_uint64_atomic_inc(sum, 0);
     else
       rocshmem_uint64_atomic_fetch_inc(sum, 0);
+    if (made % 1024 == 1023) // The proxies may have no CPU of their own.
+      sched_yield();
   }
   rocshmem_uint64_atomic_add(tally, made, 0);
   rocshmem_fence();

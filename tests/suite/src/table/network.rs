@@ -163,7 +163,8 @@ impl Jobs<'_> {
     fn teams_and_collectives(&mut self) {
         self.cases(&["team", "query", "heap"], Outcome::passed);
         if !self.platform.is_standin() {
-            self.cases(&["collective", "network"], Outcome::passed_quietly);
+            self.cases(&["collective"], Outcome::passed_quietly);
+            self.cases(&["network"], Outcome::passed_quietly);
         }
         self.cases(&["stream_collective"], Outcome::passed_quietly);
         self.kernels(&["query", "barrier", "collective"]);

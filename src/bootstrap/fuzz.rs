@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use super::host::Host;
-use super::id::UNIQUE_ID_BYTES;
+use super::id::{MAGIC, UNIQUE_ID_BYTES};
 use super::link::Link;
 use super::notice::Notice;
 use super::roster::Roster;
@@ -66,6 +66,11 @@ fn from_a_peer([is_first, is_near, is_framed, deals]: [bool; 4], bytes: &[u8]) {
 }
 
 pub fn unique_id(input: &[u8]) {
+    // A fuzzer does not find the start of an id by itself, so an odd first byte stands for it.
+    let input = match input.split_first() {
+        Some((first, rest)) if first % 2 == 1 => [&MAGIC[..], rest].concat(),
+        _ => input.to_vec(),
+    };
     let bytes: [u8; UNIQUE_ID_BYTES] = std::array::from_fn(|i| input.get(i).copied().unwrap_or(0));
     if let Ok(id) = UniqueId::decode(&bytes) {
         assert_eq!(UniqueId::decode(&id.encode()).unwrap(), id);

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 pub const UNIQUE_ID_BYTES: usize = 128;
 
 /// The protocol follows it.
-const MAGIC: &[u8; 7] = b"rocshm\0";
+pub(super) const MAGIC: &[u8; 7] = b"rocshm\0";
 
 /// Below the ports that the kernel and Kubernetes hand out.
 const PORTS: std::ops::Range<u16> = 20000..30000;

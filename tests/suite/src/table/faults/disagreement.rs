@@ -1,11 +1,12 @@
 //! PEs that make different calls, or have different settings.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
 use super::super::Table;
 use super::{Site, all_died_saying};
 use crate::outcome::Outcome;
 use crate::platform::Platform::{self, Hip7, Host};
+use crate::program::Program;
 
 const SUM: &str = "rocshmem_ctx_int_sum_reduce";
 const BROADCAST: &str = "rocshmem_ctx_int_broadcast";
@@ -44,7 +45,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
 }
 
-fn names_both_pes(outcome: &Outcome) -> anyhow::Result<()> {
+fn names_both_pes(outcome: &Outcome) -> Result<()> {
     all_died_saying(outcome, &["PE 2"])?;
     let names_another = |line: &str| line.contains("PE 0") || line.contains("PE 1");
     let all = outcome.processes.iter().all(|pe| pe.errors().all(names_another));
@@ -77,8 +78,7 @@ fn add_setting(
     both: [&'static str; 2],
 ) {
     let mut job = site.job("settings_differ").set("SUITE_NAME", name).set("SUITE_VALUE", value);
-    // A program with kernels refuses the host platform before it compares.
-    job.program = crate::program::Program::FaultsWithoutKernels;
+    job.program = Program::FaultsWithoutKernels;
     table.job(site.name(&format!("ends_job::disagreement::{name}")), job, move |outcome| {
         all_died_saying(outcome, &["rocshmem_init", name, both[0], both[1]])?;
         names_both_pes(outcome)

@@ -36,20 +36,13 @@ pub fn add(table: &mut Table, platform: Platform) {
         Hip6 => ON_THE_GPU.to_vec(),
         _ => [&ON_THE_HOST[..1], &ON_THE_HOST[3..4], &ON_THE_GPU[..]].concat(),
     };
-    for (name, places) in cases {
-        let job = site.job("recovery").set("SUITE_PLACES", places);
-        let name = site.name(&format!("ends_job::recovery::{name}"));
-        table.job(name, job, move |outcome| recovered(outcome, site, places));
+    cases.into_iter().for_each(|case| add_case(table, site, case));
+    // MPI takes seconds to give up the old job, so the stand-ins leave this out.
+    if !platform.is_standin() {
+        let far = Site { platform, hosts: "aabb" };
+        add_case(table, far, if platform == Host { ON_THE_HOST[0] } else { ON_THE_GPU[1] });
     }
     if platform != Hip6 {
-        let (far, (name, places)) = (
-            Site { platform, hosts: "aabb" },
-            if platform == Host { ON_THE_HOST[0] } else { ON_THE_GPU[1] },
-        );
-        let job = far.job("recovery").set("SUITE_PLACES", places);
-        let name = far.name(&format!("ends_job::recovery::{name}"));
-        table.job(name, job, move |outcome| recovered(outcome, far, places));
-
         add_sequels(table, site);
     }
     if platform == Host {
@@ -58,6 +51,12 @@ pub fn add(table: &mut Table, platform: Platform) {
     } else {
         add_example(table, platform);
     }
+}
+
+fn add_case(table: &mut Table, site: Site, (name, places): (&str, &'static str)) {
+    let job = site.job("recovery").set("SUITE_PLACES", places);
+    let name = site.name(&format!("ends_job::recovery::{name}"));
+    table.job(name, job, move |outcome| recovered(outcome, site, places));
 }
 
 fn add_sequels(table: &mut Table, site: Site) {

@@ -1,5 +1,6 @@
 //! A job that is ended early: telling every PE why, and what each does about it.
 
+use std::fmt::Display;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::notice::{Ending, Notice};
@@ -42,7 +43,12 @@ impl Job {
         });
     }
 
-    /// True for the first thread of this PE that is about to say why the job has ended.
+    /// Prints this PE's one line. No thread goes on to exit while another is still at it.
+    fn say_last_words(&self, line: impl Display) {
+        self.last_words.call_once(|| log::fatal(line));
+    }
+
+    /// True for the first thread of this PE that is about to give the program the job's failure.
     pub fn first_to_report(&self) -> bool {
         !self.reported.swap(true, AcqRel)
     }
@@ -83,10 +89,8 @@ impl Job {
         if ending.failed && error::returns() {
             return gpu.into_iter().for_each(|gpu| gpu.pinned().halt_kernels());
         }
-        if let Some(failure) = self.failure().filter(|_| ending.pe != self.rank())
-            && self.first_to_report()
-        {
-            log::fatal(format_args!("PE {} stops because {failure}", self.rank()));
+        if let Some(failure) = self.failure().filter(|_| ending.pe != self.rank()) {
+            self.say_last_words(format_args!("PE {} stops because {failure}", self.rank()));
         }
         leave(gpu, ending.status);
     }
@@ -95,8 +99,8 @@ impl Job {
     pub fn give_up(&self, gpu: Option<&Gpu>, what: &str, error: &Error) {
         if !matches!(error.cause(), Cause::JobEnded) {
             let line = format!("{what} on PE {}: {error}", self.rank());
-            if !error::returns() && self.first_to_report() {
-                log::fatal(&line);
+            if !error::returns() {
+                self.say_last_words(&line);
             }
             if self.ending().is_none() {
                 self.timed_out.store(matches!(error.cause(), Cause::Timeout(_)), Relaxed);

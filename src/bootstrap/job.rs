@@ -58,6 +58,8 @@ pub struct Job {
     /// This machine has more PEs than processors, so a spinning PE delays the one that it waits for.
     pub(super) crowded: bool,
     pub(super) wait_timeout: Option<Duration>,
+    pub(super) last_words: Once,
+    /// The program has been given the job's failure.
     pub(super) reported: AtomicBool,
     /// Tells the other hosts of the ending. No thread may exit while another is half way through.
     pub(super) spreading: Once,
@@ -94,6 +96,7 @@ impl Job {
             lifelines: lifelines.ok_or_else(|| Error::other("a PE of this host sent no pipe"))?,
             crowded,
             wait_timeout,
+            last_words: Once::new(),
             reported: AtomicBool::new(false),
             spreading: Once::new(),
             timed_out: AtomicBool::new(false),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::time::{Duration, Instant};
 
 use super::notice::{Ending, Notice};
 use super::{Job, State, leave};
@@ -108,6 +109,14 @@ impl Job {
             }
         }
         self.follow_ending(gpu);
+    }
+
+    /// As `lost`, on another PE's word, which can overtake the news of what became of `pe`.
+    pub fn said_to_be_lost(&self, pe: usize) -> Error {
+        let until = Instant::now() + Duration::from_secs(1);
+        let is_known = || self.state(pe) != State::Running || Instant::now() >= until;
+        let waited = self.wait(|| Ok(is_known().then_some(())), || Ok(()));
+        waited.err().unwrap_or_else(|| self.lost(pe))
     }
 
     /// The error of a call that needs `pe`, which can no longer be reached.

@@ -86,7 +86,7 @@ impl Leaders {
                 let alarm = self.network.try_collect(leader, self.tag, Channel::Alarm as u8)?;
                 let named = alarm.and_then(|alarm| Some(u32::from_le_bytes(*alarm.first_chunk()?)));
                 if let Some(pe) = named.map(|pe| pe as usize).filter(|&pe| pe < self.job.size()) {
-                    return Err(self.job.lost(pe));
+                    return Err(self.job.said_to_be_lost(pe));
                 }
             }
             interrupt::check()

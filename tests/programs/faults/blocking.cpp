@@ -31,8 +31,8 @@ void block_in(std::string_view where, uint64_t *words) {
   } else if (where == "wait_set") {
     rocshmem_uint64_wait_until_any(words, WAITED, nullptr, ROCSHMEM_CMP_GE, WANTED);
   } else if (where == "get") {
-    for (;;)
-      rocshmem_uint64_g(words, npes - 1);
+    while (rocshmem_uint64_g(words, npes - 1) == SEEN)
+      continue;
   } else if (where == "split") {
     rocshmem_team_t team;
     rocshmem_team_split_strided(ROCSHMEM_TEAM_WORLD, 0, 1, npes, nullptr, 0, &team);

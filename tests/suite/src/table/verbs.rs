@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rocshmem_plugin::FRAME_BYTES;
 
-use super::{Table, failure};
+use super::{Table, failure, faults};
 use crate::compile::make;
 use crate::job::Job;
 use crate::outcome::Outcome;
@@ -35,6 +35,7 @@ pub fn add(table: &mut Table, platform: Platform) {
             add_host_calls(table);
             add_settings(table);
             add_failures(table);
+            add_recovery(table, platform, "aabb", "get barrier wait die");
         }
         Hip6 => {
             add_cases(table, platform, ISOLATED, &["stream", "graph"], by_rdma);
@@ -45,6 +46,7 @@ pub fn add(table: &mut Table, platform: Platform) {
             add_kernels(table, platform, TWO_BY_TWO, &["kernels", "barrier", "reduce"]);
             add_kernels(table, platform, TWO_BY_TWO, &["collective"]);
             add_device_memory(table, platform);
+            add_recovery(table, platform, "aab", "kernel_barrier die kernel_wait");
         }
         _ => {}
     }
@@ -217,6 +219,11 @@ fn add_settings(table: &mut Table) {
         ];
         expected.iter().try_for_each(|&(what, value)| on_every_pe(outcome, what, |n| n == value))
     });
+}
+
+fn add_recovery(table: &mut Table, platform: Platform, hosts: &'static str, places: &'static str) {
+    let (job, check) = faults::recovery::unplaced(platform, hosts, places);
+    table.job("verbs::ends_job::recovery", place(job, Hosts(hosts)), check);
 }
 
 fn add_failures(table: &mut Table) {

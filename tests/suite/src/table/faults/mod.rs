@@ -2,7 +2,7 @@
 
 mod death;
 mod disagreement;
-mod recovery;
+pub mod recovery;
 mod stall;
 
 use anyhow::{Result, ensure};

@@ -59,6 +59,18 @@ fn add_case(table: &mut Table, site: Site, (name, places): (&str, &'static str))
     table.job(name, job, move |outcome| recovered(outcome, site, places));
 }
 
+/// A job for the caller to place on `hosts`, and its check.
+pub fn unplaced(
+    platform: Platform,
+    hosts: &'static str,
+    places: &'static str,
+) -> (Job, impl Fn(&Outcome) -> Result<()>) {
+    let job = Job::new(platform, Program::Faults, &["recovery"], hosts.len());
+    (job.set("SUITE_PLACES", places), move |outcome: &Outcome| {
+        recovered(outcome, Site { platform, hosts }, places)
+    })
+}
+
 fn add_sequels(table: &mut Table, site: Site) {
     table.job(site.name("errors_return"), site.job("errors_return"), Outcome::passed_quietly);
 

@@ -87,7 +87,8 @@ impl World {
         };
         let directory =
             star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
-        let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()))?;
+        let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()));
+        let watcher = watcher.inspect_err(|error| job.drop_out(error))?;
         let device_world = directory.as_ref().map(Directory::address);
         let contexts = Contexts::new(config.max_num_host_contexts, device_world);
         let runtime = Runtime {

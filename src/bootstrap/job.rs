@@ -175,6 +175,15 @@ impl Job {
         self.announce(Notice::Exited);
     }
 
+    /// For a PE whose init fails in the last round, which others may have passed. They are to blame
+    /// the PE that broke it, and not take this one for dead.
+    pub fn drop_out(&self, error: &Error) {
+        if let &Cause::Departure { pe, .. } = error.cause() {
+            self.bury(pe, false);
+        }
+        self.announce_leaving();
+    }
+
     fn announce(&self, notice: Notice) {
         self.record(self.rank, notice);
         self.tell_other_hosts([notice]);

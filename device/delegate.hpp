@@ -1,5 +1,5 @@
 // Hands a collective to the host, because its team spans nodes. src/ops/delegate.rs is the other
-// side. The callers keep the team's gate meanwhile, and copy whatever only they can address.
+// side. The callers keep the team's gate meanwhile, and do the copies that it asks for.
 #pragma once
 
 #include "proxy.hpp"
@@ -10,8 +10,7 @@ namespace rocshmem::detail::layout3 {
 // Within a turn on the team in `slot`. It completes this PE's earlier requests too. False if the
 // job has ended.
 template <typename Scope>
-ROCSHMEM_DEVICE bool delegate(Ring ring, const CollectiveArgs &args, uint32_t slot,
-                              bool addressable) {
+ROCSHMEM_DEVICE bool delegate(Ring ring, const CollectiveArgs &args, uint32_t slot) {
   const bool leads = Scope::group().index == 0;
   Chore *chore = ring.chore(slot);
   Scope::release();
@@ -23,48 +22,47 @@ ROCSHMEM_DEVICE bool delegate(Ring ring, const CollectiveArgs &args, uint32_t sl
     chore->reduction.scalar = args.reduction.scalar;
     chore->reduction.op = args.reduction.op;
     chore->root = args.root;
-    chore->addressable = addressable;
     chore->captured = (args.signature & CAPTURED) != 0;
     chore->asked = chore->done = 0;
     ring.request(RequestKind::Collective, {}, slot, 0);
   }
 #pragma unroll 1
-  for (uint64_t favours = 1;; ++favours) {
+  for (uint64_t asked = 1;; ++asked) {
     bool alive = true;
     if (leads) {
-      alive = ring.spin([&] { return load_relaxed(&chore->asked) == favours; });
+      alive = ring.spin([&] { return load_relaxed(&chore->asked) == asked; });
       acquire_through(&chore->asked);
     }
     Scope::acquire();
     if (!Scope::all(alive))
       return false;
-    const auto read = [&](const uint64_t &word) {
-      return Scope::broadcast(leads ? load_relaxed(&word) : 0);
-    };
-    const auto favour = static_cast<Favour>(read(chore->favour));
-    // Where the compiler can see that there will be no favours, it drops the copy and its
-    // registers.
-    if (addressable || args.pattern == Pattern::Barrier || favour == Favour::Leave)
+    // Where the compiler can see that it is a barrier, it drops the copy and its registers.
+    if (args.pattern == Pattern::Barrier)
       return true;
-    char *own = reinterpret_cast<char *>(read(chore->address));
-    char *stage = reinterpret_cast<char *>(chore + 1);
-    const bool stages = favour == Favour::Stage;
-    copy<2, is_same<Scope, Thread> ? 1 : 32>(Scope::group(), stages ? stage : own,
-                                             stages ? own : stage, read(chore->length));
+    uint64_t dest = 0, source = 0, bytes = 0;
+    if (leads) {
+      dest = load_relaxed(&chore->copy.dest);
+      source = load_relaxed(&chore->copy.source);
+      bytes = load_relaxed(&chore->copy.bytes);
+    }
+    if ((bytes = Scope::broadcast(bytes)) == 0)
+      return true;
+    char *to = reinterpret_cast<char *>(Scope::broadcast(dest));
+    const char *from = reinterpret_cast<const char *>(Scope::broadcast(source));
+    copy<4, is_same<Scope, Thread> ? 1 : 32>(Scope::group(), to, from, bytes);
     Scope::release();
     if (leads) {
       fence_release();
-      store_relaxed(&chore->done, favours);
+      store_relaxed(&chore->done, asked);
     }
   }
 }
 
 // A whole turn.
 template <typename Scope>
-ROCSHMEM_DEVICE void run_delegated(Ring ring, const CollectiveArgs &args, uint32_t slot,
-                                   bool addressable) {
+ROCSHMEM_DEVICE void run_delegated(Ring ring, const CollectiveArgs &args, uint32_t slot) {
   Turn<Scope> turn(args);
-  if (!turn.begin() || !delegate<Scope>(ring, args, slot, addressable))
+  if (!turn.begin() || !delegate<Scope>(ring, args, slot))
     return;
   if (Scope::group().index == 0)
     fence_release_to_gpu();

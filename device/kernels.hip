@@ -61,21 +61,27 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
   kernel_release();
 }
 
+// Relaxed. Returns the old value, or 0 for a store.
+static ROCSHMEM_DEVICE uint64_t apply_at(uint64_t address, uint32_t width, AtomicOp op,
+                                         uint64_t value, uint64_t expected) {
+  if (width == 8)
+    return apply_atomic(op, at<uint64_t>(address), value, expected);
+  if (width == 4)
+    return apply_atomic(op, at<uint32_t>(address), static_cast<uint32_t>(value),
+                        static_cast<uint32_t>(expected));
+  if (width == 2)
+    store_relaxed(at<uint16_t>(address), static_cast<uint16_t>(value));
+  else
+    store_relaxed(at<uint8_t>(address), static_cast<uint8_t>(value));
+  return 0;
+}
+
 // An atomic is a release and an acquire, as upstream's are, so that programs can build locks and
 // flags from them.
 ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
   start_kernel();
   fence_release();
-  uint64_t old = 0;
-  if (args.width == 8)
-    old = apply_atomic(args.op, at<uint64_t>(args.address), args.value, args.expected);
-  else if (args.width == 4)
-    old = apply_atomic(args.op, at<uint32_t>(args.address), static_cast<uint32_t>(args.value),
-                       static_cast<uint32_t>(args.expected));
-  else if (args.width == 2)
-    store_relaxed(at<uint16_t>(args.address), static_cast<uint16_t>(args.value));
-  else
-    store_relaxed(at<uint8_t>(args.address), static_cast<uint8_t>(args.value));
+  const uint64_t old = apply_at(args.address, args.width, args.op, args.value, args.expected);
   kernel_acquire();
   if (Mailbox *mailbox = at<Mailbox>(args.mailbox)) {
     store_relaxed(&mailbox->value, old);
@@ -225,7 +231,7 @@ ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
     return;
   if (args.staged == 0 && args.bytes != 0)
     ring.request(is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer, target, args.local,
-                 args.bytes);
+                 args.bytes, AtomicOp::Load, args.on_host);
   if (args.op != AtomicOp::Load)
     ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t),
                  args.op);
@@ -235,5 +241,56 @@ ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_delegate, DelegateArgs) {
   start_collective();
-  run_delegated<Thread>(Ring(args.call.proxy), args.call, args.slot, true);
+  run_delegated<Block>(Ring(args.call.proxy), args.call, args.slot);
+}
+
+// What has come from other nodes, or goes to them, one step after another.
+ROCSHMEM_KERNEL(rocshmem_batch, BatchArgs) {
+  start_kernel();
+  const bool leads = thread_index() == 0;
+  const uint64_t last = args.number - 1;
+  if (!Block::broadcast(leads &&
+                        compare_exchange(at<uint64_t>(args.claim), last, args.number) == last))
+    return;
+  // The steps are across the bus, so the block fetches many at once.
+  ROCSHMEM_BLOCK_SHARED Step steps[STEP_THREADS];
+  uint64_t old = 0;
+#pragma unroll 1
+  for (uint64_t first = 0; first < args.count; first += block_size()) {
+    const uint32_t count = least(block_size(), args.count - first);
+    if (thread_index() < count) {
+      const Step &from = at<const Step>(args.steps)[first + thread_index()];
+      Step &to = steps[thread_index()];
+      to.address = from.address;
+      to.value = from.value;
+      to.operand = from.operand;
+      to.op = from.op;
+      to.width = from.width;
+    }
+    block_barrier();
+#pragma unroll 1
+    for (const Step *step = steps; step != steps + count; ++step) {
+      if (step->width == 0) {
+        if (leads)
+          fence_release_and_acquire();
+        block_acquire();
+        copy(this_block(), at<char>(step->address), at<const char>(step->value), step->operand);
+        block_release();
+      } else if (leads) {
+        // A plain store is only ever to this GPU's own memory, where every observer meets.
+        if (step->op == AtomicOp::Store)
+          fence_release_to_gpu();
+        else
+          fence_release();
+        old = apply_at(step->address, step->width, step->op, step->value, step->operand);
+      }
+    }
+    block_barrier();
+  }
+  if (leads) {
+    Mailbox *mailbox = at<Mailbox>(args.mailbox);
+    store_relaxed(&mailbox->value, old);
+    fence_release();
+    store_relaxed(&mailbox->full, args.number);
+  }
 }

@@ -75,8 +75,7 @@ impl World {
         let teams =
             make_teams(&star, &job, &config, gpu.as_ref(), &heap, (nodes, network.clone()), packs)?;
         let start_delegate = |(network, gpu)| {
-            let (reach, base) =
-                (Reach::new(network, Some(gpu), &heap.region), heap.region.own_base());
+            let (reach, base) = (Reach::new(network, &heap.region), heap.region.own_base());
             Delegate::start(reach, &job, gpu, &teams.gpu_spans, base..base + heap.region.bytes())
         };
         let delegate =

@@ -62,7 +62,7 @@ ROCSHMEM_DEVICE_FAR bool barrier_far(Call call, Context ctx, TeamHandle team) {
     complete_far_together<Scope>(ctx);
     return false;
   }
-  const auto meet = [&] { run_delegated<Scope>(ring_of(world), args, slot_of(team), false); };
+  const auto meet = [&] { run_delegated<Scope>(ring_of(world), args, slot_of(team)); };
   if (args.size == NO_MEMBERS)
     return true;
   if constexpr (is_same<Scope, Thread>)
@@ -125,7 +125,7 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
   if (spans_nodes(*world, args)) {
     if (args.size == NO_MEMBERS)
       stop(call, *world, "team", static_cast<const void *>(team), "is not a live team");
-    return run_delegated<Scope>(ring_of(*world), args, slot_of(team), false);
+    return run_delegated<Scope>(ring_of(*world), args, slot_of(team));
   }
   args.packed =
       (is_mapped(*world) ? rocshmemx_heap_map.packs : fixed(appendix_of(*world).packs)) != 0;
@@ -265,7 +265,7 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
   round.dest = round.source = args.inbox;
   round.bytes = sizeof(Vector);
   const auto exchange = [&] {
-    return spans ? delegate<Block>(ring_of(world), round, slot_of(team), true) : session.exchange();
+    return spans ? delegate<Block>(ring_of(world), round, slot_of(team)) : session.exchange();
   };
   if (!exchange())
     return;

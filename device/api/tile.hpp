@@ -142,7 +142,7 @@ ROCSHMEM_DEVICE_CALLED int run_tile_collective(Call call, const DeviceWorld *wor
   Session<Scope> session(args);
   const bool spans = spans_nodes(*world, args);
   const auto exchange = [&] {
-    return spans ? delegate<Scope>(ring_of(*world), CollectiveArgs{}, slot_of(team), false)
+    return spans ? delegate<Scope>(ring_of(*world), CollectiveArgs{}, slot_of(team))
                  : session.exchange();
   };
   if (!session.begin() || !exchange())

@@ -84,6 +84,9 @@ constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
 /// `Overdue::tick` rises by this much in the time that a wait may take.
 constexpr static const uint32_t TICKS_IN_TIMEOUT = 8;
 
+/// The largest block of a batch's kernel.
+constexpr static const uint32_t STEP_THREADS = 512;
+
 /// The machine type behind a C element type.
 enum class Scalar : uint32_t {
   I8,
@@ -180,7 +183,7 @@ enum class RequestKind : uint32_t {
   /// The data is in the chunks of as many slots as it needs.
   PutChunks,
   GetChunks,
-  /// The data is at the address `word`.
+  /// The data is at the address `word`, which only the host can reach if `expected` is 1.
   PutBuffer,
   GetBuffer,
   /// `word` is the operand, and `bytes` its width.
@@ -189,14 +192,6 @@ enum class RequestKind : uint32_t {
   Fetch,
   /// The `Chore` of the team slot `word` is filled in.
   Collective,
-};
-
-/// What the host asks of the kernel that waits for a collective.
-enum class Favour : uint32_t {
-  /// Copy from `Chore::address` to the staging area, or the other way.
-  Stage,
-  Deliver,
-  Leave,
 };
 
 /// The time for waiting kernels, and the story of the first that ran out of it. It lies just before
@@ -462,16 +457,12 @@ struct Chore {
   Pattern pattern;
   Reduction reduction;
   uint32_t root;
-  /// 1 if the buffers are known to be in global memory.
-  uint32_t addressable;
-  uint32_t captured;
-  /// The favours that have been asked in this call, and done.
+  uint64_t captured;
+  /// The copies that the host has asked of the kernel in this call, and that it has done.
   uint64_t asked;
   uint64_t done;
-  /// The latest: a `Favour`, and the program's memory that it concerns.
-  uint64_t favour;
-  uint64_t address;
-  uint64_t length;
+  /// The latest. One of no bytes ends the call.
+  CopyArgs copy;
   uint64_t unused[5];
 };
 
@@ -490,11 +481,33 @@ struct FarArgs {
   uint32_t is_put;
   /// 1 if the kernel copies the data itself.
   uint32_t staged;
+  /// 1 if `local` is host memory.
+  uint32_t on_host;
 };
 
 struct DelegateArgs {
   CollectiveArgs call;
   uint32_t slot;
+};
+
+/// An atomic on the word at `address`, or with a `width` of 0, a copy to there.
+struct Step {
+  uint64_t address;
+  /// For a copy, its source and its length. Otherwise the operand and the expected value.
+  uint64_t value;
+  uint64_t operand;
+  AtomicOp op;
+  uint32_t width;
+};
+
+struct BatchArgs {
+  uint64_t steps;
+  uint64_t count;
+  /// A device word, which the one kernel that does the steps raises to `number`.
+  uint64_t claim;
+  uint64_t number;
+  /// Gets the old value of the last atomic, and then `number`.
+  uint64_t mailbox;
 };
 
 }  // namespace detail

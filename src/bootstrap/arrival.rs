@@ -157,6 +157,6 @@ fn look_up(name: HostName) -> Receiver<io::Result<Vec<IpAddr>>> {
         let found = (name.as_str(), 0).to_socket_addrs();
         let _ = sender.send(found.map(|found| found.map(|address| address.ip()).collect()));
     };
-    let _ = super::spawn("rocshmem-join", work);
+    let _ = crate::platform::spawn("rocshmem-join", work);
     receiver
 }

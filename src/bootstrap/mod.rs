@@ -30,7 +30,6 @@ mod socket;
 mod star;
 #[cfg(test)]
 mod tests;
-mod threads;
 mod wait;
 mod watcher;
 mod wire;
@@ -45,7 +44,6 @@ pub use mpi_abi::{Abi, Comm};
 #[allow(unused_imports)]
 pub use mpi_network::{mpi_plugin, start_mpi_for_network};
 pub use star::Star;
-pub use threads::spawn;
 pub use wait::Stall;
 pub use watcher::Watcher;
 

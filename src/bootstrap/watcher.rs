@@ -10,11 +10,12 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd};
 use super::job::REASON_BYTES;
 use super::notice::Notice;
 use super::socket::Inbox;
-use super::{Job, fault, socket, spawn};
+use super::{Job, fault, socket};
 use crate::error::{self, During, Result};
 use crate::log;
 use crate::platform::Gpu;
 use crate::platform::abi::TICKS_IN_TIMEOUT;
+use crate::platform::spawn;
 
 /// A kernel cannot wake a thread, so on a GPU the watcher looks this often.
 const GPU_INTERVAL: Duration = Duration::from_millis(200);

@@ -1,7 +1,8 @@
 //! Carries out the collectives that kernels hand over because their teams span nodes.
 //!
 //! Each team slot gets a thread at its first such call, so teams never wait for one another. The
-//! kernel holds the team's gate meanwhile, and copies whatever only it can address.
+//! kernel holds the team's gate meanwhile, and does all copying: only it can address its shared and
+//! private memory, and a driver may hold a copy back behind a call of the program's.
 
 use std::collections::HashMap;
 use std::mem::offset_of;
@@ -14,9 +15,10 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 
 use super::spanning::{Buffers, Reach, Task};
-use crate::bootstrap::{Job, spawn};
+use crate::bootstrap::Job;
 use crate::error::{Error, Result};
-use crate::platform::abi::{Chore, Favour, NOT_SYMMETRIC, Pattern, Proxy};
+use crate::platform::abi::{Chore, CopyArgs, NOT_SYMMETRIC, Pattern, Proxy};
+use crate::platform::spawn;
 use crate::platform::{Gpu, Segment};
 use crate::team::{Call, Given, GpuSpans, Purpose};
 
@@ -109,7 +111,7 @@ impl Office {
     /// The address of the slot's `Chore`, and what the waiting kernel has put there.
     fn chore(&self, slot: usize) -> (usize, Chore) {
         let at = self.chores.address() + slot * self.stride;
-        // SAFETY: the kernel has filled it, and changes only `done`, when it is asked a favour.
+        // SAFETY: the kernel has filled it, and changes only `done`, when it is asked for a copy.
         (at, unsafe { (at as *const Chore).read() })
     }
 
@@ -122,8 +124,7 @@ impl Office {
     fn serve(&self, slot: usize) -> Result<()> {
         let span = self.spans.get(slot).ok_or_else(|| Error::other("its team is not live"))?;
         let (at, chore) = self.chore(slot);
-        let mut kernel =
-            Kernel { office: self, at, favours: 0, is_addressable: chore.addressable != 0 };
+        let mut kernel = Kernel { office: self, at, asked: 0 };
         self.reach.network.quiet()?;
         if chore.pattern == Pattern::Barrier {
             span.passage()?.convene(None, &[])?;
@@ -132,7 +133,7 @@ impl Office {
             // SAFETY: the promise of the kernel's caller, and `task` gives keys only to the heap.
             unsafe { self.reach.collective(&span, &task, &mut kernel) }?;
         }
-        kernel.ask(Favour::Leave, 0, 0);
+        kernel.ask(0, 0, 0);
         Ok(())
     }
 
@@ -145,9 +146,8 @@ impl Office {
             true => (address - self.heap.start) as u64,
             false => NOT_SYMMETRIC,
         };
-        // A direct call reads its source from the host.
-        let sent =
-            if chore.addressable != 0 || self.heap.contains(&source) { 0 } else { NOT_SYMMETRIC };
+        // Only a source in the heap is known to be in global memory, as a direct call needs.
+        let sent = if self.heap.contains(&source) { 0 } else { NOT_SYMMETRIC };
         let (purpose, detail, key) = match pattern {
             Pattern::Alltoall => (Purpose::Alltoall, 0, [sent, offset(dest)]),
             Pattern::Allgather => (Purpose::Allgather, 0, [sent, offset(dest)]),
@@ -177,9 +177,7 @@ struct Kernel<'a> {
     office: &'a Office,
     /// Its `Chore`.
     at: usize,
-    favours: u64,
-    /// Its buffers are in global memory.
-    is_addressable: bool,
+    asked: u64,
 }
 
 impl Kernel<'_> {
@@ -188,33 +186,19 @@ impl Kernel<'_> {
         unsafe { &*((self.at + offset) as *const AtomicU64) }
     }
 
-    fn ask(&mut self, favour: Favour, address: usize, bytes: usize) {
-        self.favours += 1;
-        self.word(offset_of!(Chore, favour)).store(favour as u64, Release);
-        self.word(offset_of!(Chore, address)).store(address as u64, Release);
-        self.word(offset_of!(Chore, length)).store(bytes as u64, Release);
-        self.word(offset_of!(Chore, asked)).store(self.favours, Release);
+    fn ask(&mut self, dest: usize, source: usize, bytes: usize) {
+        self.asked += 1;
+        let fields =
+            [offset_of!(CopyArgs, dest), offset_of!(CopyArgs, source), offset_of!(CopyArgs, bytes)];
+        for (field, value) in fields.into_iter().zip([dest, source, bytes]) {
+            self.word(offset_of!(Chore, copy) + field).store(value as u64, Release);
+        }
+        self.word(offset_of!(Chore, asked)).store(self.asked, Release);
     }
 
     /// The staging area, and its size.
     fn stage(&self) -> (*mut u8, usize) {
         ((self.at + size_of::<Chore>()) as *mut u8, self.office.stride - size_of::<Chore>())
-    }
-
-    /// Copies between the staging area and the program's `address`. The staging area is pinned, and
-    /// a driver may hold a copy of pageable memory back behind one of the program's.
-    fn copy(&mut self, favour: Favour, address: usize, bytes: usize) -> Result<()> {
-        let (office, stage) = (self.office, self.stage().0 as usize);
-        if self.is_addressable || office.heap.contains(&address) {
-            let (dest, source) =
-                if favour == Favour::Stage { (stage, address) } else { (address, stage) };
-            // SAFETY: the promise of the kernel's caller, and the staging area has room.
-            return unsafe { office.gpu.copy_now(dest, source, bytes) };
-        }
-        self.ask(favour, address, bytes);
-        let done =
-            || Ok((self.word(offset_of!(Chore, done)).load(Acquire) == self.favours).then_some(()));
-        office.job.wait(done, || Ok(()))
     }
 }
 
@@ -222,8 +206,8 @@ impl Buffers for Kernel<'_> {
     fn read(&mut self, source: usize, into: &mut [u8]) -> Result<()> {
         let (stage, room) = self.stage();
         for (index, part) in into.chunks_mut(room).enumerate() {
-            self.copy(Favour::Stage, source + index * room, part.len())?;
-            // SAFETY: the staging area has that many bytes, and is ours between favours.
+            self.copy(stage as usize, source + index * room, part.len())?;
+            // SAFETY: the staging area has that many bytes, and is ours between copies.
             unsafe { stage.copy_to(part.as_mut_ptr(), part.len()) };
         }
         Ok(())
@@ -234,7 +218,13 @@ impl Buffers for Kernel<'_> {
         from.chunks(room).enumerate().try_for_each(|(index, part)| {
             // SAFETY: as in `read`.
             unsafe { stage.copy_from(part.as_ptr(), part.len()) };
-            self.copy(Favour::Deliver, dest + index * room, part.len())
+            self.copy(dest + index * room, stage as usize, part.len())
         })
+    }
+
+    fn copy(&mut self, dest: usize, source: usize, bytes: usize) -> Result<()> {
+        self.ask(dest, source, bytes);
+        let done = || self.word(offset_of!(Chore, done)).load(Acquire) == self.asked;
+        self.office.job.wait(|| Ok(done().then_some(())), || Ok(()))
     }
 }

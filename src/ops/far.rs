@@ -38,6 +38,7 @@ impl Runtime {
             op: AtomicOp::Load,
             is_put: 0,
             staged: 0,
+            on_host: 0,
         };
         let mut shape = Launch::ONE_THREAD;
         if let Some(Route {
@@ -46,6 +47,8 @@ impl Runtime {
         {
             (args.place, args.local, args.bytes) = (place as u64, local as u64, bytes as u64);
             (args.pe, args.is_put) = (pe as u32, is_put.into());
+            args.on_host =
+                self.far().local(if is_put { "source" } else { "dest" }, local)?.on_host.into();
             if bytes <= STAGED_BYTES && (!foreign || entered.is_mapped(local)) {
                 (args.staged, shape) = (1, grid::one_block(bytes));
             }
@@ -65,8 +68,9 @@ impl Runtime {
         slot: usize,
         call: CollectiveArgs,
     ) -> Result<()> {
+        let shape = grid::one_block((call.bytes as usize).saturating_mul(call.size as usize) / 4);
         let args = DelegateArgs { call, slot: slot as u32 };
         // SAFETY: the caller's promise.
-        unsafe { entered.launch(stream, kernels::DELEGATE, Launch::ONE_THREAD, args) }
+        unsafe { entered.launch(stream, kernels::DELEGATE, shape, args) }
     }
 }

@@ -68,7 +68,7 @@ impl Runtime {
             matches!(exchange, Exchange::Broadcast { to_root: true, .. }) && dest != source;
         let task =
             Task { pattern, reduction, root, to_root, dest, source, call, is_captured: false };
-        let reach = Reach::new(self.far(), self.access.gpu(), &self.heap.region);
+        let reach = Reach::new(self.far(), &self.heap.region);
         // SAFETY: the caller's promise.
         unsafe { reach.collective(span, &task, &mut Addressed::new(&self.access)) }
     }

@@ -8,7 +8,6 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::platform::Gpu;
 use crate::platform::abi::{NOT_SYMMETRIC, Pattern, Reduction};
 use crate::team::{Call, Passage, Span, combine};
 use crate::transport::{Access, Network, Region};
@@ -41,6 +40,8 @@ pub struct Task {
 pub trait Buffers {
     fn read(&mut self, source: usize, into: &mut [u8]) -> Result<()>;
     fn write(&mut self, dest: usize, from: &[u8]) -> Result<()>;
+    /// To the heap of a PE of this node.
+    fn copy(&mut self, dest: usize, source: usize, bytes: usize) -> Result<()>;
 }
 
 /// For buffers that the calling thread may copy.
@@ -64,12 +65,16 @@ impl Buffers for Addressed<'_> {
         // SAFETY: the promise made to `new`.
         unsafe { self.0.copy(dest, from.as_ptr() as usize, from.len()) }
     }
+
+    fn copy(&mut self, dest: usize, source: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.copy(dest, source, bytes) }
+    }
 }
 
 /// How this PE reaches the heaps of all.
 pub struct Reach {
     pub network: Arc<Network>,
-    access: Access,
     /// Where it sees each, or 0 for a far one.
     heaps: Box<[usize]>,
 }
@@ -109,9 +114,8 @@ struct Run<'a> {
 }
 
 impl Reach {
-    pub fn new(network: &Arc<Network>, gpu: Option<&Arc<Gpu>>, heap: &Region) -> Reach {
-        let (network, access) = (Arc::clone(network), Access::new(gpu.cloned()));
-        Reach { network, access, heaps: heap.bases().into() }
+    pub fn new(network: &Arc<Network>, heap: &Region) -> Reach {
+        Reach { network: Arc::clone(network), heaps: heap.bases().into() }
     }
 
     /// # Safety
@@ -147,11 +151,10 @@ impl Reach {
             unsafe {
                 match self.heaps[pe] {
                     0 => self.network.put(pe, place as u64, source, bytes, false),
-                    heap => self.access.start_copy(heap + place, source, bytes),
+                    heap => run.buffers.copy(heap + place, source, bytes),
                 }
             }?;
         }
-        self.access.quiet()?;
         self.network.quiet()?;
         passage.convene(None, &[]).map(drop)
     }

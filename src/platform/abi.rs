@@ -466,7 +466,7 @@ pub enum RequestKind {
     /// The data is in the chunks of as many slots as it needs.
     PutChunks,
     GetChunks,
-    /// The data is at the address `word`.
+    /// The data is at the address `word`, which only the host can reach if `expected` is 1.
     PutBuffer,
     GetBuffer,
     /// `word` is the operand, and `bytes` its width.
@@ -493,16 +493,6 @@ pub struct Request {
     pub unused: [u32; 3],
 }
 
-/// What the host asks of the kernel that waits for a collective.
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Favour {
-    /// Copy from `Chore::address` to the staging area, or the other way.
-    Stage,
-    Deliver,
-    Leave,
-}
-
 /// A collective that a kernel hands to the host. A staging area follows it.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -513,16 +503,12 @@ pub struct Chore {
     pub pattern: Pattern,
     pub reduction: Reduction,
     pub root: u32,
-    /// 1 if the buffers are known to be in global memory.
-    pub addressable: u32,
-    pub captured: u32,
-    /// The favours that have been asked in this call, and done.
+    pub captured: u64,
+    /// The copies that the host has asked of the kernel in this call, and that it has done.
     pub asked: u64,
     pub done: u64,
-    /// The latest: a `Favour`, and the program's memory that it concerns.
-    pub favour: u64,
-    pub address: u64,
-    pub length: u64,
+    /// The latest. One of no bytes ends the call.
+    pub copy: CopyArgs,
     pub unused: [u64; 5],
 }
 
@@ -543,6 +529,8 @@ pub struct FarArgs {
     pub is_put: u32,
     /// 1 if the kernel copies the data itself.
     pub staged: u32,
+    /// 1 if `local` is host memory.
+    pub on_host: u32,
 }
 
 #[repr(C)]
@@ -550,4 +538,31 @@ pub struct FarArgs {
 pub struct DelegateArgs {
     pub call: CollectiveArgs,
     pub slot: u32,
+}
+
+/// The largest block of a batch's kernel.
+pub const STEP_THREADS: u32 = 512;
+
+/// An atomic on the word at `address`, or with a `width` of 0, a copy to there.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub address: u64,
+    /// For a copy, its source and its length. Otherwise the operand and the expected value.
+    pub value: u64,
+    pub operand: u64,
+    pub op: AtomicOp,
+    pub width: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct BatchArgs {
+    pub steps: u64,
+    pub count: u64,
+    /// A device word, which the one kernel that does the steps raises to `number`.
+    pub claim: u64,
+    pub number: u64,
+    /// Gets the old value of the last atomic, and then `number`.
+    pub mailbox: u64,
 }

@@ -18,6 +18,10 @@ driver_table! {
         set_context(Handle) = cuda::cuCtxSetCurrent;
         context_device(*mut c_int) = cuda::cuCtxGetDevice;
         primary_context(*mut Handle, c_int) = cuda::cuDevicePrimaryCtxRetain;
+        create_context(*mut Handle, c_uint, c_int) = cuda::cuCtxCreate_v2;
+        destroy_context(Handle) = cuda::cuCtxDestroy_v2;
+        pop_context(*mut Handle) = cuda::cuCtxPopCurrent_v2;
+        set_limit(c_int, usize) = cuda::cuCtxSetLimit;
         pointer_attribute(*mut Address, c_int, Address) = cuda::cuPointerGetAttribute;
         copy(Address, Address, usize, Handle) = cuda::cuMemcpyAsync;
     }
@@ -222,6 +226,36 @@ impl Vendor for Cuda {
             (self.own.pointer_attribute.function)(&mut on_device, DEVICE_POINTER, address)
         };
         status == 0 && on_device == address
+    }
+
+    fn is_host_memory(&self, address: Address) -> bool {
+        const MEMORY_TYPE: c_int = 2;
+        const HOST: usize = 1;
+        let mut kind = 0;
+        // SAFETY: the output is a zeroed local that is wider than the attribute.
+        let status =
+            unsafe { (self.own.pointer_attribute.function)(&mut kind, MEMORY_TYPE, address) };
+        status != 0 || kind == HOST
+    }
+
+    fn spare_context(&self, ordinal: c_int) -> Result<Option<Handle>> {
+        const STACK_PRINTF_AND_MALLOC: [c_int; 3] = [0, 1, 2];
+        let mut context = 0;
+        // SAFETY: the output is a live local. The new context is current until it is popped.
+        unsafe {
+            call!(self, self.own.create_context, &mut context, 0, ordinal)?;
+            // Its kernels need none of them, and the stacks are most of a context's memory.
+            for limit in STACK_PRINTF_AND_MALLOC {
+                (self.own.set_limit.function)(limit, 0);
+            }
+            call!(self, self.own.pop_context, &mut context)?;
+        }
+        Ok(Some(context))
+    }
+
+    unsafe fn destroy_context(&self, context: Handle) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.own.destroy_context.function)(context) };
     }
 
     unsafe fn copy(

@@ -95,6 +95,11 @@ impl Entered<'_> {
         self.gpu.vendor.is_mapped(address)
     }
 
+    /// Whether the CPU can.
+    pub fn is_host_memory(&self, address: Address) -> bool {
+        self.gpu.vendor.is_host_memory(address)
+    }
+
     /// Waits for the library's own stream.
     pub fn drain(&self) -> Result<()> {
         let gpu = self.gpu;

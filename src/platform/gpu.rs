@@ -47,11 +47,28 @@ pub struct Gpu {
     pub(super) functions: Vec<Handle>,
     pinned: Option<Pinned>,
     owned: Owned,
+    is_spare: bool,
 }
 
 impl Gpu {
     pub(super) fn open(vendor: Box<dyn Vendor>, pes: usize) -> Result<Arc<Gpu>> {
         let device = vendor.choose_device()?;
+        Gpu::open_on(vendor, device, pes, false)
+    }
+
+    /// The same device in a context of the library's own, if the platform needs that.
+    pub(super) fn open_spare(&self) -> Result<Option<Arc<Gpu>>> {
+        let vendor = super::load(self.kind()).map_err(Error::other)?;
+        let Some(binding) = vendor.spare_context(self.device.ordinal)? else { return Ok(None) };
+        Gpu::open_on(vendor, Device { binding, ..self.device }, 0, true).map(Some)
+    }
+
+    fn open_on(
+        vendor: Box<dyn Vendor>,
+        device: Device,
+        pes: usize,
+        is_spare: bool,
+    ) -> Result<Arc<Gpu>> {
         let architecture = vendor.architecture(device.ordinal)?;
         let mut gpu = Gpu {
             starts_early: images::starts_early(&architecture),
@@ -63,6 +80,7 @@ impl Gpu {
             functions: Vec::new(),
             pinned: None,
             owned: Owned::default(),
+            is_spare,
         };
         // Whatever was made before a failure is stored first, so that `drop` frees it.
         let (mut owned, mut functions) = (Owned::default(), Vec::new());
@@ -74,7 +92,7 @@ impl Gpu {
         // SAFETY: the workspace is ours, and this is its size.
         unsafe { gpu.zero_now(gpu.owned.workspace, COUNTER_BYTES + CONSTANT_BYTES) }?;
         // The description asks the driver about every device of the machine.
-        if log::wants_info() {
+        if log::wants_info() && !is_spare {
             log::info(format_args!("device {} of {}", device.ordinal, gpu.vendor.describe()?));
         }
         Ok(Arc::new(gpu))
@@ -248,6 +266,10 @@ impl Drop for Gpu {
                 // SAFETY: each handle came from the call that this entry undoes.
                 self.clean_up(|| unsafe { call!(self.vendor, entry, handle) });
             }
+        }
+        if self.is_spare {
+            // SAFETY: `open_spare` made it for this value alone.
+            unsafe { self.vendor.destroy_context(self.device.binding) };
         }
     }
 }

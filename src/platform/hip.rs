@@ -215,6 +215,14 @@ impl Vendor for Hip {
         known.is_ok() && found.memory_type != UNREGISTERED && found.device_address == address
     }
 
+    fn is_host_memory(&self, address: Address) -> bool {
+        const UNREGISTERED_OR_HOST: [c_int; 2] = [0, 1];
+        let mut found = PointerAttributes::default();
+        // SAFETY: the output is a live local, and the address is only looked up.
+        let known = unsafe { call!(self, self.own.pointer_attributes, &mut found, address) };
+        known.is_err() || UNREGISTERED_OR_HOST.contains(&found.memory_type)
+    }
+
     unsafe fn copy(
         &self,
         dest: Address,

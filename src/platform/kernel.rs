@@ -52,6 +52,7 @@ kernels! {
     DIRECT_ENTER: CollectiveArgs = c"rocshmem_direct_enter";
     DIRECT_COPY: CollectiveArgs = c"rocshmem_direct_copy";
     DIRECT_REDUCE: CollectiveArgs = c"rocshmem_direct_reduce";
+    BATCH: BatchArgs = c"rocshmem_batch";
     FAR: FarArgs = c"rocshmem_far";
     DELEGATE: DelegateArgs = c"rocshmem_delegate";
 }

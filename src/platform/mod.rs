@@ -1,6 +1,7 @@
 //! The machine under one PE: a HIP or CUDA device, or the CPU alone.
 
 pub mod abi;
+mod batch;
 pub mod cpu;
 mod cuda;
 mod dmabuf;
@@ -18,11 +19,13 @@ mod shm;
 #[cfg(test)]
 mod signature;
 mod survey;
+mod threads;
 mod vendor;
 mod vmm;
 
 use std::sync::Arc;
 
+pub use batch::Batch;
 pub use entered::Entered;
 pub use gpu::{Gpu, Stream};
 pub use images::{has_kernels_for, kernel_targets};
@@ -31,6 +34,7 @@ pub use runtime::{loaded_objects, object_of, open_if_installed};
 pub use segment::{Export, Segment};
 pub use shm::Mapping;
 pub use survey::{DeviceFacts, Found, survey, system_architecture};
+pub use threads::spawn;
 
 use crate::config::PlatformKind;
 use crate::error::{Error, Result};

@@ -72,6 +72,18 @@ pub trait Vendor: Send + Sync {
     /// Whether kernels can reach `address`, which they cannot in ordinary host memory.
     fn is_mapped(&self, address: Address) -> bool;
 
+    /// Whether `address` is host memory, pinned or not.
+    fn is_host_memory(&self, address: Address) -> bool;
+
+    /// A second context on the device, where the program's calls can hold back all work in the first.
+    fn spare_context(&self, _ordinal: c_int) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    /// # Safety
+    /// `spare_context` made it, and nothing uses it any more.
+    unsafe fn destroy_context(&self, _context: Handle) {}
+
     /// # Safety
     /// Both ranges stay valid until `stream` has done the copy.
     unsafe fn copy(

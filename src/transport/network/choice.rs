@@ -123,8 +123,9 @@ impl Choice {
             [key.is_some().into(), abilities.atomics.into(), heap.own_base() as u64, low, high];
         let bytes = words.map(u64::to_le_bytes).as_flattened().to_vec();
         let ring = gpu.map(|gpu| RingMemory::new(gpu).map(Ring::new)).transpose();
-        let (ring, offers) =
-            star.share_with(ring.map(|ring| (ring, Export { bytes, file: None })))?;
+        let made = ring.and_then(|ring| Ok((ring, Mover::new(gpu)?)));
+        let ((ring, mover), offers) =
+            star.share_with(made.map(|made| (made, Export { bytes, file: None })))?;
         let word = |offer: &Export, index: usize| {
             offer.bytes.as_chunks().0.get(index).map_or(0, |&word| u64::from_le_bytes(word))
         };
@@ -134,7 +135,7 @@ impl Choice {
             (word(offer, 0) != 0).then(|| Exposed { base: word(offer, 2) as usize, key })
         });
 
-        let (mover, sink) = (Mover::new(gpu.cloned()), arena.address() + ARENA_BYTES);
+        let sink = arena.address() + ARENA_BYTES;
         let mut engine = Engine::new(Box::new(link), abilities, mover, heaps, sink);
         engine.regions.push(Some(range));
         engine.registered.extend(key.map(|key| (heap.own_base(), (heap.bytes(), key))));
@@ -142,6 +143,7 @@ impl Choice {
             job: Arc::clone(job),
             gpu: gpu.cloned(),
             open: Mutex::new(Ok(Open { engine, ring, _arena: arena })),
+            heap: range,
             assisted: AtomicBool::new(false),
             dmabuf: config.dmabuf,
         })))

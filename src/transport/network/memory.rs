@@ -5,8 +5,9 @@ use std::os::fd::AsRawFd;
 use rocshmem_plugin::{Key, Link, Memory};
 
 use super::Network;
-use super::engine::{Engine, Range};
+use super::engine::Range;
 use super::mover::Local;
+use crate::error::{Error, Result};
 use crate::log;
 use crate::platform::Gpu;
 
@@ -36,18 +37,27 @@ pub(super) unsafe fn register(
     .ok()
 }
 
-impl Engine {
-    /// An address that the program gave.
-    #[inline]
-    pub(super) fn local(&self, address: usize) -> Local {
-        let is_inside = |heap: Range| address.wrapping_sub(heap.start.address) < heap.bytes;
-        let in_host_heap =
-            self.regions[0].is_some_and(|heap| heap.start.on_host && is_inside(heap));
-        Local { address, on_host: in_host_heap || !self.mover.has_gpu() }
-    }
-}
-
 impl Network {
+    /// An address that the program gave, as the argument `name`. The driver is asked before the
+    /// engine is locked, since it may keep the caller waiting.
+    #[inline]
+    pub fn local(&self, name: &'static str, address: usize) -> Result<Local> {
+        let Range { start, bytes } = self.heap;
+        let Some(gpu) = self.gpu.as_ref().filter(|_| address.wrapping_sub(start.address) >= bytes)
+        else {
+            return Ok(Local { address, ..start });
+        };
+        let entered = gpu.enter()?;
+        match entered.is_host_memory(address) {
+            false if !entered.is_mapped(address) => Err(Error::address(
+                name,
+                address,
+                "is not memory that this PE's GPU or CPU can reach",
+            )),
+            on_host => Ok(Local { address, on_host }),
+        }
+    }
+
     /// Lets far PEs reach a symmetric registration at its `place`, or no longer.
     pub fn list(&self, place: usize, alias: Option<(usize, usize)>) {
         let range = |(address, bytes)| Range { start: Local { address, on_host: false }, bytes };
@@ -68,7 +78,8 @@ impl Network {
     /// The buffer stays valid until `unregister`.
     pub unsafe fn register(&self, address: usize, bytes: usize) {
         let gpu = self.gpu.as_deref();
-        let on_device = gpu.is_some_and(|gpu| gpu.enter().is_ok_and(|own| own.is_mapped(address)));
+        let on_device =
+            gpu.is_some_and(|gpu| gpu.enter().is_ok_and(|own| !own.is_host_memory(address)));
         let range = Range { start: Local { address, on_host: !on_device }, bytes };
         self.with_open(|engine| {
             if engine.regions[0].is_some_and(|heap| {
@@ -83,7 +94,7 @@ impl Network {
     }
 
     /// Undoes `register` for the buffer at `address`, once this PE's transfers have ended.
-    pub fn unregister(&self, address: usize) -> crate::error::Result<()> {
+    pub fn unregister(&self, address: usize) -> Result<()> {
         let mut key = None;
         self.with_open(|engine| {
             if engine.regions[0].is_none_or(|heap| heap.start.address != address) {

@@ -59,6 +59,7 @@ pub struct Network {
     open: Mutex<std::result::Result<Open, String>>,
     /// A thread of the program's has driven the engine since the proxy last looked.
     assisted: AtomicBool,
+    heap: engine::Range,
     dmabuf: bool,
 }
 
@@ -149,12 +150,7 @@ impl Network {
     /// # Safety
     /// That memory stays valid until then, or until the next `quiet`.
     #[inline]
-    unsafe fn run(
-        &self,
-        pe: usize,
-        blocks: bool,
-        operation: impl Fn(&Engine) -> Operation,
-    ) -> Result<()> {
+    unsafe fn run(&self, pe: usize, blocks: bool, operation: Operation) -> Result<()> {
         let stall = Stall::default();
         let hopeless = || stall.check(&self.job, || unanswered(&self.job, [pe]));
         // SAFETY: the caller's promise.
@@ -169,14 +165,13 @@ impl Network {
         hopeless: impl Fn() -> Result<()>,
         pe: usize,
         blocks: bool,
-        operation: impl Fn(&Engine) -> Operation,
+        operation: Operation,
     ) -> Result<()> {
-        let (mut errand, mut started) = (None, false);
+        let (mut errand, mut started) = (Errand::new(pe, operation), false);
         let ready = |Open { engine, .. }: &mut Open| {
-            let errand = errand.get_or_insert_with(|| Errand::new(pe, operation(engine)));
             if !started {
                 // SAFETY: the caller's promise.
-                if !unsafe { engine.start(errand) }? {
+                if !unsafe { engine.start(&mut errand) }? {
                     return Ok(None);
                 }
                 started = true;
@@ -217,14 +212,9 @@ impl Network {
         bytes: usize,
         blocks: bool,
     ) -> Result<()> {
+        let source = self.local("source", source)?;
         // SAFETY: the caller's promise.
-        unsafe {
-            self.run(pe, blocks, |engine| Operation::Put {
-                place,
-                source: engine.local(source),
-                bytes,
-            })
-        }
+        unsafe { self.run(pe, blocks, Operation::Put { place, source, bytes }) }
     }
 
     /// # Safety
@@ -238,10 +228,9 @@ impl Network {
         bytes: usize,
         blocks: bool,
     ) -> Result<()> {
+        let dest = self.local("dest", dest)?;
         // SAFETY: the caller's promise.
-        unsafe {
-            self.run(pe, blocks, |engine| Operation::Get { place, dest: engine.local(dest), bytes })
-        }
+        unsafe { self.run(pe, blocks, Operation::Get { place, dest, bytes }) }
     }
 
     /// `args.address` is the word's place. Returns the old value if it `fetches`, and else 0.
@@ -253,7 +242,7 @@ impl Network {
         match fetches {
             true => self.answered(pe, |old| atomic(Some(old))),
             // SAFETY: it has no local memory.
-            false => unsafe { self.run(pe, false, |_| atomic(None)) }.map(|()| 0),
+            false => unsafe { self.run(pe, false, atomic(None)) }.map(|()| 0),
         }
     }
 
@@ -272,7 +261,7 @@ impl Network {
         let mut answer = 0u64;
         let address = &raw mut answer as usize;
         // SAFETY: it blocks, and no answer lands after a failure.
-        unsafe { self.run(pe, true, |_| operation(address)) }.map(|()| answer)
+        unsafe { self.run(pe, true, operation(address)) }.map(|()| answer)
     }
 
     /// A word of what `pe` has given to `show_desks`. `None` if it does not answer soon, after which
@@ -283,9 +272,8 @@ impl Network {
             (DESKS << REGION_SHIFT | offset as u64, Local::host(&raw mut answer as usize));
         let hopeless = || if start.elapsed() < FLIGHT { Ok(()) } else { Err(self.job.lost(pe)) };
         // SAFETY: as in `answered`.
-        let read = unsafe {
-            self.run_until(hopeless, pe, true, |_| Operation::Get { place, dest, bytes: 8 })
-        };
+        let read =
+            unsafe { self.run_until(hopeless, pe, true, Operation::Get { place, dest, bytes: 8 }) };
         self.job.check_running().map(|()| read.ok().map(|()| answer))
     }
 
@@ -337,7 +325,7 @@ impl Network {
     pub fn mail(&self, pe: usize, tag: u64, channel: u8, letter: &[u8]) -> Result<()> {
         let (source, bytes) = (letter.as_ptr() as usize, letter.len());
         // SAFETY: a letter is copied as it is started.
-        unsafe { self.run(pe, false, |_| Operation::Mail { tag, channel, source, bytes }) }
+        unsafe { self.run(pe, false, Operation::Mail { tag, channel, source, bytes }) }
     }
 
     /// The next letter from `pe`, if it has come.

@@ -5,14 +5,17 @@ use std::sync::atomic::{Ordering::Release, fence};
 
 use crate::config::PlatformKind;
 use crate::error::Result;
-use crate::platform::abi::{AtomicArgs, AtomicOp};
-use crate::platform::{Gpu, Launch, cpu, kernels};
+use crate::platform::abi::{AtomicArgs, AtomicOp, Step};
+use crate::platform::{Batch, Gpu, cpu};
+
+/// From here HIP copies with an engine and not with a kernel of its own, so it needs no compute unit.
+const HIP_COPY_BYTES: usize = 16 << 10;
 
 /// An address of this process.
 #[derive(Clone, Copy)]
 pub struct Local {
     pub address: usize,
-    /// The CPU is known to be able to touch it.
+    /// The CPU can touch it. Otherwise a kernel can.
     pub on_host: bool,
 }
 
@@ -26,86 +29,66 @@ impl Local {
     }
 }
 
-/// What it queues on the GPU is done once `settle` has returned.
+/// What it leaves to the GPU is done once `settle` has returned.
 pub struct Mover {
-    gpu: Option<Arc<Gpu>>,
-    has_queued: bool,
+    batch: Option<Batch>,
 }
 
 impl Mover {
-    pub fn new(gpu: Option<Arc<Gpu>>) -> Mover {
-        Mover { gpu, has_queued: false }
-    }
-
-    pub fn has_gpu(&self) -> bool {
-        self.gpu.is_some()
+    pub fn new(gpu: Option<&Arc<Gpu>>) -> Result<Mover> {
+        Ok(Mover { batch: gpu.map(Batch::new).transpose()? })
     }
 
     #[inline]
     pub fn settle(&mut self) -> Result<()> {
-        match &self.gpu {
-            Some(gpu) if std::mem::take(&mut self.has_queued) => gpu.enter_own()?.drain(),
-            _ => Ok(()),
-        }
+        self.batch.as_mut().map_or(Ok(()), Batch::finish)
     }
 
-    /// A driver copy needs no compute unit, so it goes on under a kernel that has them all.
-    ///
     /// # Safety
-    /// Both ranges stay valid until `settle`.
+    /// Both ranges stay valid until `settle`. If one is not on the host, a kernel can reach both.
     #[inline]
     pub unsafe fn copy(&mut self, dest: Local, source: Local, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if let Some(gpu) = self.gpu.as_ref().filter(|_| !(dest.on_host && source.on_host)) {
-                self.has_queued = true;
-                return gpu.enter_own()?.copy(
-                    gpu.own_stream(),
-                    dest.address,
-                    source.address,
-                    bytes,
-                );
+            let Some(batch) = self.batch.as_mut().filter(|_| !(dest.on_host && source.on_host))
+            else {
+                self.settle()?;
+                fence(Release);
+                cpu::copy(dest.address, source.address, bytes);
+                return Ok(());
+            };
+            if batch.gpu().kind() == PlatformKind::Hip && bytes >= HIP_COPY_BYTES {
+                batch.finish()?;
+                return batch.gpu().copy_now(dest.address, source.address, bytes);
             }
-            self.settle()?;
-            fence(Release);
-            cpu::copy(dest.address, source.address, bytes);
+            // A word goes in the step itself, which spares the kernel a trip across the bus.
+            let is_word = source.on_host && bytes <= 8 && bytes.is_power_of_two();
+            let mut step = Step::copy(dest.address, source.address, bytes);
+            if is_word && dest.address.is_multiple_of(bytes) {
+                (step.width, step.value) = (bytes as u32, 0);
+                cpu::copy(&raw mut step.value as usize, source.address, bytes);
+            }
+            batch.add(step)
         }
-        Ok(())
     }
 
-    /// Returns the old value if it `fetches`. `operand` is pinned memory that holds `args.value`.
+    /// Returns the old value if it `fetches`.
     ///
     /// # Safety
-    /// The word is valid and aligned, and `operand` stays so until `settle`.
+    /// The word is valid and aligned.
     #[inline]
-    pub unsafe fn atomic(
-        &mut self,
-        args: AtomicArgs,
-        on_host: bool,
-        operand: usize,
-        fetches: bool,
-    ) -> Result<u64> {
+    pub unsafe fn atomic(&mut self, args: AtomicArgs, on_host: bool, fetches: bool) -> Result<u64> {
+        let AtomicArgs { address, value, expected, op, width, .. } = args;
         // The CPU's read-modify-writes are not atomic against a GPU's.
-        let is_plain = matches!(args.op, AtomicOp::Load | AtomicOp::Store);
+        let is_plain = matches!(op, AtomicOp::Load | AtomicOp::Store);
         // SAFETY: the caller's promise.
         unsafe {
-            let Some(gpu) = self.gpu.as_ref().filter(|_| !(on_host && is_plain)) else {
+            let Some(batch) = self.batch.as_mut().filter(|_| !(on_host && is_plain)) else {
                 self.settle()?;
                 return Ok(cpu::atomic(&args));
             };
-            if fetches {
-                return gpu.fetch(args);
-            }
-            self.has_queued = true;
-            let (own, stream) = (gpu.enter_own()?, gpu.own_stream());
-            // HIP's small copies are kernels too, and may not store a word in one piece.
-            match (args.op, gpu.kind()) {
-                (AtomicOp::Store, PlatformKind::Cuda) => {
-                    own.copy(stream, args.address as usize, operand, args.width as usize)
-                }
-                _ => own.launch(stream, kernels::ATOMIC, Launch::ONE_THREAD, args),
-            }
+            batch.add(Step { address, value, operand: expected, op, width })?;
+            if fetches { batch.finish_and_fetch() } else { Ok(0) }
         }
-        .map(|()| 0)
     }
 }

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use super::{FLIGHT, Network, Open, unanswered};
-use crate::bootstrap::{Job, State, spawn};
+use crate::bootstrap::{Job, State};
 use crate::error::Result;
 use crate::log;
+use crate::platform::spawn;
 
 /// More is likely to come this soon after the last, and a sleep costs tens of microseconds.
 const STAY_AWAKE: Duration = Duration::from_micros(500);

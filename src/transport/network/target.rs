@@ -45,7 +45,7 @@ impl Engine {
             if let Some(old) = old {
                 (old as *mut u64).write_unaligned(value);
             }
-            // A card's writes may still be on their way into the GPU. A driver call waits for them.
+            // A card's writes may still be on their way into the GPU. A launch waits for them.
             if let Some(last_byte) = landed_at {
                 self.mover.copy(Local::host(self.sink), last_byte, 1)?;
             }
@@ -116,8 +116,7 @@ impl Engine {
                     width: width as u32,
                 };
                 // SAFETY: as for a put, and the word is aligned.
-                let value =
-                    unsafe { self.mover.atomic(args, target.on_host, data.address, fetches) }?;
+                let value = unsafe { self.mover.atomic(args, target.on_host, fetches) }?;
                 self.peers[pe].owed.extend(fetches.then_some(Owed::Word { value, width }));
             }
             Head::Answer => {

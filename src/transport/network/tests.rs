@@ -64,7 +64,7 @@ impl Bench {
         let link = Box::new(Scripted { frame: vec![0; FRAME_BYTES], events: come });
         let (abilities, heaps) = (link.abilities(), [Some(Exposed { base: 0, key: Key([0; 2]) })]);
         Bench {
-            engine: Engine::new(link, abilities, Mover::new(None), heaps.into_iter(), 0),
+            engine: Engine::new(link, abilities, Mover::new(None).unwrap(), heaps.into_iter(), 0),
             events,
         }
     }

@@ -84,6 +84,26 @@ CASE(network, progress_while_the_targets_kernel_spins) {
     CHECK_EQ(load(boxes.at<uint32_t>() + pe), token(pe, 1, 0));
 }
 
+// CUDA holds back a context's other work during these calls, which wait for the kernel.
+CASE(network, progress_while_the_target_is_inside_its_gpu_runtime) {
+  for (const bool frees : {false, true}) {
+    const Signals words(2);
+    const Buffer boxes(npes * sizeof(uint32_t));
+    if (!last()) {
+      dawdle(50);
+      run(visit, 1, {1}, words[0], words[1], boxes.at<uint32_t>(), npes - 1);
+      continue;
+    }
+    void *spare = gpu_malloc(64);
+    launch(spin_until_visited, 1, {1}, nullptr, words[0], words[1], npes - 1);
+    if (frees)
+      gpu_free(spare);
+    CHECK_EQ(load(words[1]), npes - 1);
+    if (!frees)
+      gpu_free(spare);
+  }
+}
+
 CASE(network, far_and_near_atomics_on_one_word) {
   constexpr uint64_t THREADS = 5, FAR_ROUNDS = 30;
   const Signals words(3);

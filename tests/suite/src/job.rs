@@ -125,6 +125,10 @@ impl Job {
         let demand = match self.platform {
             _ if self.alone => usize::MAX,
             // MPS runs out of hardware queues before it has 16 clients with 8 each.
+            // A PE that has a network is two of them.
+            Platform::Cuda if self.variables.iter().any(|(name, _)| name == "ROCSHMEM_BACKEND") => {
+                self.pes * 3
+            }
             Platform::Cuda => self.pes * 3 / 2,
             _ => self.pes,
         };

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use rocshmem_plugin::{Key, Link, Memory};
 
 use super::Network;
-use super::engine::Range;
+use super::engine::{Engine, Range};
 use super::mover::Local;
 use crate::error::{Error, Result};
 use crate::log;
@@ -35,6 +35,17 @@ pub(super) unsafe fn register(
         log::info(format_args!("{bytes} bytes at {address:#x} are staged for the network: {why}"))
     })
     .ok()
+}
+
+impl Engine {
+    /// An address that a kernel gave, which knows of host memory only if the library made it.
+    #[inline]
+    pub(super) fn local(&self, address: usize, is_known_on_host: bool) -> Local {
+        let in_host_heap = |Range { start, bytes }: Range| {
+            start.on_host && address.wrapping_sub(start.address) < bytes
+        };
+        Local { address, on_host: is_known_on_host || self.regions[0].is_some_and(in_host_heap) }
+    }
 }
 
 impl Network {

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Release;
 
-use super::engine::{Engine, Range};
+use super::engine::Engine;
 use super::ledger::Receipt;
-use super::mover::Local;
 use super::origin::{Errand, Operation};
 use super::ring_memory::RingMemory;
 use super::slots::Slots;
@@ -120,13 +119,7 @@ impl Ring {
         let Request { kind, pe, place, word, bytes, expected, op, .. } =
             unsafe { self.memory.read(slot) };
         let (chunk, bytes) = (self.memory.chunk(slot), bytes as usize);
-        let in_host_heap = |heap: Range| {
-            heap.start.on_host && (word as usize).wrapping_sub(heap.start.address) < heap.bytes
-        };
-        let own = || Local {
-            address: word as usize,
-            on_host: expected == 1 || engine.regions[0].is_some_and(in_host_heap),
-        };
+        let own = || engine.local(word as usize, expected == 1);
         let atomic =
             |old| Operation::Atomic { place, op, width: bytes, value: word, expected, old };
         let operation = match kind {

@@ -58,7 +58,7 @@ impl Engine {
         Engine { ledger: Ledger::default(), heap: heap.as_ptr() as usize, flying: None, ended: 0 }
     }
 
-    pub fn local(&self, address: usize) -> Local {
+    pub fn local(&self, address: usize, _is_known_on_host: bool) -> Local {
         address
     }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../scope.hpp"
+#include "../spin.hpp"
 #include "world.hpp"
 
 namespace rocshmem::detail::layout3 {
@@ -65,6 +66,8 @@ ROCSHMEM_DEVICE int create_context(Call call, Context any, TeamHandle team, Publ
     out->ctx_opaque = reinterpret_cast<void *>(opaque);
     out->team_opaque = opaque == 0 || team == world_team() ? nullptr : team;
     status = opaque == 0 ? -1 : 0;
+    if (opaque == 0)
+      store_relaxed(&overdue_of(at<Health>(world.health))->lacked_context, uint64_t{1});
   }
   Block::sync();
   return status;
@@ -74,7 +77,7 @@ ROCSHMEM_DEVICE int create_context(Call call, Context any, TeamHandle team, Publ
 template <typename Public> ROCSHMEM_DEVICE void destroy_context(Call call, const Public *ctx) {
   if (thread_index() != 0)
     return;
-  const uint64_t place = Context(*ctx).opaque >> CONTEXT_SHIFT;
+  const uint64_t place = Context(*ctx).opaque() >> CONTEXT_SHIFT;
   if (place != 0)
     store_relaxed(at<uint32_t>(world_of(call, *ctx).contexts_taken) + place - 1, 0u);
 }

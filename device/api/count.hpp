@@ -15,7 +15,7 @@ template <> inline constexpr uint32_t counter_column<Block> = 2;
 
 // Once for the group. A null context is left to the call, since a fence, for one, needs none.
 template <typename Scope> ROCSHMEM_DEVICE void count_call(Context ctx, Counter row) {
-  if (ctx.opaque == 0 || Scope::group().index != 0)
+  if (ctx.opaque() == 0 || Scope::group().index != 0)
     return;
   uint64_t *counters = at<uint64_t>(appendix_of(world_of(nullptr, ctx)).counters);
   fetch_add(counters + static_cast<uint32_t>(row) * COUNTER_COLUMNS + counter_column<Scope>,

@@ -13,7 +13,7 @@ ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
     return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
     return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0);
-  return ctx.opaque != 0 && fixed(appendix_of(world_of(nullptr, ctx)).proxy) != 0;
+  return ctx.opaque() != 0 && fixed(appendix_of(world_of(nullptr, ctx)).proxy) != 0;
 }
 
 ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) {

@@ -11,23 +11,30 @@ namespace rocshmem::detail::layout3 {
 // `ctx_opaque` is the address of the `DeviceWorld`, below the context's place in the pool.
 // `team_opaque` is a team's handle, or null for the world.
 struct Context {
-  uint64_t opaque;
+  // `ctx_opaque`, or its address if the context is implied.
+  uint64_t word;
   uint64_t team;
   // The call takes no context. Inlining makes this a constant.
   bool implied;
 
   template <typename Public>
   ROCSHMEM_DEVICE Context(const Public &ctx, bool implied = false)
-      : opaque(reinterpret_cast<uint64_t>(ctx.ctx_opaque)),
+      : word(implied ? reinterpret_cast<uint64_t>(&ctx.ctx_opaque)
+                     : reinterpret_cast<uint64_t>(ctx.ctx_opaque)),
         team(implied ? fixed(reinterpret_cast<const uint64_t &>(ctx.team_opaque))
                      : reinterpret_cast<uint64_t>(ctx.team_opaque)),
         implied(implied) {}
+
+  // Loaded only where it is needed: after a fence that is a trip to the L2 cache.
+  ROCSHMEM_DEVICE uint64_t opaque() const {
+    return implied ? reinterpret_cast<uint64_t>(*at<void *const>(word)) : word;
+  }
 };
 
 // Whether the module's `HeapMap`, if it has been filled, describes `ctx`.
 ROCSHMEM_DEVICE bool is_mapped(Context ctx) {
   return ctx.team == 0 &&
-         (ctx.implied || ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT) == rocshmemx_heap_map.world);
+         (ctx.implied || ctx.opaque() % (uint64_t{1} << CONTEXT_SHIFT) == rocshmemx_heap_map.world);
 }
 
 ROCSHMEM_DEVICE bool is_mapped(const DeviceWorld &world) {
@@ -41,9 +48,9 @@ ROCSHMEM_DEVICE TeamHandle world_team() { return reinterpret_cast<TeamHandle>(WO
 ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
   if (ctx.implied && rocshmemx_heap_map.world != 0)
     return *at<const DeviceWorld>(rocshmemx_heap_map.world);
-  if (ctx.opaque == 0)
+  if (ctx.opaque() == 0)
     stop_uninitialised(call);
-  return *at<const DeviceWorld>(ctx.opaque % (uint64_t{1} << CONTEXT_SHIFT));
+  return *at<const DeviceWorld>(ctx.opaque() % (uint64_t{1} << CONTEXT_SHIFT));
 }
 
 ROCSHMEM_DEVICE const DeviceAppendix &appendix_of(const DeviceWorld &world) {

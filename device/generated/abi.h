@@ -197,6 +197,8 @@ enum class RequestKind : uint32_t {
 /// The time for waiting kernels, and the story of the first that ran out of it. It lies just before
 /// the `Health`.
 struct Overdue {
+  /// Set by a kernel that found no context in the pool, and may be waiting for one.
+  uint64_t lacked_context;
   /// Set by the host. It stays 0 if waits have no limit.
   uint32_t tick;
   /// Set by the kernel that fills in the rest.

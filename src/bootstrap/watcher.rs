@@ -57,7 +57,7 @@ fn watch(job: &Job, gpu: Option<&Gpu>, stop: &OwnedFd) {
     let mut present: Vec<Peer> =
         others.map(|pe| Peer { pe, inbox: Inbox::new(), reason: Vec::new() }).collect();
     let tick = job.wait_timeout.map_or(Duration::MAX, |limit| limit / TICKS_IN_TIMEOUT);
-    let (start, mut has_ended) = (Instant::now(), false);
+    let (start, mut has_ended, mut has_warned) = (Instant::now(), false, false);
     loop {
         // An ending leaves the pipes ready for good, but their closing is always reported.
         let wanted =
@@ -81,6 +81,11 @@ fn watch(job: &Job, gpu: Option<&Gpu>, stop: &OwnedFd) {
                 std::thread::sleep(REPORT_GRACE);
             }
             job.follow_ending(gpu);
+        }
+        // Only a warning, since a block may just try again.
+        if !has_warned && gpu.is_some_and(|gpu| gpu.pinned().lacked_context()) {
+            has_warned = true;
+            log::warn("a kernel found all device contexts in use; raise ROCSHMEM_MAX_NUM_CONTEXTS");
         }
         if ready.next() == Some(true) {
             return;

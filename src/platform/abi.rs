@@ -178,6 +178,8 @@ pub const TICKS_IN_TIMEOUT: u32 = 8;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Overdue {
+    /// Set by a kernel that found no context in the pool, and may be waiting for one.
+    pub lacked_context: u64,
     /// Set by the host. It stays 0 if waits have no limit.
     pub tick: u32,
     /// Set by the kernel that fills in the rest.

@@ -78,6 +78,11 @@ impl Pinned {
             .store(tick, Relaxed);
     }
 
+    pub fn lacked_context(&self) -> bool {
+        let offset = OVERDUE_AT + std::mem::offset_of!(Overdue, lacked_context);
+        self.word::<AtomicU64>(offset).load(Relaxed) != 0
+    }
+
     /// Only once `fault` says that it is there.
     pub fn overdue(&self) -> Overdue {
         // SAFETY: in bounds, and one kernel has filled it for good.

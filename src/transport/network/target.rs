@@ -101,7 +101,10 @@ impl Engine {
             Head::Atomic { place, op, width, fetches } => {
                 let (target, width) = (self.resolve(pe, place, width.into())?, usize::from(width));
                 if !target.address.is_multiple_of(width) {
-                    return Err(damaged(pe));
+                    return Err(Error::other(format!(
+                        "a kernel of PE {pe} reaches for an element of {width} bytes at {:#x} here, which is not aligned",
+                        target.address
+                    )));
                 }
                 if op == AtomicOp::Load && !target.on_host {
                     self.peers[pe].owed.push_back(Owed::Memory { source: target, bytes: width });

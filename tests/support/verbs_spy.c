@@ -3,7 +3,7 @@
 //   SUITE_GLOBAL_ATOMICS   its atomics are said to be indivisible against the processors'
 //   SUITE_LONGEST_MESSAGE  the bytes that one request may have
 //   SUITE_DMABUF           it takes the stand-in's memory files as dma-bufs
-//   SUITE_WRONG_KEYS       it spoils the key of each write, which breaks the connection
+//   SUITE_WRONG_KEYS       it spoils the key of each of PE 0's writes, which breaks the connection
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
@@ -24,7 +24,7 @@ static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_s
 
 static int post_send(struct ibv_qp *pair, struct ibv_send_wr *first, struct ibv_send_wr **bad) {
   for (struct ibv_send_wr *work = first; work != NULL; work = work->next) {
-    if (work->opcode == IBV_WR_RDMA_WRITE && getenv("SUITE_WRONG_KEYS"))
+    if (work->opcode == IBV_WR_RDMA_WRITE && getenv("SUITE_WRONG_KEYS") && !atoi(getenv("RANK")))
       work->wr.rdma.rkey ^= 1;
     const unsigned bytes = work->num_sge > 0 ? work->sg_list->length : 0;
     // A read of one byte is a flush, and carries nothing of the program's.

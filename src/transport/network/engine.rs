@@ -82,6 +82,7 @@ pub(super) struct Peer {
     /// Since when it has been known to have left or to be cut off, with no frame from it.
     pub silent_since: Option<Instant>,
     pub is_cut_off: bool,
+    pub is_loss_logged: bool,
     /// Since when it has owed a confirmation or an answer, with no frame from it.
     pub awaited_since: Option<Instant>,
 }

@@ -128,11 +128,15 @@ impl Engine {
             // A broken connection is often a death, which is the better explanation once it is known.
             let patience = if is_cut_off { FLIGHT } else { SILENCE };
             let silence = self.peers[pe].silent_since.get_or_insert_with(Instant::now).elapsed();
+            // Only one end knows the cause, so each speaks before the other can end the job.
+            if state == State::Running
+                && silence >= patience / 2
+                && !std::mem::replace(&mut self.peers[pe].is_loss_logged, true)
+            {
+                let (name, link) = (job.describe(pe), self.link.describe());
+                log::notice(format_args!("the connection to {name} has broken ({link})"));
+            }
             if state == State::Died || silence >= patience {
-                if state == State::Running {
-                    let (name, link) = (job.describe(pe), self.link.describe());
-                    log::notice(format_args!("the connection to {name} has broken ({link})"));
-                }
                 self.abandon(pe);
             }
         }

@@ -161,9 +161,9 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
 
 // `bytes` is the size of one block. Upstream's wave forms that only move data answer a null
 // argument with a status, and all the others crash.
-template <typename Scope>
+template <typename Scope, typename Count>
 ROCSHMEM_DEVICE int collective(Call call, Context ctx, TeamHandle team, Pattern pattern, void *dest,
-                               const void *source, int64_t count, uint64_t width,
+                               const void *source, Count count, uint64_t width,
                                Reduction reduction = {}, int root = 0) {
   const DeviceWorld &world = world_of(call, ctx);
   const bool empty = count == 0;
@@ -172,20 +172,24 @@ ROCSHMEM_DEVICE int collective(Call call, Context ctx, TeamHandle team, Pattern 
     return 1;
   if (empty)
     return 0;
-  if (count < 0)
-    stop(call, world, reduces(pattern) ? "nreduce" : "nelems", count, "is negative");
+  // Not widened with its sign: for a caller's `int(bytes / 2)`, CUDA 13.0's ptxas gets that wrong.
+  const Bits<Count> elements = count;
+  if (elements >> (8 * sizeof(Count) - 1) != 0)
+    stop(call, world, reduces(pattern) ? "nreduce" : "nelems", static_cast<int64_t>(count),
+         "is negative");
   check_local(call, ctx, "dest", dest);
   check_local(call, ctx, "source", source);
   forget_types();
-  run_collective<Scope>(call, &world, team, pattern, dest, source, count * width, reduction, root);
+  run_collective<Scope>(call, &world, team, pattern, dest, source, elements * width, reduction,
+                        root);
   forget_types();
   return 0;
 }
 
 // With a count of 0, upstream still synchronises in the wave and untyped forms.
-template <typename Scope, typename T>
+template <typename Scope, typename T, typename Count>
 ROCSHMEM_DEVICE int broadcast(Call call, Context ctx, TeamHandle team, T *dest, const void *source,
-                              int64_t count, uint64_t width, int root) {
+                              Count count, uint64_t width, int root) {
   const int status =
       collective<Scope>(call, ctx, team, Pattern::Broadcast, dest, source, count, width, {}, root);
   if constexpr (is_same<Scope, Wave> || is_same<T, void>)
@@ -204,31 +208,31 @@ ROCSHMEM_DEVICE int legacy_broadcast(Call call, Context ctx, TeamHandle team, T 
 }
 
 // With a count of 0, upstream still synchronises in the untyped work-group form.
-template <typename Scope, typename T>
+template <typename Scope, typename T, typename Count>
 ROCSHMEM_DEVICE int alltoall(Call call, Context ctx, TeamHandle team, T *dest, const void *source,
-                             int64_t count, uint64_t width) {
+                             Count count, uint64_t width) {
   if constexpr (is_same<Scope, Block> && is_same<T, void>)
     if (count == 0)
       barrier<Scope>(call, ctx, team);
   return collective<Scope>(call, ctx, team, Pattern::Alltoall, dest, source, count, width);
 }
 
-template <typename Scope>
+template <typename Scope, typename Count>
 ROCSHMEM_DEVICE int allgather(Call call, Context ctx, TeamHandle team, void *dest,
-                              const void *source, int64_t count, uint64_t width) {
+                              const void *source, Count count, uint64_t width) {
   return collective<Scope>(call, ctx, team, Pattern::Allgather, dest, source, count, width);
 }
 
-template <typename Scope>
+template <typename Scope, typename Count>
 ROCSHMEM_DEVICE int reduce_all(Call call, Context ctx, TeamHandle team, void *dest,
-                               const void *source, int64_t count, Reduction how) {
+                               const void *source, Count count, Reduction how) {
   return collective<Scope>(call, ctx, team, Pattern::Reduce, dest, source, count,
                            size_of(how.scalar), how);
 }
 
-template <typename Scope>
+template <typename Scope, typename Count>
 ROCSHMEM_DEVICE int reduce_scatter(Call call, Context ctx, TeamHandle team, void *dest,
-                                   const void *source, int64_t count, Reduction how) {
+                                   const void *source, Count count, Reduction how) {
   return collective<Scope>(call, ctx, team, Pattern::ReduceScatter, dest, source, count,
                            size_of(how.scalar), how);
 }

@@ -203,14 +203,19 @@ impl Rescue {
         if !self.counter.is_held_up.load(Relaxed) && order.poll(LATE) {
             return Ok(());
         }
+        self.check_launcher()?;
         self.counter.is_held_up.store(true, Relaxed);
         order.launch(&self.spare)?;
         // It may be the other kernel that has the batch, and only the launcher sees that one fail.
         while !order.poll(LATE) {
             self.spare.enter_own()?.drain()?;
-            self.counter.failure.lock().take().map_or(Ok(()), Err)?;
+            self.check_launcher()?;
         }
         Ok(())
+    }
+
+    fn check_launcher(&self) -> Result<()> {
+        self.counter.failure.lock().take().map_or(Ok(()), Err)
     }
 }
 

@@ -110,9 +110,9 @@ impl Choice {
         let mut link = link;
         let range =
             Range { start: Local { address: heap.own_base(), on_host }, bytes: heap.bytes() };
-        let own_gpu = gpu.map(Arc::as_ref);
+        let exported = memory::export(gpu.map(Arc::as_ref).filter(|_| config.dmabuf), range);
         // SAFETY: the world closes the network before it frees the heap.
-        let key = unsafe { memory::register(&mut link, own_gpu, config.dmabuf, range, true) };
+        let key = unsafe { memory::register(&mut link, range, exported, true) };
         let mut abilities = link.abilities();
         // No card is known to be atomic against a GPU, nor to order its writes for one.
         abilities.atomics &= gpu.is_none();
@@ -145,6 +145,7 @@ impl Choice {
             open: Mutex::new(Ok(Open { engine, ring, _arena: arena })),
             heap: range,
             assisted: AtomicBool::new(false),
+            link_uses_gpu: AtomicBool::new(key.is_some() && !on_host),
             dmabuf: config.dmabuf,
         })))
     }

@@ -1,6 +1,6 @@
 //! One PE's end of the network: its peers' state, and the frames to them.
 //!
-//! All that goes to one peer takes effect there in order. Records share frames. A frame that has a
+//! Puts and atomics take effect at a peer in order, and a get after them. Records share frames. A frame that has a
 //! put or an atomic counts: the peer says how many of those it has applied, and that ends them.
 //! Nothing here waits for a peer. A step that finds no room says so, and its caller tries again.
 

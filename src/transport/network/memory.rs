@@ -1,6 +1,7 @@
 //! The memory of this PE that peers and the link know of.
 
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocshmem_plugin::{Key, Link, Memory};
 
@@ -11,19 +12,21 @@ use crate::error::{Error, Result};
 use crate::log;
 use crate::platform::Gpu;
 
+/// The dma-buf of a range on `gpu`, and the range's offset in it.
+pub(super) fn export(gpu: Option<&Gpu>, Range { start, bytes }: Range) -> Option<(OwnedFd, u64)> {
+    gpu.filter(|_| !start.on_host)?.dmabuf(start.address, bytes)
+}
+
 /// `None` if the link will not have it, and its data must pass through frames.
 ///
 /// # Safety
 /// The memory stays valid as long as the registration.
 pub(super) unsafe fn register(
     link: &mut dyn Link,
-    gpu: Option<&Gpu>,
-    dmabuf: bool,
     Range { start, bytes }: Range,
+    exported: Option<(OwnedFd, u64)>,
     shared: bool,
 ) -> Option<Key> {
-    let gpu = gpu.filter(|_| dmabuf && !start.on_host);
-    let exported = gpu.and_then(|gpu| gpu.dmabuf(start.address, bytes));
     let (dmabuf, dmabuf_offset) =
         exported.as_ref().map_or((-1, 0), |(fd, at)| (fd.as_raw_fd(), *at));
     let (address, on_device) = (start.address, !start.on_host);
@@ -92,6 +95,7 @@ impl Network {
         let on_device =
             gpu.is_some_and(|gpu| gpu.enter().is_ok_and(|own| !own.is_host_memory(address)));
         let range = Range { start: Local { address, on_host: !on_device }, bytes };
+        let exported = export(gpu.filter(|_| self.dmabuf), range);
         self.with_open(|engine| {
             if engine.regions[0].is_some_and(|heap| {
                 address < heap.start.address + heap.bytes && heap.start.address < address + bytes
@@ -99,7 +103,8 @@ impl Network {
                 return;
             }
             // SAFETY: the caller's promise.
-            let key = unsafe { register(&mut *engine.link, gpu, self.dmabuf, range, false) };
+            let key = unsafe { register(&mut *engine.link, range, exported, false) };
+            self.link_uses_gpu.fetch_or(key.is_some() && on_device, Relaxed);
             engine.registered.extend(key.map(|key| (address, (bytes, key))));
         });
     }

@@ -59,6 +59,8 @@ pub struct Network {
     open: Mutex<std::result::Result<Open, String>>,
     /// A thread of the program's has driven the engine since the proxy last looked.
     assisted: AtomicBool,
+    /// It has device memory. A GPU-aware MPI then needs the GPU to be current on the calling thread.
+    link_uses_gpu: AtomicBool,
     heap: engine::Range,
     dmabuf: bool,
 }
@@ -96,6 +98,8 @@ impl Network {
     /// A failure in `work` is the network's last.
     #[inline]
     fn with<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+        let gpu = self.gpu.as_ref().filter(|_| self.link_uses_gpu.load(Relaxed));
+        let _entered = gpu.and_then(|gpu| gpu.enter_own().ok());
         let mut open = self.open.lock();
         let outcome = work(open.as_mut().map_err(Error::other)?);
         if let Err(error) = &outcome {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::platform::abi::{AtomicArgs, AtomicOp, Step};
 use crate::platform::{Batch, Gpu, cpu};
 
-/// From here HIP copies with an engine and not with a kernel of its own, so it needs no compute unit.
+/// Above this HIP copies with an engine and not with a kernel of its own, so it needs no compute unit.
 const HIP_COPY_BYTES: usize = 16 << 10;
 
 /// An address of this process.
@@ -57,7 +57,7 @@ impl Mover {
                 cpu::copy(dest.address, source.address, bytes);
                 return Ok(());
             };
-            if batch.gpu().kind() == PlatformKind::Hip && bytes >= HIP_COPY_BYTES {
+            if batch.gpu().kind() == PlatformKind::Hip && bytes > HIP_COPY_BYTES {
                 batch.finish()?;
                 return batch.gpu().copy_now(dest.address, source.address, bytes);
             }

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import rocshmem4py
 from jobs import ROOT, SCRIPTS, Jobs
 
 HERE = Path(__file__).parent
+PLUGIN = r"librocshmem_\w+\.so"
 PAGES = ["docs/python.md"] + ["README.md"] * ("```python" in (ROOT / "README.md").read_text())
 
 
@@ -30,13 +32,33 @@ def test_the_example_in_the_manual(host_jobs, page):
 
 
 def test_auditwheel_confirms_the_tag(host_jobs):
-    wheel = Path(os.environ["ROCSHMEM_TEST_WHEEL"])
+    # It would judge the machine's MPI and verbs too, so the plugins have the next test.
+    whole = Path(os.environ["ROCSHMEM_TEST_WHEEL"])
+    wheel = host_jobs.folder / whole.name
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(wheel, "w") as copy:
+        for name in source.namelist():
+            data = source.read(name)
+            if name.endswith("RECORD"):
+                data = re.sub(rf"(?m)^.*{PLUGIN},.*\n", "", data.decode())
+            if not re.search(PLUGIN, name):
+                copy.writestr(name, data)
     report = " ".join(host_jobs.command(sys.executable, "-m", "auditwheel", "show", wheel).split())
     glibc = int(re.search(r'platform tag: "manylinux_2_(\d+)_x86_64"', report)[1])
     # A newer system can only build for its own kind, and the wheel must then say so.
     tag = "manylinux_2_34" if glibc <= 34 else "linux"
     assert wheel.name.endswith(f"-cp310-abi3-{tag}_x86_64.whl")
     assert glibc <= 34 or int(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1]) > 36
+
+
+def test_a_plugin_needs_only_the_tags_libraries_and_its_own(host_jobs):
+    own = {"mpi_openmpi": "libmpi", "mpi_mpich": "libmpich", "verbs": "libibverbs"}
+    is_portable = "manylinux" in os.environ["ROCSHMEM_TEST_WHEEL"]
+    for name, library in own.items():
+        plugin = folder(host_jobs, "library") / f"librocshmem_{name}.so"
+        report = host_jobs.command("readelf", "--dynamic", "--version-info", plugin)
+        needed = set(re.findall(r"Shared library: \[(.*?)\.so", report))
+        assert needed - {"libc", "libgcc_s", "ld-linux-x86-64"} == {library}
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", report))) <= 34 or not is_portable
 
 
 def test_the_tools_and_the_kernels_are_inside(host_jobs):

@@ -177,7 +177,8 @@ impl Cluster {
             Mpi::Mpich => command
                 .args(["-hosts", &hosts, "-iface", "admin", "-launcher", "rsh", "-launcher-exec"])
                 .arg(shell)
-                .envs([("UCX_TLS", "tcp,self"), ("UCX_NET_DEVICES", "admin")]),
+                // Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize now and then.
+                .env("UCX_TLS", "self,sm"),
         };
         command
     }

@@ -61,8 +61,8 @@ class Jobs:
 
     def __init__(self, platform, folder):
         self.platform, self.folder = platform, folder
-        self.environment = os.environ | SETTINGS | {"ROCSHMEM_PLATFORM": platform.rstrip("67")}
-        if platform in ("hip6", "hip7"):
+        self.environment = os.environ | SETTINGS | {"ROCSHMEM_PLATFORM": platform.rstrip("7")}
+        if platform == "hip7":
             self.search_first(STANDIN / platform)
 
     def search_first(self, folder):

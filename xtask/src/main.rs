@@ -9,7 +9,9 @@ mod generate;
 mod install;
 mod lint;
 mod provision;
+mod sim;
 mod standin;
+mod step;
 mod test;
 mod wheel;
 
@@ -36,6 +38,8 @@ enum Task {
     Demo,
     /// Run the unit tests, the suite of C and C++ programs, and the Python tests
     Test(test::Args),
+    /// Run a HIP program on simulated AMD GPUs
+    Sim(sim::Args),
     /// Build and run the benchmarks
     Bench(bench::Args),
     /// Run the formatters and linters, and check the generated files
@@ -48,10 +52,10 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     };
-    run().map_or_else(failed, |()| ExitCode::SUCCESS)
+    run().unwrap_or_else(failed)
 }
 
-fn run() -> Result<()> {
+fn run() -> Result<ExitCode> {
     match Task::parse() {
         Task::Generate(args) => generate::run(args),
         Task::Install(args) => install::run(args),
@@ -59,9 +63,11 @@ fn run() -> Result<()> {
         Task::Wheel(args) => wheel::run(args),
         Task::Demo => demo::run(),
         Task::Test(args) => test::run(args),
+        Task::Sim(args) => return sim::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Lint => lint::run(),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The top of the checkout.

@@ -1,19 +1,18 @@
 //! Builds and checks the CPU stand-in for `libamdhip64.so` (see `tests/support/standin`).
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
-use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-/// HIP's major version, and the architecture that the flavour reports.
-const FLAVOURS: [(u32, &str); 2] = [(6, "gfx942"), (7, "gfx1201")];
+use crate::step::{Step, run_all};
 
-/// Builds `hip6/libamdhip64.so` and `hip7/libamdhip64.so`, and returns the directory of both.
+/// HIP's major version, and the architecture that the flavour reports.
+const FLAVOURS: [(u32, &str); 1] = [(7, "gfx1201")];
+
+/// Builds `hip7/libamdhip64.so`, and returns the directory above it.
 pub fn build(clang: &Path, hip_include: &Path) -> Result<PathBuf> {
     let out = crate::target_dir().join("standin");
     let source = crate::root().join("tests/support/standin");
@@ -83,7 +82,7 @@ pub fn build(clang: &Path, hip_include: &Path) -> Result<PathBuf> {
     }
 
     let mut program = Command::new(clang);
-    let mut inputs = vec![out.join("hip6/libamdhip64.so")];
+    let mut inputs = vec![out.join("hip7/libamdhip64.so")];
     for file in files_under(&source.join("selftest"))? {
         if has_extension(&file, "cpp") {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -142,62 +141,6 @@ fn link_library(
     command.arg(&versions).args(&inputs);
     inputs.push(versions);
     Ok(Step::new(command, inputs, dir.join(soname)))
-}
-
-/// A command that makes one file, and is skipped while it and its inputs are unchanged.
-struct Step {
-    command: Command,
-    inputs: Vec<PathBuf>,
-    output: PathBuf,
-}
-
-impl Step {
-    fn new(command: Command, inputs: Vec<PathBuf>, output: PathBuf) -> Self {
-        Self { command, inputs, output }
-    }
-
-    fn run(mut self) -> Result<()> {
-        let beside = |suffix: &str| {
-            let mut name = self.output.clone().into_os_string();
-            name.push(suffix);
-            PathBuf::from(name)
-        };
-        let (stamp, fingerprint) = (beside(".stamp"), self.fingerprint()?);
-        if self.output.exists() && fs::read_to_string(&stamp).is_ok_and(|old| old == fingerprint) {
-            return Ok(());
-        }
-        // Renamed into place, so that a running test never sees half a file.
-        let partial = beside(&format!(".{}", std::process::id()));
-        let status = self.command.arg("-o").arg(&partial).status();
-        let status = status.with_context(|| format!("cannot run {:?}", self.command))?;
-        ensure!(status.success(), "{:?} failed", self.command);
-        fs::rename(partial, &self.output)?;
-        Ok(fs::write(stamp, fingerprint)?)
-    }
-
-    fn fingerprint(&self) -> Result<String> {
-        let mut hasher = DefaultHasher::new();
-        format!("{:?}", self.command).hash(&mut hasher);
-        for input in &self.inputs {
-            fs::read(input)
-                .with_context(|| format!("cannot read {}", input.display()))?
-                .hash(&mut hasher);
-        }
-        Ok(format!("{:016x}", hasher.finish()))
-    }
-}
-
-/// Runs independent steps, one on each core.
-fn run_all(steps: Vec<Step>) -> Result<()> {
-    let pending = Mutex::new(steps.into_iter());
-    let next = || pending.lock().ok()?.next();
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..cores)
-            .map(|_| scope.spawn(|| std::iter::from_fn(next).try_for_each(Step::run)))
-            .collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a build step panicked"))
-    })
 }
 
 fn has_extension(file: &Path, extension: &str) -> bool {

@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow};
 use crate::cluster::Cluster;
 use crate::guest;
 use crate::launcher::{Identity, Launcher};
+use crate::need::{Lack, Need};
 use crate::outcome::{Outcome, Status};
 use crate::platform::Platform;
 use crate::process::{Process, Scratch, Slots, clean_command, poll, unique_number};
@@ -119,8 +120,21 @@ impl Job {
         Job { meanwhile: Some(Arc::new(action)), ..self }
     }
 
+    /// Whether this machine has what the job needs.
+    pub fn require(&self) -> Result<(), Lack> {
+        let needs = [
+            (self.platform == Platform::Sim, Need::Simulator),
+            (self.valgrind, Need::Valgrind),
+            (self.in_guest, Need::Guest),
+            (self.hosts.is_some(), Need::Namespaces),
+        ];
+        needs.iter().filter(|(applies, _)| *applies).try_for_each(|(_, need)| need.require())?;
+        self.launcher.require()
+    }
+
     /// Runs the job; a failure of `check` comes back with every process's status and last output.
     pub fn check(&self, check: impl FnOnce(&Outcome) -> Result<()>) -> Result<()> {
+        self.require()?;
         let program = self.program.build(self.platform)?;
         let demand = match self.platform {
             _ if self.alone => usize::MAX,

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use crate::cluster::Cluster;
-use crate::process::clean_command;
+use crate::need::{Lack, Need};
+use crate::process::{clean_command, output_of};
 use crate::settings::settings;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub enum Launcher {
     Recorded(Mpi),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mpi {
     OpenMpi,
     Mpich,
@@ -37,9 +39,36 @@ impl Mpi {
         if self == Mpi::OpenMpi { "openmpi" } else { "mpich" }
     }
 
-    /// The usual `mpirun` and `mpicc` are Open MPI's, and MPICH's have Debian's names.
+    pub fn plugin(self) -> String {
+        format!("librocshmem_mpi_{}.so", self.name())
+    }
+
+    /// Debian's name for this MPI's tool, or else the usual one.
     pub fn tool(self, name: &str) -> String {
-        if self == Mpi::OpenMpi { name.into() } else { format!("{name}.mpich") }
+        format!("{name}{}", self.suffix().unwrap_or_default())
+    }
+
+    pub fn is_installed(self) -> bool {
+        self.suffix().is_some()
+    }
+
+    /// The MPI of the usual `mpirun` and `mpicc`.
+    pub fn usual() -> Mpi {
+        if Mpi::Mpich.suffix() == Some("") { Mpi::Mpich } else { Mpi::OpenMpi }
+    }
+
+    fn suffix(self) -> Option<&'static str> {
+        fn find(suffixes: [&'static str; 2], marks: [&str; 2]) -> Option<&'static str> {
+            suffixes.into_iter().find(|suffix| {
+                let version = output_of(clean_command(format!("mpirun{suffix}")).arg("--version"));
+                version.is_ok_and(|text| marks.iter().any(|mark| text.contains(mark)))
+            })
+        }
+        static OPEN_MPI: LazyLock<Option<&str>> =
+            LazyLock::new(|| find(["", ".openmpi"], ["Open MPI", "OpenRTE"]));
+        static MPICH: LazyLock<Option<&str>> =
+            LazyLock::new(|| find(["", ".mpich"], ["HYDRA", "MPICH"]));
+        if self == Mpi::OpenMpi { *OPEN_MPI } else { *MPICH }
     }
 }
 
@@ -50,20 +79,29 @@ pub struct Identity {
 }
 
 impl Launcher {
+    pub fn require(self) -> Result<(), Lack> {
+        match self {
+            Launcher::Mpirun => Need::Launcher(Mpi::usual()).require(),
+            Launcher::Recorded(mpi) => {
+                Need::Launcher(mpi).require().and(Need::Plugin(mpi).require())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The launcher's own command line, if it is one that is really run.
     pub fn command(self, pes: usize, program: &Path, cluster: Option<&Cluster>) -> Option<Command> {
         let on_cluster = |mpi| cluster.map(|cluster| cluster.mpirun(mpi));
-        let mut command = match self {
-            Launcher::Mpirun | Launcher::Recorded(Mpi::OpenMpi) => {
-                on_cluster(Mpi::OpenMpi).unwrap_or_else(mpirun)
-            }
+        let like = if self == Launcher::Mpirun { Launcher::Recorded(Mpi::usual()) } else { self };
+        let mut command = match like {
+            Launcher::Recorded(Mpi::OpenMpi) => on_cluster(Mpi::OpenMpi).unwrap_or_else(mpirun),
             Launcher::Recorded(Mpi::Mpich) => on_cluster(Mpi::Mpich).unwrap_or_else(hydra),
             Launcher::RocshmemRun | Launcher::RocshmemRunKeepGoing => {
                 clean_command(settings().prefix.join("bin/rocshmem-run"))
             }
             _ => return None,
         };
-        let rank = match self {
+        let rank = match like {
             Launcher::RocshmemRun | Launcher::RocshmemRunKeepGoing => "RANK",
             Launcher::Recorded(Mpi::Mpich) => "PMI_RANK",
             _ => "OMPI_COMM_WORLD_RANK",
@@ -122,7 +160,7 @@ impl Launcher {
 
 /// Open MPI's launcher, kept to this machine: no scheduler, no remote shell, loopback only.
 fn mpirun() -> Command {
-    let mut command = clean_command("mpirun");
+    let mut command = clean_command(Mpi::OpenMpi.tool("mpirun"));
     command.args(["--oversubscribe", "--bind-to", "none"]).envs([
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),

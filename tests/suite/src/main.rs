@@ -7,6 +7,7 @@ mod guest;
 mod job;
 mod launcher;
 mod link;
+mod need;
 mod outcome;
 mod placement;
 mod platform;
@@ -36,5 +37,6 @@ fn run() -> anyhow::Result<ExitCode> {
     let trials = table::trials(&settings::load()?.platforms)?;
     let conclusion = libtest_mimic::run(&arguments, trials);
     guest::stop();
+    table::list_what_was_left_out();
     Ok(conclusion.exit_code())
 }

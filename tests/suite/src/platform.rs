@@ -8,37 +8,52 @@ use crate::settings::settings;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Platform {
     Host,
-    /// The CPU stand-in for the HIP runtime of ROCm 6.
-    Hip6,
-    /// The same for ROCm 7.
+    /// The CPU stand-in for the HIP runtime of ROCm 7.
     Hip7,
+    /// AMD's HIP runtime, over the simulator of its GPUs.
+    Sim,
     Hip,
     Cuda,
 }
 
-use Platform::{Cuda, Hip, Hip6, Hip7, Host};
+use Platform::{Cuda, Hip, Hip7, Host, Sim};
 
 impl Platform {
-    pub const ALL: [Platform; 5] = [Host, Hip6, Hip7, Hip, Cuda];
+    pub const ALL: [Platform; 5] = [Host, Hip7, Sim, Hip, Cuda];
 
     pub fn named(name: &str) -> Option<Platform> {
         Self::ALL.into_iter().find(|platform| platform.to_string() == name)
     }
 
     pub fn is_standin(self) -> bool {
-        matches!(self, Hip6 | Hip7)
+        self == Hip7
     }
 
-    /// A process takes seconds to start on a real GPU, so only tests that involve it run there.
+    /// The vendor's runtime runs kernels that a GPU compiler built. A process is slow to start
+    /// there, so only tests that involve the GPU run there.
+    pub fn runs_gpu_code(self) -> bool {
+        matches!(self, Sim | Hip | Cuda)
+    }
+
+    /// Kernels are fast enough for the full sizes.
     pub fn is_real_gpu(self) -> bool {
         matches!(self, Hip | Cuda)
+    }
+
+    /// The GPU that kernels are compiled for.
+    pub fn arch(self) -> &'static str {
+        match self {
+            Hip7 => "gfx1201",
+            Sim => "gfx942",
+            Host | Hip | Cuda => &settings().arch,
+        }
     }
 
     /// The value of `ROCSHMEM_PLATFORM`.
     pub fn library_name(self) -> &'static str {
         match self {
             Host => "host",
-            Hip6 | Hip7 | Hip => "hip",
+            Hip7 | Sim | Hip => "hip",
             Cuda => "cuda",
         }
     }
@@ -47,7 +62,8 @@ impl Platform {
     pub fn hip_runtime(self) -> Option<PathBuf> {
         match self {
             Host | Cuda => None,
-            Hip6 | Hip7 => Some(settings().standin.join(self.to_string())),
+            Hip7 => Some(settings().standin.join("hip7")),
+            Sim => Some(settings().sim.clone()),
             Hip => Some(settings().hip_include.join("../lib")),
         }
     }
@@ -56,8 +72,8 @@ impl Platform {
 impl fmt::Display for Platform {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
-            Hip6 => "hip6",
             Hip7 => "hip7",
+            Sim => "sim",
             _ => self.library_name(),
         })
     }

@@ -7,6 +7,7 @@ use std::thread;
 use anyhow::Result;
 
 use crate::compile::{files_in, make, pkg_config};
+use crate::need::Need;
 use crate::platform::Platform;
 use crate::process::output_of;
 use crate::settings::settings;
@@ -198,16 +199,15 @@ fn device_object(platform: Platform, source: &Path) -> Result<PathBuf> {
     make(&format!("{folder}/device_{stem}.o"), &inputs, command.arg("-c").arg(source))
 }
 
-/// Compiles kernels for the GPUs of this machine, or on a stand-in for the CPU.
+/// Compiles kernels for the platform's GPU, or on the stand-in for the CPU.
 pub fn device_compiler(platform: Platform) -> Result<Command> {
-    let mut command = compiler(
-        if platform == Platform::Hip { &settings().clang } else { cxx_driver(platform) },
-        platform,
-    )?;
-    let arch = &settings().arch;
+    let is_amd = matches!(platform, Platform::Sim | Platform::Hip);
+    let mut command =
+        compiler(if is_amd { &settings().clang } else { cxx_driver(platform) }, platform)?;
+    let arch = platform.arch();
     match platform {
         Platform::Cuda => command.args(["-x", "cu", &format!("-arch={arch}")]),
-        Platform::Hip => command
+        Platform::Sim | Platform::Hip => command
             .args(["-x", "hip", "-O2", "-fPIC", &format!("--offload-arch={arch}")])
             .arg(format!("--rocm-path={}", settings().hip_include.join("..").display()))
             .arg("-isystem")
@@ -233,11 +233,12 @@ fn legacy(platform: Platform) -> Result<PathBuf> {
         let object = cxx_object(platform, &settings().source("programs/legacy.cpp"), "", &[])?;
         return link("legacy", platform, vec![object]);
     }
+    Need::MpiHeaders.require()?;
     let wrapped = output_of(Command::new("mpicc").arg("-show"))?;
     let mut flags: Vec<_> =
         wrapped.split_whitespace().filter(|word| word.starts_with("-I")).collect();
-    // One stand-in has mpi.h on its path without asking for it.
-    if platform != Platform::Hip6 {
+    // One platform has mpi.h on its path without asking for it.
+    if platform != Platform::Sim {
         flags.extend(["-DHAVE_EXTERNAL_MPI", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]);
     }
     as_gpu_source("legacy", platform, &flags)
@@ -255,12 +256,7 @@ fn as_gpu_source(name: &str, platform: Platform, flags: &[&str]) -> Result<PathB
         // At -O0, HIP's unused `__assert_fail` would stay, and need ROCm's device libraries.
         command.args(["-x", "hip", "-O1", "-nogpulib", "-nogpuinc", "-fPIC"]);
         // The header gives the file device variables, so it needs code for the device it runs on.
-        let arch = match platform {
-            Platform::Hip => &settings().arch,
-            Platform::Hip6 => "gfx942",
-            _ => "gfx1201",
-        };
-        command.arg(format!("--offload-arch={arch}"));
+        command.arg(format!("--offload-arch={}", platform.arch()));
         command.args(["-include", "__clang_hip_runtime_wrapper.h", "-D__HIP_PLATFORM_AMD__"]);
         command.arg("-isystem").arg(&settings().hip_include);
     }
@@ -312,7 +308,7 @@ pub fn module(platform: Platform, variant: &str) -> Result<PathBuf> {
         command = Command::new("nvcc");
         command.args(["-x", "cu", "-ptx"]);
     } else {
-        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { "native" };
+        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { platform.arch() };
         command = Command::new(&settings().clang);
         command.args(["-x", "hip", "--offload-device-only", "-nogpuinc", "-nogpulib"]);
         command.args(["-mcode-object-version=5", &format!("--offload-arch={arch}")]);
@@ -329,7 +325,7 @@ pub fn device_module(platform: Platform) -> Result<PathBuf> {
         command = device_compiler(platform)?;
         command.arg("-fatbin");
     } else {
-        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { &settings().arch };
+        let arch = if platform.is_standin() { STANDIN_MODULE_ARCH } else { platform.arch() };
         command = compiler(&settings().clang, platform)?;
         command.args(["-x", "hip", "--offload-device-only", "-nogpuinc", "-nogpulib", "-O2"]);
         command.args(["-std=c++17", "-mcode-object-version=5", &format!("--offload-arch={arch}")]);

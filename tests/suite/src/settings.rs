@@ -13,8 +13,10 @@ pub struct Settings {
     pub prefix: PathBuf,
     pub work: PathBuf,
     pub standin: PathBuf,
+    /// The folder that holds AMD's HIP runtime and the simulator.
+    pub sim: PathBuf,
     pub hip_include: PathBuf,
-    /// A ROCm tree that compiles and links. It has no runtime unless it is a real one.
+    /// A ROCm tree that compiles and links.
     pub rocm: PathBuf,
     /// The folder of the virtual machine that has Soft-RoCE.
     pub guest: PathBuf,
@@ -49,12 +51,13 @@ pub fn load() -> Result<&'static Settings> {
         prefix: folder("PREFIX", root.join("target/stage"))?,
         work: folder("WORK", root.join("target/suite"))?,
         standin: folder("STANDIN", root.join("target/standin"))?,
+        sim: folder("SIM", root.join("target/sim"))?,
         hip_include: folder("HIP_INCLUDE", "/opt/rocm/include".into())?,
         rocm: folder("ROCM", "/opt/rocm".into())?,
         guest: folder("GUEST", root.join("target/tools/guest"))?,
         clang: variable("CLANG").unwrap_or_else(|| "clang++".into()),
         arch: variable("ARCH").unwrap_or_else(|| "native".into()),
-        platforms: list("PLATFORMS", "host,hip6,hip7", Platform::named)?,
+        platforms: list("PLATFORMS", "host,hip7,sim", Platform::named)?,
         pes: list("PES", "1,2,3,8", |text| text.parse().ok().filter(|&pes| pes > 0))?,
         stress_rounds: variable("STRESS_ROUNDS")
             .map_or(Ok(200), |text| text.parse())

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
 use super::source::Source;
-use super::{hip, llvm, provide_file, rocm_roots};
+use super::{Runtime, hip, llvm, provide_file, rocm_roots};
 
 /// HIP's CMake package looks for theirs.
 const PACKAGES: [&str; 2] = ["libhsa-runtime-dev", "libamd-comgr-dev"];
@@ -18,17 +18,21 @@ const SCRIPTS: [(&str, &str); 2] =
     [("bin/hipcc", include_str!("hipcc.sh")), ("lib/llvm/bin/clang++", include_str!("clang.sh"))];
 
 /// Where Debian keeps libraries and their CMake packages.
-const MULTIARCH: &str = "lib/x86_64-linux-gnu";
+pub(super) const MULTIARCH: &str = "lib/x86_64-linux-gnu";
+
+/// The root of a ROCm that has `hipcc`.
+pub(super) fn installed() -> Option<PathBuf> {
+    rocm_roots().chain(["/usr".into()]).find(|root| {
+        root.join("bin/hipcc").is_file() && hip::usable_version(&root.join("include")).is_some()
+    })
+}
 
 /// Returns the root of an installed ROCm, else of one made from `clang` and unpacked packages.
 ///
-/// The packaged runtimes need a later glibc, so in the second the HIP 6 stand-in under `standin`
-/// is `libamdhip64`, and the other libraries are empty.
-pub fn rocm(clang: &Path, standin: &Path) -> Result<PathBuf> {
-    let is_whole = |root: &PathBuf| {
-        root.join("bin/hipcc").is_file() && hip::usable_version(&root.join("include")).is_some()
-    };
-    if let Some(root) = rocm_roots().chain(["/usr".into()]).find(is_whole) {
+/// The packaged runtimes need a later glibc, so the libraries of the second are those of `runtime`.
+/// Whatever that lacks is empty.
+pub fn rocm(clang: &Path, runtime: &Runtime) -> Result<PathBuf> {
+    if let Some(root) = installed() {
         eprintln!("using the ROCm in {}", root.display());
         return Ok(root);
     }
@@ -40,22 +44,27 @@ pub fn rocm(clang: &Path, standin: &Path) -> Result<PathBuf> {
 
     let (sh, root) = (Shell::new()?, hip::unpacked_root());
     sh.change_dir(&root);
-    let stamp = format!("{} {release} {} {SCRIPTS:?}", clang.display(), standin.display());
+    let stamp = format!("{} {release} {SCRIPTS:?}", clang.display());
     if !sh.read_file("assembled").is_ok_and(|earlier| earlier == stamp) {
-        assemble(&sh, clang, release, standin)
+        assemble(&sh, clang, release)
             .context("cannot assemble a ROCm tree: install ROCm 6 or later, and set ROCM_PATH")?;
         sh.write_file("assembled", stamp)?;
+        sh.remove_path("linked")?;
     }
-    eprintln!("using the ROCm tree assembled in {}", root.display());
+    let stamp = runtime.folder.display().to_string();
+    if !sh.read_file("linked").is_ok_and(|earlier| earlier == stamp) {
+        add_libraries(&sh, runtime)?;
+        sh.write_file("linked", stamp)?;
+    }
+    eprintln!("using {}, of a ROCm tree assembled there", root.join("bin/hipcc").display());
     Ok(root)
 }
 
-fn assemble(sh: &Shell, clang: &Path, release: u32, standin: &Path) -> Result<()> {
+fn assemble(sh: &Shell, clang: &Path, release: u32) -> Result<()> {
     let packages = Source::later_suite()?.unpack(&PACKAGES)?;
     let usr = packages.usr();
     cmd!(sh, "cp -a --remove-destination {usr}/. .").quiet().run()?;
     add_device_libraries(sh, release)?;
-    add_libraries(sh, &standin.join("hip6/libamdhip64.so"))?;
 
     for (name, text) in SCRIPTS {
         sh.write_file(name, text)?;
@@ -86,23 +95,27 @@ fn add_device_libraries(sh: &Shell, release: u32) -> Result<()> {
 }
 
 /// Makes each library file that the CMake packages name, and its name for `-l`.
-fn add_libraries(sh: &Shell, hip_runtime: &Path) -> Result<()> {
+fn add_libraries(sh: &Shell, runtime: &Runtime) -> Result<()> {
+    cmd!(sh, "find lib {MULTIARCH} -maxdepth 1 -name lib*.so* -delete").quiet().run()?;
     let pattern = r#"(?<=linux-gnu/)lib\w[\w-]*\.so[\d.]+(?=")"#;
     let names = cmd!(sh, "grep -rhoP {pattern} {MULTIARCH}/cmake").read()?;
     for name in names.lines() {
         let (stem, version) = name.split_once(".so.").context("a library has a version")?;
         let soname = format!("{stem}.so.{}", version.split('.').next().unwrap_or(version));
         let file = format!("{MULTIARCH}/{name}");
-        if stem == "libamdhip64" {
-            link(sh, &file, hip_runtime)?;
+        let real = runtime.folder.join(format!("{stem}.so"));
+        if real.is_file() {
+            link(sh, &file, &real)?;
         } else {
-            sh.remove_path(&file)?;
             cmd!(sh, "cc -shared -Wl,-soname,{soname} -xc /dev/null -o {file}").quiet().run()?;
         }
         for alias in [format!("{stem}.so"), soname].iter().filter(|&alias| alias != name) {
             link(sh, &format!("{MULTIARCH}/{alias}"), Path::new(name))?;
             link(sh, &format!("lib/{alias}"), &Path::new("..").join(&file))?;
         }
+    }
+    for folder in ["lib", MULTIARCH] {
+        runtime.link_into(&sh.current_dir().join(folder), |_| false)?;
     }
     Ok(())
 }

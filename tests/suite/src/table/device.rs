@@ -56,26 +56,6 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     }
     add_quiet(table, "odd_pes_of_four", job(platform, "odd_pes_of_four", 4));
 
-    for (name, program, group) in
-        [("kernel", Program::Device, "collective"), ("stream", Program::Cases, "stream_collective")]
-    {
-        let job = Job::new(platform, program, &[group], few).set("SUITE_FIRST_LAYOUT", 1);
-        let job = job.set("CUDA_MODULE_LOADING", "EAGER").set("CUDA_DEVICE_MAX_CONNECTIONS", 8);
-        table.job(format!("device::without_packets::{name}"), job, Outcome::passed);
-    }
-
-    for packets in [true, false].into_iter().filter(|_| platform.is_standin()) {
-        let late = job(platform, "late_module_of_the_first_layout", few);
-
-        let late = late.set("ROCSHMEM_PACKETS", packets);
-        table.job(format!("device::late_module::packets_{packets}"), late, move |outcome| {
-            outcome.passed()?;
-            let advised = outcome.said(&["ROCSHMEM_PACKETS=0"]).is_ok();
-            ensure!(advised == packets, "the advice was given: {advised}");
-            Ok(())
-        });
-    }
-
     let pool = job(platform, "context", few);
     add_quiet(table, "context", pool.clone().set("SUITE_CONTEXTS", 32));
     let warned = pool.clone().set("SUITE_CONTEXTS", 32).set("ROCSHMEM_DEBUG_LEVEL", "warn");
@@ -93,14 +73,12 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     add_checked(table, platform)
 }
 
-/// Five PEs divide nothing evenly. The stand-ins share the sizes out, to save time.
+/// Five PEs divide nothing evenly. The stand-in and the simulator share the sizes out, to save time.
 fn sizes(platform: Platform) -> BTreeSet<usize> {
     let mut sizes: BTreeSet<_> = settings().pes.iter().copied().collect();
     if platform.is_standin() && sizes.contains(&8) {
         sizes.insert(5);
-        sizes.retain(|pes| {
-            !(if platform == Platform::Hip6 { [1, 3] } else { [2, 8] }).contains(pes)
-        });
+        sizes.retain(|pes| ![2, 8].contains(pes));
     }
     sizes
 }
@@ -136,7 +114,7 @@ fn add_modules(table: &mut Table, platform: Platform) {
         let job = job(platform, name, 1);
         table.job(format!("device::ends_job::{name}"), job, move |o| trapped(platform, o));
     }
-    if platform.is_real_gpu() {
+    if platform.runs_gpu_code() {
         let name = "loaded_module_not_initialised";
         table.with_job(format!("device::ends_job::{name}"), job(platform, name, 1), move |job| {
             with_module(job)?.check(|outcome| trapped(platform, outcome))

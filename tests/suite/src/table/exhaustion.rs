@@ -10,7 +10,7 @@ use crate::settings::settings;
 
 pub fn add(table: &mut Table, platform: Platform) {
     // A real driver's own needs are unknown, and its memory is other programs' too.
-    if platform.is_real_gpu() {
+    if platform.runs_gpu_code() {
         return;
     }
     let pes = settings().few_pes();

@@ -20,7 +20,7 @@ const FATAL_ON_A_REAL_GPU: [&str; 3] =
 pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     let pes = settings().few_pes();
     for name in fatal_cases()? {
-        if !platform.is_real_gpu() || FATAL_ON_A_REAL_GPU.contains(&name.as_str()) {
+        if !platform.runs_gpu_code() || FATAL_ON_A_REAL_GPU.contains(&name.as_str()) {
             let job = Job::cases(platform, &[&format!("fatal_{name}")], pes);
             table.job(format!("ends_job::{name}"), job, died_as_expected);
         }
@@ -30,7 +30,7 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     table.job("ends_job::crossed_streams_or_right_results", crossed, |outcome| {
         outcome.passed().or_else(|_| outcome.died_saying(&["team"]))
     });
-    if !platform.is_real_gpu() {
+    if !platform.runs_gpu_code() {
         add_refused_inits(table, platform, pes);
     }
     if platform == Platform::Host {
@@ -73,7 +73,7 @@ fn add_departures(table: &mut Table, platform: Platform, pes: usize) {
         ("finalize", "malloc", "malloc"),
     ];
     for (how, first, others) in departures {
-        if platform.is_real_gpu() && !first.starts_with("stream") {
+        if platform.runs_gpu_code() && !first.starts_with("stream") {
             continue;
         }
         let job = departure(platform, pes, how, first, others);

@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 
 use super::Table;
-use crate::cluster::Cluster;
 use crate::job::Job;
 use crate::launcher::{Launcher, Mpi};
 use crate::outcome::{Outcome, Status};
@@ -15,12 +14,9 @@ const SECONDS: u32 = 5;
 const LINK_TIMEOUT: u32 = 2;
 
 pub fn add(table: &mut Table) {
-    let first = table.trials.len();
     add_starts(table);
     add_refusals(table);
     add_losses(table);
-    let added = table.trials.split_off(first).into_iter();
-    table.trials.extend(added.map(|trial| trial.with_ignored_flag(!Cluster::is_possible())));
 }
 
 /// The suite starts the PEs, so no backend will reach from host to host.

@@ -69,7 +69,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     if platform.is_standin() {
         add_devices(table, platform, pes);
     }
-    if !platform.is_real_gpu() {
+    if !platform.runs_gpu_code() {
         let limits = Job::cases(platform, &["limits_from_the_environment"], pes);
         table.job("limits_from_the_environment", limits, |outcome| {
             outcome.passed()?;

@@ -10,7 +10,7 @@ use super::Table;
 use crate::compile::{make, pkg_config};
 use crate::job::Job;
 use crate::outcome::Outcome;
-use crate::platform::Platform::{self, Cuda, Hip, Hip6, Hip7, Host};
+use crate::platform::Platform::{self, Cuda, Hip, Hip7, Host, Sim};
 use crate::program::{Program, gpu_object, link_library};
 use crate::settings::settings;
 
@@ -32,14 +32,14 @@ enum Library {
 }
 
 pub fn add(table: &mut Table, platform: Platform) {
-    // Each stand-in has its own device, and they share the optimisation levels out.
-    let (arch, levels): (&str, &[u8]) = match platform {
+    // The simulator and the stand-in share the optimisation levels out.
+    let levels: &[u8] = match platform {
         Host => return,
-        Hip6 => ("gfx942", &[0]),
-        Hip7 => ("gfx1201", &[3]),
-        Hip => (&settings().arch, &[0, 3]),
-        Cuda => (&settings().arch, &[3]),
+        Sim => &[0],
+        Hip7 | Cuda => &[3],
+        Hip => &[0, 3],
     };
+    let arch = platform.arch();
     let linked_for: &[&str] = match platform {
         Hip7 => &AMD_TARGETS,
         Cuda => &[arch],
@@ -133,7 +133,7 @@ impl Build {
 
     fn running(self, program: PathBuf, arguments: &[&str]) -> Job {
         let job = Job::new(self.platform, Program::At(program), arguments, 2);
-        if self.platform.is_real_gpu() { job.set("SUITE_KERNELS_RUN", 1) } else { job }
+        if self.platform.runs_gpu_code() { job.set("SUITE_KERNELS_RUN", 1) } else { job }
     }
 
     fn program_objects(self) -> Result<Vec<PathBuf>> {

@@ -22,18 +22,23 @@ mod statistics;
 mod tools;
 mod verbs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use libtest_mimic::Trial;
+use libtest_mimic::{Completion, Trial};
 
 use crate::job::Job;
+use crate::need::{Lack, Need};
 use crate::outcome::Outcome;
 use crate::platform::Platform;
 use crate::process::output_of;
 use crate::program::Program;
+
+/// How many tests were ignored, for each reason.
+static LEFT_OUT: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Table {
@@ -84,8 +89,19 @@ impl Table {
         Ok(table)
     }
 
+    /// A test that fails with a `Lack` is ignored.
     fn test(&mut self, name: impl Into<String>, run: impl FnOnce() -> Result<()> + Send + 'static) {
-        self.trials.push(Trial::test(name, || run().map_err(|error| format!("{error:#}").into())));
+        let name = name.into();
+        let needs = name.starts_with("sim::").then_some(Need::Simulator);
+        self.trials.push(Trial::ignorable_test(name, move || {
+            let met = needs.map_or(Ok(()), Need::require);
+            let Err(error) = met.map_err(Into::into).and_then(|()| run()) else {
+                return Ok(Completion::Completed);
+            };
+            let lack = error.downcast_ref::<Lack>().ok_or_else(|| format!("{error:#}"))?;
+            *LEFT_OUT.lock().unwrap().entry(lack.to_string()).or_default() += 1;
+            Ok(Completion::ignored_with(lack))
+        }));
     }
 
     /// A test that decides how to run its job.
@@ -96,7 +112,10 @@ impl Table {
         run: impl FnOnce(Job) -> Result<()> + Send + 'static,
     ) {
         self.arguments.extend(job.arguments.iter().cloned());
-        self.test(format!("{}::{name}::{}pe", job.platform, job.pes), || run(job));
+        self.test(format!("{}::{name}::{}pe", job.platform, job.pes), || {
+            job.require()?;
+            run(job)
+        });
     }
 
     fn job(
@@ -111,6 +130,12 @@ impl Table {
 
 pub fn trials(platforms: &[Platform]) -> Result<Vec<Trial>> {
     Ok(Table::of(platforms)?.trials)
+}
+
+pub fn list_what_was_left_out() {
+    for (reason, count) in LEFT_OUT.lock().unwrap().iter() {
+        println!("{count} left out: {reason}");
+    }
 }
 
 fn no_group_is_left_out(program: Program, platform: Platform) -> Result<()> {

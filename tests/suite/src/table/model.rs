@@ -6,15 +6,15 @@ use crate::job::Job;
 use crate::launcher::Mpi;
 use crate::outcome::Outcome;
 use crate::platform::Platform;
-use crate::platform::Platform::{Hip6, Hip7, Host};
+use crate::platform::Platform::{Hip7, Host, Sim};
 use crate::program::Program;
 use crate::settings::settings;
 
 pub fn add(table: &mut Table, platform: Platform) {
     let (sizes, placements): (&[_], &[_]) = match platform {
         Host => (&[2, 3, 4, 5, 6, 7], &[ISOLATED, UNEVEN, INTERLEAVED]),
-        Hip6 => (&[2, 5], &[ISOLATED]),
-        Hip7 => (&[3, 7], &[TWO_BY_TWO]),
+        Sim => (&[2, 3, 8], &[]),
+        Hip7 => (&[2, 5, 7], &[ISOLATED, TWO_BY_TWO]),
         _ => (&[2, 3, 7], &[TWO_BY_TWO]),
     };
     let job = |pes| {

@@ -13,7 +13,7 @@ use crate::outcome::Outcome;
 use crate::placement::Placement::{Hosts, Isolated};
 use crate::placement::{Backend, Placement};
 use crate::platform::Platform;
-use crate::platform::Platform::{Hip6, Hip7, Host};
+use crate::platform::Platform::{Hip7, Host, Sim};
 use crate::program::{Program, link_library};
 use crate::settings::settings;
 
@@ -54,17 +54,17 @@ pub fn add(table: &mut Table, platform: Platform) {
             Jobs { table, platform, mpi: Mpi::$mpi, placement: $placement }
         };
     }
-    // The stand-ins take a placement of each kind, to save time.
     let (whole, odd): (&[_], &[_]) = match platform {
-        Hip6 => (&[ISOLATED], &[UNEVEN]),
-        Hip7 => (&[TWO_BY_TWO], &[INTERLEAVED]),
+        Sim => (&[], &[]),
         _ => (&[ISOLATED, TWO_BY_TWO], &[UNEVEN, INTERLEAVED]),
     };
+    // A machine with a GPU has whichever MPI it has.
+    let mpi = if platform.is_real_gpu() { Mpi::usual() } else { Mpi::OpenMpi };
     for &placement in whole {
-        jobs!(OpenMpi, placement).whole_suite();
+        Jobs { table, platform, mpi, placement }.whole_suite();
     }
     for &placement in odd {
-        jobs!(OpenMpi, placement).teams_and_collectives();
+        Jobs { table, platform, mpi, placement }.teams_and_collectives();
     }
     jobs!(OpenMpi, Hosts("aab")).departures();
     if matches!(platform, Host | Hip7) {
@@ -81,8 +81,11 @@ pub fn add(table: &mut Table, platform: Platform) {
             jobs!(Mpich, Isolated(2)).cases(&["network", "atomic"], Outcome::passed_quietly);
             jobs!(Mpich, Isolated(2)).cases(&["init_after_finalize"], Outcome::passed);
         }
-        Hip6 => jobs!(Mpich, Isolated(2)).kernels(&["network"]),
-        Hip7 => jobs!(OpenMpi, Isolated(2)).gpu_aware(),
+        Hip7 => {
+            jobs!(Mpich, Isolated(2)).kernels(&["network"]);
+            jobs!(OpenMpi, Isolated(2)).gpu_aware();
+        }
+        Sim => jobs!(OpenMpi, TWO_BY_TWO).kernels(&["network", "tile"]),
         _ => {}
     }
 }
@@ -213,7 +216,7 @@ impl Jobs<'_> {
                 ("exit", "barrier", "barrier"),
                 ("finalize", "malloc", "malloc"),
             ],
-            Hip6 => &[("3", "stream_wait", "stream_barrier")],
+            Sim => &[("3", "stream_wait", "stream_barrier")],
             _ => &[("kill", "stream_barrier", "stream_wait")],
         };
         for &(how, first, others) in departures {

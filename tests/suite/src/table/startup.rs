@@ -27,7 +27,7 @@ pub fn add(table: &mut Table, platform: Platform) {
         let job = scenario("platform_choice").unset("ROCSHMEM_PLATFORM").set("SUITE_ON_GPU", 1);
         table.job("platform::gpu_is_chosen", job, Outcome::passed_quietly);
     }
-    if platform.is_real_gpu() {
+    if platform.runs_gpu_code() {
         return;
     }
 
@@ -177,7 +177,7 @@ fn without_finalize(job: Job) -> Result<()> {
         Ok(names.filter(|name| name.to_lowercase().contains("shmem")).collect())
     };
     let before = ours()?;
-    for _ in 0..if job.platform.is_real_gpu() { 2 } else { 200 } {
+    for _ in 0..if job.platform.runs_gpu_code() { 2 } else { 200 } {
         job.check(Outcome::passed_quietly)?;
     }
     let left: Vec<_> = ours()?.difference(&before).cloned().collect();

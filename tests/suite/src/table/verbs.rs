@@ -10,14 +10,14 @@ use rocshmem_plugin::FRAME_BYTES;
 use super::{Table, failure, faults};
 use crate::compile::make;
 use crate::job::Job;
+use crate::link;
 use crate::outcome::Outcome;
 use crate::placement::Placement::{Hosts, Isolated};
 use crate::placement::{Backend, Placement};
 use crate::platform::Platform;
-use crate::platform::Platform::{Hip6, Hip7, Host};
+use crate::platform::Platform::{Hip7, Host};
 use crate::program::Program;
 use crate::settings::settings;
-use crate::{guest, link};
 
 const ISOLATED: Placement = Isolated(3);
 const TWO_BY_TWO: Placement = Hosts("aabb");
@@ -28,7 +28,6 @@ const LEFT_OUT: &str = "(C names),every_type,_and_type,typed_names,every_reducti
     every_broadcast,reductions,in_every_block,every_misalignment,floods_every";
 
 pub fn add(table: &mut Table, platform: Platform) {
-    let first = table.trials.len();
     match platform {
         Host => {
             add_link_checks(table);
@@ -37,11 +36,9 @@ pub fn add(table: &mut Table, platform: Platform) {
             add_failures(table);
             add_recovery(table, platform, "aabb", "get barrier wait die");
         }
-        Hip6 => {
+        Hip7 => {
             add_cases(table, platform, ISOLATED, &["stream", "graph"], by_rdma);
             add_kernels(table, platform, ISOLATED, &["query", "rma", "atomic", "wait", "network"]);
-        }
-        Hip7 => {
             add_cases(table, platform, TWO_BY_TWO, &["smoke", "stream_collective"], carried);
             add_kernels(table, platform, TWO_BY_TWO, &["kernels", "barrier", "reduce"]);
             add_kernels(table, platform, TWO_BY_TWO, &["collective"]);
@@ -50,8 +47,6 @@ pub fn add(table: &mut Table, platform: Platform) {
         }
         _ => {}
     }
-    let added = table.trials.split_off(first).into_iter();
-    table.trials.extend(added.map(|trial| trial.with_ignored_flag(!guest::is_provisioned())));
 }
 
 fn place(job: Job, placement: Placement) -> Job {

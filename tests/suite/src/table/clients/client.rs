@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::install::{self, Once, STANDIN_ARCH, source};
+use super::install::{self, Once, source};
 use super::recipes;
 use crate::job::Job;
+use crate::need::Need::{self, CMake, MpiHeaders, VerbsLibraries};
 use crate::platform::Platform;
 use crate::program::{self, Program};
 use crate::settings::settings;
@@ -17,20 +18,26 @@ pub struct Client {
     recipe: fn(Platform) -> Result<PathBuf>,
     /// Whether its flags find the shared library before the archive.
     pub links_shared: bool,
-    /// For the stand-in, and for a real GPU.
+    needs: &'static [Need],
+    /// For the simulator, and for a real GPU.
     built: [Once; 2],
 }
 
-pub static DEEP_EP: Client = Client::new("deep_ep", recipes::deep_ep, false);
-pub static PRIMUS_TURBO: Client = Client::new("primus_turbo", recipes::primus_turbo, false);
-pub static PYTORCH: Client = Client::new("pytorch", recipes::pytorch, false);
-pub static RCCL: Client = Client::new("rccl", recipes::rccl, true);
-pub static TRITON_DISTRIBUTED: Client =
-    Client::new("triton_distributed", recipes::triton_distributed, true);
+pub static DEEP_EP: Client = Client::new("deep_ep", recipes::deep_ep, false, &[VerbsLibraries]);
+pub static PRIMUS_TURBO: Client =
+    Client::new("primus_turbo", recipes::primus_turbo, false, &[MpiHeaders, VerbsLibraries]);
+pub static PYTORCH: Client = Client::new("pytorch", recipes::pytorch, false, &[CMake]);
+pub static RCCL: Client = Client::new("rccl", recipes::rccl, true, &[CMake, VerbsLibraries]);
+pub static TRITON_DISTRIBUTED: Client = Client::new(
+    "triton_distributed",
+    recipes::triton_distributed,
+    true,
+    &[MpiHeaders, VerbsLibraries],
+);
 pub static TRANSFORMER_ENGINE: Client =
-    Client::new("transformer_engine", recipes::transformer_engine, false);
-pub static ROCSHMEM4PY: Client = Client::new("rocshmem4py", recipes::rocshmem4py, false);
-pub static SEISSOL: Client = Client::new("seissol", recipes::seissol, false);
+    Client::new("transformer_engine", recipes::transformer_engine, false, &[CMake, MpiHeaders]);
+pub static ROCSHMEM4PY: Client = Client::new("rocshmem4py", recipes::rocshmem4py, false, &[CMake]);
+pub static SEISSOL: Client = Client::new("seissol", recipes::seissol, false, &[MpiHeaders]);
 
 /// The sources that hold kernels.
 const WITH_KERNELS: [&str; 6] = [
@@ -47,12 +54,14 @@ impl Client {
         name: &'static str,
         recipe: fn(Platform) -> Result<PathBuf>,
         links_shared: bool,
+        needs: &'static [Need],
     ) -> Client {
-        Client { name, recipe, links_shared, built: [Once::new(), Once::new()] }
+        Client { name, recipe, links_shared, needs, built: [Once::new(), Once::new()] }
     }
 
     /// The shared library that the client's own flags make.
     pub fn library(&self, platform: Platform) -> Result<PathBuf> {
+        self.needs.iter().try_for_each(|need| need.require())?;
         self.built[usize::from(platform.is_real_gpu())].get(|| (self.recipe)(platform))
     }
 
@@ -79,7 +88,7 @@ pub fn loaded(mut job: Job, clients: &[&Client]) -> Result<Job> {
     folders.push(settings().rocm.join("lib"));
     folders.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
     let path = env::join_paths(folders)?;
-    Ok(job.set("LD_LIBRARY_PATH", path.display()).set("STANDIN_ARCH", STANDIN_ARCH))
+    Ok(job.set("LD_LIBRARY_PATH", path.display()))
 }
 
 /// Runs the job in a program whose kernels the platform can run: on the CPU, or built by nvcc.

@@ -47,26 +47,16 @@ pub fn source(name: &str) -> PathBuf {
     settings().source("programs/clients").join(name)
 }
 
-/// The stand-in that a program built with this ROCm can load.
-pub fn standin() -> Platform {
-    let version = fs::read_to_string(settings().rocm.join("include/hip/hip_version.h"));
-    let is_6 = version.map_or(true, |text| text.contains("#define HIP_VERSION_MAJOR 6"));
-    if is_6 { Platform::Hip6 } else { Platform::Hip7 }
-}
-
-/// The GPU that the stand-in reports to clients.
-pub const STANDIN_ARCH: &str = "gfx942";
-
 /// The GPU of `platform`, then those of `more` that the install tree was built for.
 pub fn targets(platform: Platform, more: &[&str]) -> Result<Vec<String>> {
     if platform.is_real_gpu() {
-        return Ok(vec![settings().arch.clone()]);
+        return Ok(vec![platform.arch().into()]);
     }
     let prefix = prefix()?;
-    let is_built = |target: &&str| bitcode(&prefix, target).exists();
-    ensure!(is_built(&STANDIN_ARCH), "the install tree lacks {STANDIN_ARCH}");
+    let (is_built, arch) = (|target: &&str| bitcode(&prefix, target).exists(), platform.arch());
+    ensure!(is_built(&arch), "the install tree lacks {arch}");
     let more = more.iter().copied().filter(is_built);
-    Ok([STANDIN_ARCH].into_iter().chain(more).map(Into::into).collect())
+    Ok([arch].into_iter().chain(more).map(Into::into).collect())
 }
 
 pub fn bitcode(prefix: &Path, target: &str) -> PathBuf {

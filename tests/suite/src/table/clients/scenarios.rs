@@ -10,7 +10,7 @@ use super::{install, tree};
 use crate::job::Job;
 use crate::launcher::Launcher;
 use crate::outcome::Outcome;
-use crate::platform::Platform::{self, Cuda, Hip};
+use crate::platform::Platform::{self, Cuda, Hip, Sim};
 use crate::settings::settings;
 use crate::table::Table;
 
@@ -40,7 +40,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     all.add(HostCalls, "starts_with_a_large_heap_and_pool", few, move |job| {
         pool(144)(job.set("ROCSHMEM_HEAP_SIZE", "2147483648"))
     });
-    if platform.is_standin() {
+    if platform == Sim {
         all.add(HostCalls, "eight_jobs_share_a_machine", 16, Ok);
     }
     all.add(OwnFlags, "shares_the_job_of_a_preloaded_library", few, |job| {
@@ -61,7 +61,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     all.client = &PYTORCH;
     all.add(HostCalls, "stream_calls_work_in_place_on_a_lazy_team", few, Ok);
     all.add(Kernels, "kernels_take_teams_from_the_host", few, Ok);
-    if platform.is_standin() || settings().arch.starts_with("gfx") {
+    if platform.arch().starts_with("gfx") {
         all.add(OwnFlags, "initialises_a_module_of_bitcode", 2, |job| {
             let module = tree::triton_module(job.platform)?;
             Ok(job.set("SUITE_MODULE", module.display()))
@@ -105,7 +105,7 @@ pub fn add(table: &mut Table, platform: Platform) {
 
 /// Whether the platform runs what hipcc builds.
 fn has_own_flags(platform: Platform) -> bool {
-    platform == Hip || platform == install::standin()
+    matches!(platform, Sim | Hip)
 }
 
 impl Scenarios<'_> {
@@ -117,7 +117,7 @@ impl Scenarios<'_> {
         prepare: impl FnOnce(Job) -> Result<Job> + Send + 'static,
     ) {
         let Scenarios { platform, client, .. } = *self;
-        let as_built = has_own_flags(platform) && (needs != Kernels || platform == Hip);
+        let as_built = has_own_flags(platform);
         if !(as_built || needs == Kernels || needs == HostCalls && platform == Cuda) {
             return;
         }

@@ -6,12 +6,12 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::client::{Client, DEEP_EP, PYTORCH, RCCL, ROCSHMEM4PY, TRITON_DISTRIBUTED};
-use super::install::{self, STANDIN_ARCH, bitcode, prefix, source};
+use super::install::{self, bitcode, prefix, source};
 use super::recipes::with_headers;
 use crate::compile::make;
 use crate::job::Job;
 use crate::outcome::Outcome;
-use crate::platform::Platform::{self, Host};
+use crate::platform::Platform::{self, Host, Sim};
 use crate::process::output_of;
 use crate::program::Program;
 use crate::settings::settings;
@@ -50,7 +50,7 @@ fn archive_holds_no_device_code() -> Result<()> {
 
 /// A client that embeds the archive needs nothing of the tree afterwards.
 fn links(client: &Client) -> Result<()> {
-    let library = client.library(install::standin())?;
+    let library = client.library(Sim)?;
     let entries = output_of(Command::new("readelf").arg("-d").arg(library))?;
     ensure!(entries.contains("librocshmem.so.3") == client.links_shared, "it has:\n{entries}");
     let names = |tree: PathBuf| entries.contains(&*tree.to_string_lossy());
@@ -84,9 +84,9 @@ fn device_linker_gets_a_warning() -> Result<()> {
 
 /// The file goes to the device linker beside objects of the compiler's own code object version.
 fn links_declared_functions() -> Result<()> {
-    let inputs = [source("rccl/declared.hip"), bitcode(&prefix()?, STANDIN_ARCH)];
+    let inputs = [source("rccl/declared.hip"), bitcode(&prefix()?, Sim.arch())];
     let mut command = Command::new(settings().hipcc());
-    command.args(["-fgpu-rdc", "-fPIC", "-shared", &format!("--offload-arch={STANDIN_ARCH}")]);
+    command.args(["-fgpu-rdc", "-fPIC", "-shared", &format!("--offload-arch={}", Sim.arch())]);
     command.arg(&inputs[0]).arg("-Xoffload-linker").arg(&inputs[1]);
     make("clients/libdeclared.so", &inputs, &mut command).map(drop)
 }

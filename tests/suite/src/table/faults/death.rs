@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::super::{Table, failure};
 use super::{Site, died_saying};
 use crate::outcome::{Outcome, Status};
-use crate::platform::Platform::{self, Hip6, Hip7, Host};
+use crate::platform::Platform::{self, Hip7, Host};
 use crate::process::{Process, poll};
 use crate::settings::settings;
 
@@ -22,8 +22,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     // Each with its share of every 50 runs. A start under `mpirun` is slow.
     let sites: &[_] = match platform {
         Host => &[("aaa", 10), ("aaaaa", 8), ("aaaaaaa", 4), ("aabbc", 3)],
-        Hip6 => &[("aaa", 11), ("aab", 2)],
-        Hip7 => &[("aaaaa", 11), ("abb", 1)],
+        Hip7 => &[("aaa", 11), ("aaaaa", 11), ("aab", 2), ("abb", 1)],
         _ => &[],
     };
     for &(hosts, share) in sites {

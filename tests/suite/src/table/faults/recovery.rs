@@ -7,7 +7,7 @@ use super::{Site, died_saying};
 use crate::job::Job;
 use crate::launcher::Launcher;
 use crate::outcome::{Ended, Outcome, Status};
-use crate::platform::Platform::{self, Hip6, Hip7, Host};
+use crate::platform::Platform::{self, Hip7, Host, Sim};
 use crate::program::Program;
 
 /// `ROCSHMEMX_ERROR_*`.
@@ -33,16 +33,16 @@ pub fn add(table: &mut Table, platform: Platform) {
     let site = Site { platform, hosts: "aaaa" };
     let cases = match platform {
         Host => [&ON_THE_HOST[..], &ON_THE_GPU[..1]].concat(),
-        Hip6 => ON_THE_GPU.to_vec(),
+        Sim => ON_THE_GPU.to_vec(),
         _ => [&ON_THE_HOST[..1], &ON_THE_HOST[3..4], &ON_THE_GPU[..]].concat(),
     };
     cases.into_iter().for_each(|case| add_case(table, site, case));
-    // MPI takes seconds to give up the old job, so the stand-ins leave this out.
-    if !platform.is_standin() {
+    // MPI takes seconds to give up the old job, so only these two try it.
+    if platform == Host || platform.is_real_gpu() {
         let far = Site { platform, hosts: "aabb" };
         add_case(table, far, if platform == Host { ON_THE_HOST[0] } else { ON_THE_GPU[1] });
     }
-    if platform != Hip6 {
+    if platform != Sim {
         add_sequels(table, site);
     }
     if platform == Host {
@@ -82,7 +82,7 @@ fn add_sequels(table: &mut Table, site: Site) {
 
     let waiter = if site.platform == Host { "wait" } else { "kernel_wait" };
     let job = site.job("recovery").set("SUITE_PLACES", format!("late {waiter} late late"));
-    let job = job.set("ROCSHMEM_WAIT_TIMEOUT", if site.platform.is_real_gpu() { 5 } else { 2 });
+    let job = job.set("ROCSHMEM_WAIT_TIMEOUT", if site.platform.runs_gpu_code() { 5 } else { 2 });
     table.job(site.name("recovery::after_a_timeout"), job, |outcome| {
         outcome.passed_quietly()?;
         outcome.processes.iter().enumerate().try_for_each(|(pe, ended)| {

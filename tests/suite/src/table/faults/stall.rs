@@ -3,7 +3,7 @@
 use super::super::Table;
 use super::{Site, all_died_saying};
 use crate::outcome::Outcome;
-use crate::platform::Platform::{self, Hip6, Hip7, Host};
+use crate::platform::Platform::{self, Hip7, Host, Sim};
 
 const ONE_VARIABLE: &str = "to be >= 42; it is 41";
 const A_SET: &str = ", one of 3, to be >= 42; it is 41";
@@ -28,7 +28,7 @@ pub fn add(table: &mut Table, platform: Platform) {
     let (near, far) = (Site { platform, hosts: "aaaa" }, Site { platform, hosts: "aabb" });
     let (on_one_node, across_nodes) = match platform {
         Host => ("wait wait_set barrier reduce split finalize", "wait barrier split finalize"),
-        Hip6 => ("stream_wait kernel_wait_set kernel_barrier", "kernel_reduce"),
+        Sim => ("stream_wait kernel_wait_set kernel_barrier", "kernel_reduce"),
         Hip7 => ("wait_set stream_barrier kernel_wait kernel_reduce", "stream_barrier kernel_wait"),
         _ => (
             "stream_wait stream_barrier kernel_wait kernel_barrier kernel_reduce",
@@ -54,10 +54,10 @@ pub fn add(table: &mut Table, platform: Platform) {
         add_stall(table, far, "stopped_pe_in_get", "get sleep sleep stop", pieces);
         add_stopped_pe(table, far, "barrier wait barrier barrier");
         add_stopped_pe(table, near, "barrier wait wait_set barrier");
-    } else if platform != Hip6 {
+    } else if platform != Sim {
         add_stopped_pe(table, near, "stream_wait kernel_wait barrier barrier");
     }
-    if platform != Hip6 {
+    if platform != Sim {
         let job = near.job("short_waits").set("ROCSHMEM_WAIT_TIMEOUT", 2).set("SUITE_PAUSE", 350);
         table.job(near.name("short_waits"), job, Outcome::passed_quietly);
     }
@@ -65,7 +65,7 @@ pub fn add(table: &mut Table, platform: Platform) {
 
 fn add_stall(table: &mut Table, site: Site, name: &str, places: &str, pieces: [String; 2]) {
     // The calls before the stall must be well within it.
-    let limit = if site.platform.is_real_gpu() { 4 } else { 1 + u8::from(site.spans_nodes()) };
+    let limit = if site.platform.runs_gpu_code() { 4 } else { 1 + u8::from(site.spans_nodes()) };
     let job = site.job("stall").set("SUITE_PLACES", places).set("ROCSHMEM_WAIT_TIMEOUT", limit);
     table.job(site.name(&format!("ends_job::stall::{name}")), job, move |outcome| {
         all_died_saying(outcome, &pieces)?;

@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 
 use super::Table;
 use crate::job::Job;
+use crate::need::Need;
 use crate::outcome::Outcome;
 use crate::platform::Platform::Host;
 use crate::process::{Scratch, output_of};
@@ -36,10 +37,10 @@ pub fn add(table: &mut Table) {
 
 /// Adds a test that is listed as ignored where the suite runs without Rust.
 fn add_with_rust(table: &mut Table, name: &str, run: fn() -> Result<()>) {
-    table.test(name, run);
-    let has_rust = output_of(Command::new("cargo").arg("--version")).is_ok();
-    let trial = table.trials.pop().map(|trial| trial.with_ignored_flag(!has_rust));
-    table.trials.extend(trial);
+    table.test(name, move || {
+        Need::Cargo.require()?;
+        run()
+    });
 }
 
 fn source(name: &str) -> PathBuf {

@@ -1,0 +1,94 @@
+//! AMD's HIP runtime: an installed ROCm's, else conda-forge's.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use super::{on_path, rocm};
+
+/// Pinned, because the simulator answers what this release asks of HSA.
+const PACKAGE: &str = "hip-runtime-amd=6.3.3";
+
+/// What programs link, and what HIP opens by name.
+const LIBRARIES: [&str; 3] = ["libamdhip64", "libhiprtc", "libamd_comgr"];
+
+pub const NO_RUNTIME: &str = "there is no HIP runtime for the simulator: install ROCm 6 or later \
+    (ROCM_PATH names its root), or put micromamba on PATH to fetch conda-forge's";
+
+pub struct Runtime {
+    /// It holds `libamdhip64.so`.
+    pub folder: PathBuf,
+}
+
+/// Returns `None` on a system that has neither ROCm nor micromamba.
+pub fn hip_runtime() -> Result<Option<Runtime>> {
+    let conda = crate::target_dir().join("tools/conda");
+    let installed = rocm::installed()
+        .into_iter()
+        .flat_map(|root| ["lib", "lib64", rocm::MULTIARCH].map(|folder| root.join(folder)));
+    let folder = match installed.into_iter().find(|it| it.join("libamdhip64.so").is_file()) {
+        Some(folder) => folder,
+        None if fetch(&conda)? => conda.join("lib"),
+        None => return Ok(None),
+    };
+    eprintln!("using the HIP runtime in {}", folder.display());
+    Ok(Some(Runtime { folder }))
+}
+
+/// Whether `home` now holds conda-forge's runtime.
+fn fetch(home: &Path) -> Result<bool> {
+    let (sh, stamp) = (Shell::new()?, home.join("installed"));
+    if sh.read_file(&stamp).is_ok_and(|installed| installed == PACKAGE) {
+        return Ok(true);
+    }
+    let Some(micromamba) = on_path("micromamba") else { return Ok(false) };
+    eprintln!("installing conda-forge's {PACKAGE} in {}", home.display());
+    sh.remove_path(home)?;
+    let create = cmd!(sh, "{micromamba} create --yes --quiet --prefix {home}");
+    let create = create.args(["--override-channels", "--channel", "conda-forge", PACKAGE]);
+    create.quiet().run().with_context(|| format!("cannot install {PACKAGE}"))?;
+    sh.write_file(stamp, PACKAGE)?;
+    Ok(true)
+}
+
+impl Runtime {
+    /// Links HIP into `folder`, with whatever it needs from its own folder, unless `is_left_out`.
+    /// Its run path is `$ORIGIN`, so it takes all its libraries from wherever it was found.
+    pub fn link_into(&self, folder: &Path, is_left_out: impl Fn(&str) -> bool) -> Result<()> {
+        for (name, file) in self.files()?.into_iter().filter(|(name, _)| !is_left_out(name)) {
+            let link = folder.join(name);
+            if !fs::read_link(&link).is_ok_and(|target| target == file) {
+                let _ = fs::remove_file(&link);
+                symlink(file, &link).with_context(|| format!("cannot make {}", link.display()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
+        let sh = Shell::new()?;
+        let named = |file: PathBuf| Some((file.file_name()?.to_str()?.to_owned(), file));
+        let mut files: BTreeMap<_, _> =
+            sh.read_dir(&self.folder)?.into_iter().filter_map(named).collect();
+        let is_ours = |name: &str| {
+            name.contains(".so") && LIBRARIES.iter().any(|stem| name.starts_with(stem))
+        };
+        let ours: Vec<_> = files.iter().filter(|it| is_ours(it.0)).map(|it| it.1).collect();
+        let listing = cmd!(sh, "ldd {ours...}").env_remove("LD_LIBRARY_PATH").read()?;
+        let needed: Vec<_> =
+            listing.lines().filter_map(|line| line.trim().split_once(" => ")).collect();
+        // A linker must take conda's libstdc++ too, and looks for the name without a version.
+        files.retain(|name, _| {
+            is_ours(name)
+                || needed.iter().any(|(soname, path)| {
+                    Path::new(path).starts_with(&self.folder)
+                        && (soname == name || name == "libstdc++.so" && soname.starts_with(name))
+                })
+        });
+        Ok(files)
+    }
+}

@@ -6,7 +6,7 @@
 #include "reduce.hpp"
 #include "session.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Whether the source holds a block for each member.
 ROCSHMEM_DEVICE bool scatters(Pattern pattern) {
@@ -103,4 +103,4 @@ ROCSHMEM_DEVICE bool run_staged(Session<Scope> &session, const CollectiveArgs &a
   return true;
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

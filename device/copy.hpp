@@ -5,7 +5,7 @@
 #include "platform/unaligned.hpp"
 #include "vector.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Moves `count` vectors by `write(dest, read(source))`.
 //
@@ -83,4 +83,4 @@ ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t 
         });
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -5,7 +5,7 @@
 #include "proxy.hpp"
 #include "turn.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Within a turn on the team in `slot`. It completes this PE's earlier requests too. False if the
 // job has ended.
@@ -69,4 +69,4 @@ ROCSHMEM_DEVICE void run_delegated(Ring ring, const CollectiveArgs &args, uint32
   turn.end();
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

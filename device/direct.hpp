@@ -3,7 +3,7 @@
 
 #include "packed.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // From this size a broadcast gains by reading its source only once, and by using every link.
 constexpr uint64_t SPREAD_BYTES = 1 << 20;
@@ -13,28 +13,19 @@ constexpr uint64_t SPREAD_BYTES = 1 << 20;
 template <typename Scope>
 ROCSHMEM_DEVICE Handover compare_buffers(Session<Scope> &session, const CollectiveArgs &args) {
   const Group group = Scope::group();
-  const bool may_spread = args.packed != 0 && args.pattern == Pattern::Broadcast;
+  const bool may_spread = args.pattern == Pattern::Broadcast;
   const Vector own{args.key[0], may_spread ? args.landing : args.key[1]};
   const auto words = [&](uint32_t receiver, uint32_t sender) {
     return session.packets(receiver) + sender * WORDS_IN_VECTOR;
   };
-  bool alive = true, same_source = own.low != NOT_SYMMETRIC, same_dest = own.high != NOT_SYMMETRIC;
-  if (args.packed != 0) {
-    session.next_round();
-    for (uint32_t rank = group.index; rank < args.size; rank += group.size)
-      pack(words(rank, args.rank), 1, session.mark(), own);
-    alive = session.meet();
-  } else {
-    for (uint32_t rank = group.index; rank < args.size; rank += group.size)
-      store(reinterpret_cast<Vector *>(session.outgoing(rank)) + args.rank, own);
-    alive = session.exchange();
-  }
+  bool same_source = own.low != NOT_SYMMETRIC, same_dest = own.high != NOT_SYMMETRIC;
+  session.next_round();
+  for (uint32_t rank = group.index; rank < args.size; rank += group.size)
+    pack(words(rank, args.rank), 1, session.mark(), own);
+  bool alive = session.meet();
   for (uint32_t rank = group.index; alive && rank < args.size; rank += group.size) {
     Vector theirs{0, 0};
-    if (args.packed != 0)
-      alive = receive(session, rank, words(args.rank, rank), 1, theirs);
-    else
-      theirs = load(reinterpret_cast<const Vector *>(session.incoming()) + rank);
+    alive = receive(session, rank, words(args.rank, rank), 1, theirs);
     same_source &= theirs.low == own.low;
     same_dest &= theirs.high == own.high;
   }
@@ -130,4 +121,4 @@ ROCSHMEM_DEVICE void copy_directly(Group group, const CollectiveArgs &args, Hand
   });
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

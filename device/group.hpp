@@ -3,7 +3,7 @@
 
 #include "platform/platform.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 struct Group {
   uint32_t index;
@@ -47,4 +47,4 @@ ROCSHMEM_DEVICE bool is_last_block(uint32_t *counter) {
   return last != 0;
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -7,7 +7,7 @@
 
 #include "collective.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 constexpr uint32_t WORDS_IN_VECTOR = 4;
 
@@ -168,4 +168,4 @@ ROCSHMEM_DEVICE bool run_packed(Session<Scope> &session, const CollectiveArgs &a
   return Scope::all(alive);
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -8,7 +8,7 @@
 #include "scope.hpp"
 #include "spin.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Symmetric memory on a far PE.
 struct Target {
@@ -164,4 +164,4 @@ private:
   Proxy *const proxy;
 };
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

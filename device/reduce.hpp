@@ -5,7 +5,7 @@
 #include "copy.hpp"
 #include "generated/abi.h"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 template <typename To, typename From> ROCSHMEM_DEVICE To bit_cast(From from) {
   return __builtin_bit_cast(To, from);
@@ -157,4 +157,4 @@ ROCSHMEM_DEVICE void reduce(Group group, Reduction reduction, uint64_t bytes, bo
   }
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -10,7 +10,7 @@
 
 #include "group.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 template <typename A, typename B> constexpr bool is_same = false;
 template <typename A> constexpr bool is_same<A, A> = true;
@@ -76,4 +76,4 @@ private:
   }
 };
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

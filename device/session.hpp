@@ -7,7 +7,7 @@
 
 #include "turn.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 ROCSHMEM_DEVICE const Member *members_of(uint64_t lane) {
   return at<const Member>(lane + sizeof(Lane));
@@ -163,8 +163,7 @@ private:
   // Sixteen bits of what the members must agree on.
   static ROCSHMEM_DEVICE uint32_t digest(const CollectiveArgs &args) {
     constexpr uint64_t odd = 0x9e3779b97f4a7c15;
-    const uint64_t kind = uint64_t{args.packed} << 56 | uint64_t{args.root} << 24 |
-                          static_cast<uint32_t>(args.pattern) << 16 |
+    const uint64_t kind = uint64_t{args.root} << 24 | static_cast<uint32_t>(args.pattern) << 16 |
                           static_cast<uint32_t>(args.reduction.scalar) << 8 |
                           static_cast<uint32_t>(args.reduction.op);
     const uint64_t mixed = (args.bytes * odd + kind) * odd;
@@ -204,4 +203,4 @@ private:
   uint64_t first_inboxes[AT_ONCE] = {};
 };
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

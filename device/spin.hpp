@@ -4,7 +4,7 @@
 #include "generated/abi.h"
 #include "scope.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 template <typename T> ROCSHMEM_DEVICE bool holds(T seen, Compare compare, T value) {
   switch (compare) {
@@ -96,4 +96,4 @@ ROCSHMEM_DEVICE void raise(Health *health, uint64_t fault) {
   spin_until(health, [] { return false; }, [=] { return fault; });
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

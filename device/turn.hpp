@@ -5,7 +5,7 @@
 #include "scope.hpp"
 #include "spin.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Every thread of `Scope` makes every call.
 template <typename Scope> class Turn {
@@ -111,4 +111,4 @@ private:
   uint32_t served_before = 0;
 };
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -3,7 +3,7 @@
 
 #include "platform/platform.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // The widest access of either vendor.
 struct alignas(16) Vector {
@@ -70,4 +70,4 @@ ROCSHMEM_DEVICE void store_part(char *address, uint32_t bytes, Vector value) {
     store_unit(address + i, width, {(i < 8 ? value.low : value.high) >> i % 8 * 8, value.high});
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -70,7 +70,6 @@ pub struct Config {
     pub link_timeout: Option<Duration>,
     /// Whether programs may rely on what only rocSHMEM 2.0 promised.
     pub legacy: bool,
-    pub packets: bool,
     /// Whether calls are counted.
     pub stats: bool,
     /// Which messages are printed.
@@ -122,7 +121,6 @@ impl Config {
             secret: env.optional("ROCSHMEM_BOOTSTRAP_SECRET", parse::text),
             link_timeout: env.value("ROCSHMEM_LINK_TIMEOUT", parse::time_limit),
             legacy: env.value("ROCSHMEM_LEGACY", parse::boolean),
-            packets: env.value("ROCSHMEM_PACKETS", parse::boolean),
             stats: env.value("ROCSHMEM_STATS", parse::boolean),
             log: LogFilter::read(env),
         };

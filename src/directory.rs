@@ -1,5 +1,5 @@
 //! What the program's kernels read to find the job: a `DeviceWorld` with its table of symmetric
-//! memory, its appendix, the counts of calls, and the pool of contexts.
+//! memory, the counts of calls, and the pool of contexts.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use crate::bootstrap::Job;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::platform::abi::{
-    CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceAppendix, DeviceWorld, HeapMap, MAPPED_PES,
-    Proxy, RegionEntry,
+    CONTEXT_SHIFT, COUNTER_COLUMNS, COUNTER_ROWS, DeviceWorld, HeapMap, MAPPED_PES, Proxy,
+    RegionEntry,
 };
 use crate::platform::{Gpu, Segment, module};
 use crate::team::{self, Lanes};
@@ -19,9 +19,6 @@ const MAX_CONTEXTS: usize = (1 << (64 - CONTEXT_SHIFT)) - 1;
 
 /// A kernel searches the registrations one by one.
 const MAX_REGISTRATIONS: usize = 4096;
-
-// Kernels of the first layout look for the table right behind it.
-const _: () = assert!(size_of::<DeviceWorld>() == 64);
 
 /// A `rocshmem_ctx_t`.
 type Context = [usize; 2];
@@ -63,8 +60,7 @@ impl Directory {
     ) -> Result<Directory> {
         let (pes, regions, contexts) =
             (job.size(), 1 + config.max_symm_regions, config.max_num_contexts);
-        let appendix_at = entry_at(pes, regions);
-        let counts_at = appendix_at + size_of::<DeviceAppendix>();
+        let counts_at = entry_at(pes, regions);
         let array_at = counts_at + size_of::<Counts>();
         let taken_at = array_at + contexts * size_of::<Context>();
         let proxy_at = (taken_at + contexts * size_of::<u32>()).next_multiple_of(128);
@@ -96,24 +92,22 @@ impl Directory {
             lane_stride: lane_stride as u64,
             lane_offset: lane_offset as u64,
             contexts_taken: (base + taken_at) as u64,
+            counters: (base + counts_at) as u64,
+            proxy: directory.proxy as u64,
             contexts: contexts as u32,
             slots: (lanes.region.bytes() / lane_stride) as u32,
             rank: job.rank() as u32,
             size: pes as u32,
             regions: regions as u32,
-            appendix: appendix_at as u32,
         };
         directory.upload(0, &[world])?;
-        let (counters, packs) = ((base + counts_at) as u64, lanes.packs.into());
-        let appendix = DeviceAppendix { counters, packs, proxy: directory.proxy as u64 };
-        directory.upload(appendix_at, &[appendix])?;
         directory.upload(proxy_at, proxy.as_slice())?;
         directory.write_region(0, Some(heap))?;
         let pool: Vec<Context> =
             (1..=contexts).map(|place| [base | place << CONTEXT_SHIFT, 0]).collect();
         directory.upload(array_at, &pool)?;
         module::set(gpu, module::CONTEXT, &[base, 0])?;
-        module::set(gpu, module::HEAP_MAP, &[heap_map(base, &world, heap, &appendix)])?;
+        module::set(gpu, module::HEAP_MAP, &[heap_map(base, &world, heap)])?;
         module::set(gpu, module::CONTEXT_ARRAY, &[base + array_at])?;
         module::set(gpu, module::TEAM_WORLD, &[team::WORLD])?;
         module::set(gpu, module::TEAM_SHARED, &[team::SHARED])?;
@@ -171,17 +165,10 @@ impl Directory {
     }
 }
 
-fn heap_map(
-    address: usize,
-    world: &DeviceWorld,
-    heap: &Region,
-    appendix: &DeviceAppendix,
-) -> HeapMap {
-    let DeviceWorld { rank, size, health, lanes: lane, lane_offset, .. } = *world;
+fn heap_map(address: usize, world: &DeviceWorld, heap: &Region) -> HeapMap {
+    let DeviceWorld { rank, size, health, lanes: lane, lane_offset, proxy, .. } = *world;
     let (world, inbox) = (address as u64, lane - lane_offset);
-    let (packs, has_proxy) = (appendix.packs as u32, (appendix.proxy != 0).into());
-    let mut map =
-        HeapMap { world, rank, size, health, lane, inbox, packs, has_proxy, ..HeapMap::default() };
+    let mut map = HeapMap { world, rank, size, health, lane, inbox, proxy, ..HeapMap::default() };
     if size as usize <= MAPPED_PES {
         map.heap = RegionEntry { base: heap.own_base() as u64, bytes: heap.bytes() as u64 };
         (0..size as usize).for_each(|pe| map.bases[pe] = heap.base(pe) as u64);

@@ -13,7 +13,6 @@ use crate::directory::Directory;
 use crate::error::{self, Error, Result};
 use crate::heap::{GRANULE, Heap};
 use crate::ops::{Delegate, Reach, Runtime, Stats};
-use crate::platform::abi::PACKING_LAYOUT;
 use crate::platform::{self, Export, Gpu, Segment};
 use crate::team::{Commons, Lanes, Teams};
 use crate::transport::network::{Choice, ProxyThread};
@@ -51,15 +50,13 @@ impl World {
         config: Config,
         seat: Seat,
         parting: Parting,
-        oldest_layout: Result<Option<u32>>,
+        device_layout: Result<Option<u32>>,
     ) -> Result<World> {
         raise_file_limit();
         let star = Star::connect(&seat, &config)?;
-        let packs =
-            config.packets && !matches!(oldest_layout, Ok(Some(layout)) if layout < PACKING_LAYOUT);
-        let layout = oldest_layout.as_ref().ok().copied().flatten();
+        let layout = device_layout.as_ref().ok().copied().flatten();
         let opened = check(&config)
-            .and(oldest_layout)
+            .and(device_layout)
             .and_then(|layout| platform::open(config.platform, seat.size, layout.is_some()));
         let gpu = star.agree(opened)?;
         compare_settings(&star, &config, gpu.as_deref())?;
@@ -73,7 +70,7 @@ impl World {
         let start_proxy = |network| ProxyThread::start(network, config.progress_delay);
         let proxy = star.agree(network.as_ref().map(start_proxy).transpose())?;
         let teams =
-            make_teams(&star, &job, &config, gpu.as_ref(), &heap, (nodes, network.clone()), packs)?;
+            make_teams(&star, &job, &config, gpu.as_ref(), &heap, (nodes, network.clone()))?;
         let start_delegate = |(network, gpu)| {
             let (reach, base) = (Reach::new(network, &heap.region), heap.region.own_base());
             Delegate::start(reach, &job, gpu, &teams.gpu_spans, base..base + heap.region.bytes())
@@ -268,7 +265,6 @@ fn make_teams(
     gpu: Option<&Arc<Gpu>>,
     heap: &Heap,
     (nodes, network): (Arc<Nodes>, Option<Arc<Network>>),
-    packs: bool,
 ) -> Result<Teams> {
     let (rank, pes, slots) = (job.rank(), job.size(), Teams::slots(config.max_num_teams)?);
     let desks = Teams::desks(slots, &nodes);
@@ -284,13 +280,7 @@ fn make_teams(
             ))
         });
         let region = Region::assemble(star, &nodes, Some(gpu), kind, bytes, own)?;
-        let votes = star.share(Ok(Export { bytes: vec![packs.into()], file: None }))?;
-        Ok::<_, Error>(Lanes::new(
-            Arc::clone(gpu),
-            region,
-            heap.region.bases().into(),
-            votes.iter().all(|vote| vote.bytes == [1]),
-        ))
+        Ok::<_, Error>(Lanes::new(Arc::clone(gpu), region, heap.region.bases().into()))
     };
     let lanes = gpu.map(make_lanes).transpose()?;
     star.agree(Teams::new(Arc::clone(job), commons, lanes, nodes, network, config.max_num_teams))

@@ -7,7 +7,7 @@
 #include "context.hpp"
 #include "rma.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // The arguments of a barrier on `team`, from which the other collectives' differ in a few fields.
 ROCSHMEM_DEVICE CollectiveArgs describe(Call call, const DeviceWorld &world, TeamHandle team) {
@@ -44,8 +44,7 @@ ROCSHMEM_DEVICE bool is_delegated(const CollectiveArgs &args) {
 }
 
 ROCSHMEM_DEVICE bool spans_nodes(const DeviceWorld &world, const CollectiveArgs &args) {
-  const bool has_proxy =
-      is_mapped(world) ? rocshmemx_heap_map.has_proxy != 0 : fixed(appendix_of(world).proxy) != 0;
+  const bool has_proxy = is_mapped(world) ? rocshmemx_heap_map.proxy != 0 : fixed(world.proxy) != 0;
   return !one_node && __builtin_expect(has_proxy, 0) && is_delegated(args);
 }
 
@@ -127,14 +126,12 @@ ROCSHMEM_DEVICE_CALLED void run_collective(Call call, const DeviceWorld *world, 
       stop(call, *world, "team", static_cast<const void *>(team), "is not a live team");
     return run_delegated<Scope>(ring_of(*world), args, slot_of(team));
   }
-  args.packed =
-      (is_mapped(*world) ? rocshmemx_heap_map.packs : fixed(appendix_of(*world).packs)) != 0;
   Session<Scope> session(args);
   // Programs use a collective as their barrier, so even a packed one completes the callers' puts.
   session.release();
   if (!session.begin())
     return;
-  if (args.packed != 0 && fits_packets(args)) {
+  if (fits_packets(args)) {
     // Only stream calls have an order among themselves, so the next turn has no claim on the
     // result.
     if (run_packed(session, args, 0, vectors_of(args)))
@@ -296,4 +293,4 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
   forget_types();
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

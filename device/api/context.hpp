@@ -5,7 +5,7 @@
 #include "../spin.hpp"
 #include "world.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 ROCSHMEM_DEVICE int my_pe(Call call, Context ctx) {
   if (is_mapped(ctx) && rocshmemx_heap_map.size != 0)
@@ -82,4 +82,4 @@ template <typename Public> ROCSHMEM_DEVICE void destroy_context(Call call, const
     store_relaxed(at<uint32_t>(world_of(call, *ctx).contexts_taken) + place - 1, 0u);
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

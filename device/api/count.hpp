@@ -7,7 +7,7 @@
 #include "../scope.hpp"
 #include "world.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 template <typename Scope> constexpr uint32_t counter_column = 0;
 template <> inline constexpr uint32_t counter_column<Wave> = 1;
@@ -17,12 +17,12 @@ template <> inline constexpr uint32_t counter_column<Block> = 2;
 template <typename Scope> ROCSHMEM_DEVICE void count_call(Context ctx, Counter row) {
   if (ctx.opaque() == 0 || Scope::group().index != 0)
     return;
-  uint64_t *counters = at<uint64_t>(appendix_of(world_of(nullptr, ctx)).counters);
+  uint64_t *counters = at<uint64_t>(world_of(nullptr, ctx).counters);
   fetch_add(counters + static_cast<uint32_t>(row) * COUNTER_COLUMNS + counter_column<Scope>,
             uint64_t{1});
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4
 
 #define ROCSHMEM_DETAIL_COUNT(Scope, ctx, row)                                                     \
   ::rocshmem::detail::count_call<Scope>(ctx, ::rocshmem::detail::Counter::row)

@@ -5,20 +5,18 @@
 #include "../proxy.hpp"
 #include "world.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // Whether the job has far PEs. A null context has none.
 ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
   if (one_node)
     return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
-    return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0);
-  return ctx.opaque() != 0 && fixed(appendix_of(world_of(nullptr, ctx)).proxy) != 0;
+    return __builtin_expect(rocshmemx_heap_map.proxy != 0, 0);
+  return ctx.opaque() != 0 && fixed(world_of(nullptr, ctx).proxy) != 0;
 }
 
-ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) {
-  return Ring(fixed(appendix_of(world).proxy));
-}
+ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) { return Ring(fixed(world.proxy)); }
 
 ROCSHMEM_DEVICE Target target_of(uint32_t pe, Place place) {
   return {pe, uint64_t{place.region} << REGION_SHIFT | place.offset};
@@ -28,7 +26,7 @@ ROCSHMEM_DEVICE Target aim(Call call, Context ctx, const char *name, const void 
                            uint64_t bytes, int pe) {
   const DeviceWorld &world = world_of(call, ctx);
   Place place{0, 0};
-  if (one_node || !locate(world, pointer, bytes, place) || fixed(appendix_of(world).proxy) == 0)
+  if (one_node || !locate(world, pointer, bytes, place) || fixed(world.proxy) == 0)
     stop(call, world, name, pointer, "is not symmetric memory of that length");
   const uint32_t rank = world_rank(call, world, ctx, pe);
   // The proxy trusts it, so even unchecked code looks.
@@ -83,4 +81,4 @@ ROCSHMEM_DEVICE_FAR uint64_t atomic_far(Call call, Context ctx, const char *name
   return ring_of(world_of(call, ctx)).request(kind, target, value, width, op, expected);
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

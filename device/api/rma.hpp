@@ -9,7 +9,7 @@
 #include "../scope.hpp"
 #include "far.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // The unsigned integer of an element's size.
 template <int bytes> struct Unsigned;
@@ -263,4 +263,4 @@ template <typename Scope> ROCSHMEM_DEVICE uint64_t signal_fetch(Call, const uint
   return Scope::broadcast(value);
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

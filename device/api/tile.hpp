@@ -8,7 +8,7 @@
 #include "tile_element.hpp"
 #include "tile_far.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // The status for a bad argument. Checked mode stops instead, and names it.
 template <typename Value>
@@ -240,4 +240,4 @@ ROCSHMEM_DEVICE int tile_collective_wait(Call call, Context ctx, TeamHandle team
   return 0;
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -6,7 +6,7 @@
 
 #include "../reduce.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // The elements from `start` up to `boundary`, in two tensors. Strides count elements.
 struct Tile {
@@ -245,4 +245,4 @@ ROCSHMEM_DEVICE void reduce_tile(Group group, const Walk &walk, Reduction reduct
   }
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

@@ -6,7 +6,7 @@
 
 #include "check.hpp"
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 // `ctx_opaque` is the address of the `DeviceWorld`, below the context's place in the pool.
 // `team_opaque` is a team's handle, or null for the world.
@@ -51,10 +51,6 @@ ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
   if (ctx.opaque() == 0)
     stop_uninitialised(call);
   return *at<const DeviceWorld>(ctx.opaque() % (uint64_t{1} << CONTEXT_SHIFT));
-}
-
-ROCSHMEM_DEVICE const DeviceAppendix &appendix_of(const DeviceWorld &world) {
-  return *at<const DeviceAppendix>(reinterpret_cast<uint64_t>(&world) + fixed(world.appendix));
 }
 
 // The address of a live team's `Lane`.
@@ -153,4 +149,4 @@ ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int
   return reinterpret_cast<void *>(rank < world.size ? translate(world, dest, 0, rank) : 0);
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

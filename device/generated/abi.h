@@ -13,12 +13,6 @@ constexpr static const uint64_t STAGE_BYTES = 131072;
 /// Bytes in each of the two packet areas, which lie just before the inbox.
 constexpr static const uint64_t PACKET_BYTES = 131072;
 
-/// The first layout whose small collectives are packed.
-constexpr static const uint32_t PACKING_LAYOUT = 2;
-
-/// The first layout that can reach PEs on other nodes.
-constexpr static const uint32_t NETWORK_LAYOUT = 3;
-
 /// In `Request::place`: from this bit, 0 for the heap or one more than a registration's place.
 constexpr static const uint32_t REGION_SHIFT = 48;
 
@@ -52,10 +46,10 @@ constexpr static const uint32_t BUFFERS_MASK = 32767;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-constexpr static const uint32_t DEVICE_LAYOUT = 3;
+constexpr static const uint32_t DEVICE_LAYOUT = 4;
 
-/// The layouts since this one have only added to it, so the library serves them all.
-constexpr static const uint32_t OLDEST_DEVICE_LAYOUT = 1;
+/// Added to a module's layout if it was compiled with `ROCSHMEM_ONE_NODE`.
+constexpr static const uint32_t ONE_NODE_CODE = 65536;
 
 /// The room for the counts of calls: a column each for a thread, a wave and a block.
 constexpr static const uint32_t COUNTER_ROWS = 64;
@@ -259,8 +253,7 @@ struct Lane {
   uint64_t invitation;
 };
 
-/// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
-/// grow.
+/// What a device context points to. `regions` times, a `RegionEntry` follows it.
 struct DeviceWorld {
   uint64_t health;
   /// The `Lane` of slot 0, the step to the next slot's, and the distance back to its inbox.
@@ -269,24 +262,16 @@ struct DeviceWorld {
   uint64_t lane_offset;
   /// A `u32` for each context of the pool, non-zero while a block has it.
   uint64_t contexts_taken;
+  /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
+  uint64_t counters;
+  /// The `Proxy`, or 0 if every PE is on this node.
+  uint64_t proxy;
   uint32_t contexts;
   uint32_t slots;
   uint32_t rank;
   uint32_t size;
   /// The heap, and then room for each symmetric registration.
   uint32_t regions;
-  /// The distance from here to the `DeviceAppendix`.
-  uint32_t appendix;
-};
-
-/// What the layouts after the first have added to `DeviceWorld`. New fields go at its end.
-struct DeviceAppendix {
-  /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
-  uint64_t counters;
-  /// 1 if small collectives are packed, else 0.
-  uint64_t packs;
-  /// The `Proxy`, or 0 if every PE is on this node.
-  uint64_t proxy;
 };
 
 /// This PE's part of some symmetric memory. Where it sees each PE's part follows, as a `u64`.
@@ -307,9 +292,8 @@ struct HeapMap {
   uint64_t health;
   uint64_t lane;
   uint64_t inbox;
-  uint32_t packs;
-  /// 1 if there is a proxy. Layout 2, which runs only without one, reads it as part of `packs`.
-  uint32_t has_proxy;
+  /// As in `DeviceWorld`.
+  uint64_t proxy;
   /// `bytes` is 0 in a job of more than `MAPPED_PES`.
   RegionEntry heap;
   /// 0 for a PE on another node, as in the table of regions.
@@ -400,9 +384,7 @@ struct CollectiveArgs {
   uint32_t ticket;
   /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
   uint32_t signature;
-  /// 1 if the call uses packets, for its data if they hold it and else for `key`.
-  uint32_t packed;
-  /// As in `DeviceAppendix`. Only a stream call has it.
+  /// As in `DeviceWorld`. Only a stream call has it.
   uint64_t proxy;
 };
 

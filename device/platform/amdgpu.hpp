@@ -22,7 +22,7 @@
 #define ROCSHMEM_ANY_MEMORY
 #endif
 
-namespace rocshmem::detail::layout3 {
+namespace rocshmem::detail::layout4 {
 
 ROCSHMEM_DEVICE uint32_t thread_index() {
   const uint32_t row = __builtin_amdgcn_workitem_id_y() +
@@ -200,4 +200,4 @@ ROCSHMEM_DEVICE uint16_t float_to_half(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-} // namespace rocshmem::detail::layout3
+} // namespace rocshmem::detail::layout4

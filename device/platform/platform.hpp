@@ -35,8 +35,8 @@
 // The linker keeps one copy of each inline function, and may be given objects that older headers
 // built. So this name changes with `DEVICE_LAYOUT`.
 namespace rocshmem::detail {
-namespace layout3 {}
-using namespace layout3;
+namespace layout4 {}
+using namespace layout4;
 } // namespace rocshmem::detail
 
 #if defined(ROCSHMEM_DEVICE_ON_CPU)

@@ -2,7 +2,6 @@
 //! variables at init, or at once if init came first.
 
 use std::ffi::{c_int, c_void};
-use std::sync::Once;
 
 use parking_lot::Mutex;
 
@@ -11,11 +10,10 @@ use super::lifecycle;
 use crate::error::Result;
 use crate::log;
 use crate::ops::Runtime;
-use crate::platform::abi::PACKING_LAYOUT;
 use crate::platform::module::{self, CONTEXT, CONTEXT_ARRAY, HEAP_MAP};
 
-/// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT`, `rocshmem_ctx_array` and, after
-/// the first layout, `rocshmemx_heap_map`.
+/// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT`, `rocshmem_ctx_array` and
+/// `rocshmemx_heap_map`.
 type Resolver = unsafe extern "C" fn(*mut *mut c_void) -> c_int;
 
 #[derive(Clone, Copy)]
@@ -38,9 +36,7 @@ pub unsafe extern "C" fn rocshmemx_module_enrol(
     MODULES.lock().push(module);
     // A refused module keeps its null context, so its kernels trap.
     status("rocshmemx_module_enrol", || {
-        lifecycle::current().map_or(Ok(()), |runtime| {
-            module.write(runtime, true).inspect(|()| note_late_module(runtime, layout))
-        })
+        lifecycle::current().map_or(Ok(()), |runtime| module.write(runtime, true))
     });
 }
 
@@ -61,22 +57,12 @@ pub unsafe extern "C" fn rocshmemx_module_withdraw(
     })
 }
 
-/// The oldest layout of the program's device code, if it has any. Fails if some was built for
-/// another library.
+/// The layout of the program's device code, if it has any, with the flags of all its modules. Fails
+/// if some was built for another library.
 pub(super) fn survey() -> Result<Option<u32>> {
     let modules = MODULES.lock();
     modules.iter().try_for_each(|module| module::check_layout(module.layout))?;
-    Ok(modules.iter().map(|module| module.layout).min())
-}
-
-/// Init has settled on packets by now, which the oldest device code does not know.
-pub(super) fn note_late_module(runtime: &Runtime, layout: u32) {
-    static ONCE: Once = Once::new();
-    if layout < PACKING_LAYOUT && runtime.teams.lanes.as_ref().is_some_and(|lanes| lanes.packs) {
-        ONCE.call_once(|| log::notice(format_args!(
-            "device code of layout version {layout} came after init; if its collectives are to meet stream calls or newer code on other PEs, set ROCSHMEM_PACKETS=0 or rebuild it"
-        )));
-    }
+    Ok(modules.iter().map(|module| module.layout).reduce(|all, one| all | one))
 }
 
 /// Gives every module the current values.
@@ -109,8 +95,7 @@ impl Module {
             ));
             return Ok(());
         }
-        let variables = [CONTEXT, CONTEXT_ARRAY, HEAP_MAP].into_iter().zip(addresses);
-        for (variable, address) in variables.filter(|(_, address)| !address.is_null()) {
+        for (variable, address) in [CONTEXT, CONTEXT_ARRAY, HEAP_MAP].into_iter().zip(addresses) {
             // SAFETY: the resolver gave the address of that variable.
             unsafe { module::write_now(gpu, variable, address as usize, live) }?;
         }

@@ -27,7 +27,6 @@ pub unsafe extern "C" fn rocshmem_hipmodule_init(
         match lifecycle::current().map(|runtime| (runtime, runtime.gpu())) {
             Some((runtime, Some(gpu))) => {
                 variables::initialise(gpu, module as usize, stream, runtime.network.is_some())
-                    .map(|layout| enrolment::note_late_module(runtime, layout))
             }
             Some((_, None)) => Err(variables::no_modules()),
             None => variables::clear(Config::from_env().0.platform, module as usize, stream),

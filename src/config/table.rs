@@ -74,9 +74,6 @@ pub(super) const SECTIONS: &[(&str, &[Variable])] = &[
             "For programs written for rocSHMEM 2.0. Outside a job, `rocshmem_my_pe` and \
              `rocshmem_n_pes` give the launcher's rank and size instead of -1. PEs may pass \
              different sizes to an allocation, while their blocks still start at one offset."),
-        row("ROCSHMEM_PACKETS", Bool, Some("true"), Added,
-            "Small collectives on the GPU take one round. Turn it off, on any PE, if device code of \
-             layout version 1 is loaded after init and its collectives meet stream calls or newer code."),
         row("ROCSHMEM_WAIT_TIMEOUT", Integer, Some("0"), Added,
             "Seconds after which a wait, on the host or in a kernel, fails and says what it waits \
              for; 0 or less waits for ever."),

@@ -45,7 +45,6 @@ fn an_empty_environment_gives_the_defaults() {
         secret: None,
         link_timeout: Some(Duration::from_secs(30)),
         legacy: false,
-        packets: true,
         stats: false,
         log: LogFilter {
             error: true,

@@ -3,7 +3,7 @@
 
 /// A row's name, and the endings of the calls that it counts.
 ///
-/// Kernels have the positions compiled in, so add only at the end, and with a new `DEVICE_LAYOUT`.
+/// Kernels have the positions compiled in, so a change needs a new `DEVICE_LAYOUT`.
 pub const ROWS: &[(&str, &[&str])] = &[
     ("Put", &["put", "putmem"]),
     ("Put_NBI", &["put_nbi", "putmem_nbi"]),

@@ -56,7 +56,6 @@ impl Runtime {
             bytes: call.bytes as u64,
             key: call.key,
             landing: self.heap.key(collective.dest),
-            packed: lanes.packs.into(),
             ..self.barrier_args(gpu, lanes, team)
         };
         let sent = call.bytes.saturating_mul(team.shape.size);
@@ -79,7 +78,7 @@ impl Runtime {
                 if team.spans_nodes() {
                     return self.delegate_on(&entered, stream, team.seat().slot, args);
                 }
-                if lanes.packs && fits_packets(&args) {
+                if fits_packets(&args) {
                     let sharers = self.on_this_gpu.iter().filter(|&&shares| shares).count();
                     let reach = if collective.exchange.scatters() { sent } else { call.bytes };
                     return launch_packed(gpu, sharers, reach, &entered, stream, args);
@@ -125,7 +124,6 @@ impl Runtime {
             generation: seat.generation,
             ticket: NO_TICKET,
             signature: team.signature(),
-            packed: 0,
             proxy: self.proxy(),
         }
     }

@@ -7,12 +7,6 @@ pub const STAGE_BYTES: u64 = 131072;
 /// Bytes in each of the two packet areas, which lie just before the inbox.
 pub const PACKET_BYTES: u64 = 131072;
 
-/// The first layout whose small collectives are packed.
-pub const PACKING_LAYOUT: u32 = 2;
-
-/// The first layout that can reach PEs on other nodes.
-pub const NETWORK_LAYOUT: u32 = 3;
-
 /// In `Request::place`: from this bit, 0 for the heap or one more than a registration's place.
 pub const REGION_SHIFT: u32 = 48;
 
@@ -44,10 +38,10 @@ pub const BUFFERS_MASK: u32 = 0x7fff;
 
 /// Device code is compiled into programs, so this changes with anything that it reads or does with
 /// the library's memory.
-pub const DEVICE_LAYOUT: u32 = 3;
+pub const DEVICE_LAYOUT: u32 = 4;
 
-/// The layouts since this one have only added to it, so the library serves them all.
-pub const OLDEST_DEVICE_LAYOUT: u32 = 1;
+/// Added to a module's layout if it was compiled with `ROCSHMEM_ONE_NODE`.
+pub const ONE_NODE_CODE: u32 = 0x1_0000;
 
 /// The room for the counts of calls: a column each for a thread, a wave and a block.
 pub const COUNTER_ROWS: u32 = 64;
@@ -246,8 +240,7 @@ pub struct Lane {
     pub invitation: u64,
 }
 
-/// What a device context points to. `regions` times, a `RegionEntry` follows it, so it cannot
-/// grow.
+/// What a device context points to. `regions` times, a `RegionEntry` follows it.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DeviceWorld {
@@ -258,26 +251,16 @@ pub struct DeviceWorld {
     pub lane_offset: u64,
     /// A `u32` for each context of the pool, non-zero while a block has it.
     pub contexts_taken: u64,
+    /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
+    pub counters: u64,
+    /// The `Proxy`, or 0 if every PE is on this node.
+    pub proxy: u64,
     pub contexts: u32,
     pub slots: u32,
     pub rank: u32,
     pub size: u32,
     /// The heap, and then room for each symmetric registration.
     pub regions: u32,
-    /// The distance from here to the `DeviceAppendix`.
-    pub appendix: u32,
-}
-
-/// What the layouts after the first have added to `DeviceWorld`. New fields go at its end.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DeviceAppendix {
-    /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
-    pub counters: u64,
-    /// 1 if small collectives are packed, else 0.
-    pub packs: u64,
-    /// The `Proxy`, or 0 if every PE is on this node.
-    pub proxy: u64,
 }
 
 /// What the commonest calls need of a job, in each module's constant memory, where it takes no
@@ -293,9 +276,8 @@ pub struct HeapMap {
     pub health: u64,
     pub lane: u64,
     pub inbox: u64,
-    pub packs: u32,
-    /// 1 if there is a proxy. Layout 2, which runs only without one, reads it as part of `packs`.
-    pub has_proxy: u32,
+    /// As in `DeviceWorld`.
+    pub proxy: u64,
     /// `bytes` is 0 in a job of more than `MAPPED_PES`.
     pub heap: RegionEntry,
     /// 0 for a PE on another node, as in the table of regions.
@@ -411,9 +393,7 @@ pub struct CollectiveArgs {
     pub ticket: u32,
     /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
     pub signature: u32,
-    /// 1 if the call uses packets, for its data if they hold it and else for `key`.
-    pub packed: u32,
-    /// As in `DeviceAppendix`. Only a stream call has it.
+    /// As in `DeviceWorld`. Only a stream call has it.
     pub proxy: u64,
 }
 

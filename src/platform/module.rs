@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::abi::{DEVICE_LAYOUT, HeapMap, NETWORK_LAYOUT, OLDEST_DEVICE_LAYOUT};
+use super::abi::{DEVICE_LAYOUT, HeapMap, ONE_NODE_CODE};
 use super::driver::{Address, Handle};
 use super::runtime::call;
 use super::vendor::Vendor;
@@ -37,8 +37,9 @@ const NVCC_CONTEXT_ARRAY: Variable = Variable { name: c"rocshmem_ctx_array", ..C
 /// Says which layout a module was compiled for. It is only read.
 const LAYOUT: Variable = Variable { name: c"rocshmemx_device_layout", offset: 0, bytes: 4 };
 
-pub fn check_layout(theirs: u32) -> Result<()> {
-    if (OLDEST_DEVICE_LAYOUT..=DEVICE_LAYOUT).contains(&theirs) {
+pub fn check_layout(layout: u32) -> Result<()> {
+    let theirs = layout & !ONE_NODE_CODE;
+    if theirs == DEVICE_LAYOUT {
         return Ok(());
     }
     Err(Error::other(format!(
@@ -48,12 +49,12 @@ pub fn check_layout(theirs: u32) -> Result<()> {
 
 /// For a job that has far PEs.
 pub fn check_reach(layout: u32) -> Result<()> {
-    if layout >= NETWORK_LAYOUT {
+    if layout & ONE_NODE_CODE == 0 {
         return Ok(());
     }
-    Err(Error::other(format!(
-        "device code of layout version {layout} cannot reach other nodes; rebuild it with this library's headers, and without ROCSHMEM_ONE_NODE"
-    )))
+    Err(Error::other(
+        "device code was compiled with ROCSHMEM_ONE_NODE, and cannot reach other nodes; rebuild it without",
+    ))
 }
 
 /// Gives a module's copy of `variable` its value if `live`, or else zeros, and waits.
@@ -85,8 +86,7 @@ pub fn get(gpu: &Gpu, variable: Variable) -> Result<usize> {
     Ok(word)
 }
 
-/// Queues copies from device memory and does not wait, so that a graph can capture them. Returns
-/// the module's layout.
+/// Queues copies from device memory and does not wait, so that a graph can capture them.
 ///
 /// # Safety
 /// `module` is null or a loaded module, and `stream` is a stream of the GPU.
@@ -95,9 +95,8 @@ pub unsafe fn initialise(
     module: Handle,
     stream: Stream,
     has_far_pes: bool,
-) -> Result<u32> {
+) -> Result<()> {
     let entered = gpu.enter()?;
-    let mut layout = DEVICE_LAYOUT;
     let write = |variable: Variable, address| {
         // SAFETY: the caller's promise, and the variable has the size of its value.
         unsafe { entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes) }
@@ -105,6 +104,7 @@ pub unsafe fn initialise(
     // SAFETY: the caller's promise.
     unsafe {
         if let Ok(address) = find(&*gpu.vendor, module, LAYOUT) {
+            let mut layout = 0u32;
             gpu.copy_now(&raw mut layout as usize, address, LAYOUT.bytes)?;
             check_layout(layout)?;
             has_far_pes.then(|| check_reach(layout)).transpose()?;
@@ -113,9 +113,8 @@ pub unsafe fn initialise(
 
         find(&*gpu.vendor, module, CONTEXT_ARRAY)
             .or_else(|_| find(&*gpu.vendor, module, NVCC_CONTEXT_ARRAY))
-            .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))?;
+            .map_or(Ok(()), |address| write(CONTEXT_ARRAY, address))
     }
-    Ok(layout)
 }
 
 /// What `initialise` comes to before init, when the values are all zero.
@@ -148,7 +147,7 @@ unsafe fn each_variable(
     // SAFETY: the caller's promise.
     let one = |variable| write(variable, unsafe { find(vendor, module, variable) }?);
     [CONTEXT, TEAM_WORLD, TEAM_SHARED].into_iter().try_for_each(one)?;
-    // SAFETY: the caller's promise. The first layout has no map.
+    // SAFETY: the caller's promise. A module that was not built from our headers has no map.
     unsafe { find(vendor, module, HEAP_MAP) }.map_or(Ok(()), |address| write(HEAP_MAP, address))
 }
 
@@ -171,8 +170,20 @@ unsafe fn find(vendor: &dyn Vendor, module: Handle, variable: Variable) -> Resul
 }
 
 #[test]
-fn every_released_layout_is_served() {
-    for layout in 0..DEVICE_LAYOUT + 2 {
-        assert_eq!(check_layout(layout).is_ok(), (1..=DEVICE_LAYOUT).contains(&layout));
+fn any_other_layout_is_refused_by_name() {
+    for flag in [0, ONE_NODE_CODE] {
+        check_layout(DEVICE_LAYOUT | flag).unwrap();
+        for theirs in (0..DEVICE_LAYOUT).chain([DEVICE_LAYOUT + 1]) {
+            let line = check_layout(theirs | flag).unwrap_err().to_string();
+            let both = format!("{theirs}, but this library has layout version {DEVICE_LAYOUT};");
+            assert!(line.contains(&format!("version {both} rebuild")), "{line}");
+        }
     }
+}
+
+#[test]
+fn code_for_one_node_is_refused_the_network() {
+    check_reach(DEVICE_LAYOUT).unwrap();
+    let line = check_reach(DEVICE_LAYOUT | ONE_NODE_CODE).unwrap_err().to_string();
+    assert!(line.contains("ROCSHMEM_ONE_NODE"), "{line}");
 }

@@ -21,8 +21,6 @@ pub struct Lanes {
     pub region: Region,
     /// Where this PE sees each PE's heap.
     heaps: Vec<usize>,
-    /// False if some PE has device code from before packets, which could not meet a packed call.
-    pub packs: bool,
 }
 
 fn lane_at(pes: usize) -> usize {
@@ -39,8 +37,8 @@ impl Lanes {
     }
 
     /// `region` has `Lanes::bytes` bytes.
-    pub fn new(gpu: Arc<Gpu>, region: Region, heaps: Vec<usize>, packs: bool) -> Lanes {
-        Lanes { gpu, region, heaps, packs }
+    pub fn new(gpu: Arc<Gpu>, region: Region, heaps: Vec<usize>) -> Lanes {
+        Lanes { gpu, region, heaps }
     }
 
     /// Of the slot's inbox.

@@ -9,8 +9,6 @@
 
 int me = 0, npes = 1;
 
-void enrol_module(uint32_t layout, int (*resolve)(void **)) __asm__("rocshmemx_module_enrol");
-
 namespace {
 
 struct Case {
@@ -70,9 +68,6 @@ int main(int argc, char **argv) {
   alarm(900); // Outlive no runner, even a killed one.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   read_place_in_job();
-  // One PE with device code of the first layout makes all of them do without packets.
-  if (std::getenv("SUITE_FIRST_LAYOUT") && last())
-    enrol_module(1, [](void **) { return 1; });
   const std::vector<Case> cases = select(argv + 1);
   const bool wants_init = cases.front().wants_init;
 

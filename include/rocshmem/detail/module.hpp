@@ -7,10 +7,8 @@
 #include "../device/generated/abi.h"
 
 namespace rocshmem::detail {
-// Code for one node passes for the last layout that knew no others, so that init can refuse it
-// them.
 #ifdef ROCSHMEM_ONE_NODE
-constexpr uint32_t MODULE_LAYOUT = NETWORK_LAYOUT - 1;
+constexpr uint32_t MODULE_LAYOUT = DEVICE_LAYOUT | ONE_NODE_CODE;
 #else
 constexpr uint32_t MODULE_LAYOUT = DEVICE_LAYOUT;
 #endif

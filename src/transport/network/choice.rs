@@ -17,7 +17,6 @@ use crate::bootstrap::{Job, Seat, Star, mpi_plugin, start_mpi_for_network};
 use crate::config::{Backend, Config, PlatformKind};
 use crate::error::{Error, Result};
 use crate::log;
-use crate::platform::abi::NETWORK_LAYOUT;
 use crate::platform::{Export, Gpu, Segment, module};
 use crate::transport::{Nodes, Region};
 
@@ -43,19 +42,19 @@ struct Party<'a> {
     seat: &'a Seat,
     config: &'a Config,
     gpu: Option<&'a Arc<Gpu>>,
-    oldest_layout: Option<u32>,
+    device_layout: Option<u32>,
 }
 
 impl Choice {
-    /// Collective. `oldest_layout` is that of the program's device code.
+    /// Collective. `device_layout` is that of the program's device code.
     pub fn make(
         star: &Star,
         seat: &Seat,
         config: &Config,
         gpu: Option<&Arc<Gpu>>,
-        oldest_layout: Option<u32>,
+        device_layout: Option<u32>,
     ) -> Result<Choice> {
-        let party = Party { star, seat, config, gpu, oldest_layout };
+        let party = Party { star, seat, config, gpu, device_layout };
         let (wanted, isolated) = party.wishes()?;
         let by_host = Arc::new(Nodes::new(star.hosts().iter().copied(), seat.rank));
         let ipc = Choice { backend: Backend::Ipc, nodes: Arc::clone(&by_host), connection: None };
@@ -178,8 +177,9 @@ impl Party<'_> {
     fn connect(&self, backend: Backend, nodes: &Nodes) -> Result<Connection> {
         let (star, is_mpi) = (self.star, backend == Backend::Ro);
         let layout =
-            self.oldest_layout.filter(|_| self.gpu.is_some() && nodes.first_far().is_some());
-        let file = module::check_reach(layout.unwrap_or(NETWORK_LAYOUT))
+            self.device_layout.filter(|_| self.gpu.is_some() && nodes.first_far().is_some());
+        let file = layout
+            .map_or(Ok(()), module::check_reach)
             .and_then(|()| if is_mpi { mpi_plugin() } else { Ok(VERBS) });
         let plugin = star.agree(file.and_then(|file| Plugin::load(file, self.config)))?;
         if is_mpi {

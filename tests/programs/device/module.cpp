@@ -105,9 +105,3 @@ SCENARIO(linked_module_of_another_layout) {
   enrol(9876, [](void **) { return 1; });
   rocshmem_init();
 }
-
-SCENARIO(late_module_of_the_first_layout) {
-  rocshmem_init();
-  enrol(1, [](void **) { return 1; });
-  rocshmem_finalize();
-}

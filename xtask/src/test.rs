@@ -49,7 +49,6 @@ pub fn run(Args { gpu, acceptance, require_sim, suite_args }: Args) -> Result<()
     let stage = crate::stage_dir();
     install::install(&stage)?;
     let standin = standin::build(&clang, &hip_include)?;
-    standin::self_test(&standin)?;
     match &runtime {
         Some(runtime) if crate::root().join("tests/sim").is_dir() => {
             sh.set_var("ROCSHMEM_TEST_SIM", sim::build(runtime)?);

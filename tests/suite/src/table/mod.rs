@@ -17,6 +17,7 @@ mod model;
 mod mpi;
 mod network;
 mod packaging;
+mod selftest;
 mod startup;
 mod statistics;
 mod tools;
@@ -51,6 +52,7 @@ impl Table {
     fn of(platforms: &[Platform]) -> Result<Table> {
         let mut table = Table::default();
         for &platform in platforms {
+            selftest::add(&mut table, platform);
             interface::add(&mut table, platform);
             device::add(&mut table, platform)?;
             examples::add(&mut table, platform);

@@ -58,6 +58,8 @@ Description describe(hipError_t error) {
     DESCRIBE(hipErrorIllegalState, "not allowed in this state");
     DESCRIBE(hipErrorNotFound, "not found");
     DESCRIBE(hipErrorNotReady, "work is still pending");
+    DESCRIBE(hipErrorContextIsDestroyed, "no such stream");
+    DESCRIBE(hipErrorCooperativeLaunchTooLarge, "the blocks cannot all be resident");
     DESCRIBE(hipErrorHostMemoryAlreadyRegistered, "the memory is registered already");
     DESCRIBE(hipErrorHostMemoryNotRegistered, "the memory is not registered");
     DESCRIBE(hipErrorNotSupported, "not supported");
@@ -82,7 +84,7 @@ const Settings &settings() {
   static const Settings &value =
       *new Settings{flag("STANDIN_GUARD", "0"), flag("STANDIN_SHARED_DEVICE", "0"),
                     count("STANDIN_DEVICES", "1", 0), count("STANDIN_ISLAND", "64", 1),
-                    variable("STANDIN_ARCH", flavour.arch)};
+                    variable("STANDIN_ARCH", "gfx1201")};
   return value;
 }
 
@@ -92,7 +94,7 @@ void die(const std::string &why) {
 }
 
 hipError_t remember(hipError_t error) {
-  if (!flavour.sticky_last_error || (error != hipSuccess && error != hipErrorNotReady))
+  if (error != hipSuccess && error != hipErrorNotReady)
     last_error = error;
   return error;
 }

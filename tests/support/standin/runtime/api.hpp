@@ -10,14 +10,7 @@
 
 namespace standin {
 
-struct Flavour {
-  int version;
-  const char *arch;
-  bool sticky_last_error;
-  bool imports_fd_by_value;
-  bool extended_vmm; // uncached allocations, and access for the host
-};
-extern const Flavour flavour;
+constexpr int hip_version = 70226015;
 
 struct Settings {
   bool guard, shared_device;

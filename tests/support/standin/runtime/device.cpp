@@ -40,6 +40,7 @@ hipDeviceProp_t properties(int ordinal) {
   device.concurrentKernels = device.canMapHostMemory = device.unifiedAddressing = 1;
   device.hostRegisterSupported = device.canUseHostPointerForRegisteredMem = 1;
   device.hostNativeAtomicSupported = device.streamPrioritiesSupported = 1;
+  device.cooperativeLaunch = 1;
   device.isLargeBar = !settings().guard;
   return device;
 }
@@ -114,7 +115,7 @@ hipError_t hipInit(unsigned flags) {
 // The version is known without a device.
 hipError_t hipRuntimeGetVersion(int *version) {
   if (version)
-    *version = flavour.version;
+    *version = hip_version;
   return remember(version ? hipSuccess : hipErrorInvalidValue);
 }
 

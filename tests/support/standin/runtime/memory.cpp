@@ -37,7 +37,10 @@ void free_allocation(Lock &lock, void *address, bool may_be_device) {
   if (!address)
     return;
   wait_for_device(lock);
-  require(begins(address, Kind::pinned) || (may_be_device && begins(address, Kind::device)));
+  // Any address inside an allocation frees it.
+  const Region *region = region_at(address);
+  require(region);
+  require(region->kind == Kind::pinned || (may_be_device && region->kind == Kind::device));
   unmap_and_release(*region_at(address));
 }
 

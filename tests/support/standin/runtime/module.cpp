@@ -29,6 +29,21 @@ Kernel cpu_build(const std::string &name) {
   throw hipErrorInvalidDeviceFunction;
 }
 
+void dispatch(decltype(run_grid) *run, hipFunction_t function, dim3 grid, dim3 block,
+              unsigned shared_bytes, hipStream_t stream, void **parameters) {
+  const Kernel kernel = cpu_build(*state().functions.get(function));
+  require(block.x <= max_block_size && shared_bytes <= shared_memory_size);
+  // A dispatch counts threads, not blocks, in 32 bits.
+  require(grid.x && grid.y && grid.z && block.x && block.y && block.z &&
+              uint64_t{grid.x} * block.x <= UINT32_MAX,
+          hipErrorInvalidConfiguration);
+  require(grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1, hipErrorNotSupported);
+  require(parameters && parameters[0]);
+  const char *first = static_cast<const char *>(parameters[0]);
+  const std::vector<char> args(first, first + kernel.args_size);
+  enqueue(*find_stream(stream), {[=] { run(kernel, args.data(), grid.x, block.x); }});
+}
+
 } // namespace
 
 Module::~Module() {
@@ -98,7 +113,7 @@ hipError_t hipModuleUnload(hipModule_t module) {
 hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name) {
   return api([&] {
     require(function && name);
-    *function = state().modules.get(module)->function(name);
+    *function = state().modules.get(module, hipErrorNotFound)->function(name);
     require(*function, hipErrorNotFound);
   });
 }
@@ -107,7 +122,7 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t
                               const char *name) {
   return api([&] {
     require((address || size) && name);
-    const Region *variable = state().modules.get(module)->variable(name);
+    const Region *variable = state().modules.get(module, hipErrorNotFound)->variable(name);
     require(variable, hipErrorNotFound);
     if (address)
       *address = variable->base;
@@ -121,16 +136,20 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid, unsigned
                                  unsigned block_z, unsigned shared_bytes, hipStream_t stream,
                                  void **parameters, void **extra) {
   return api([&] {
-    const Kernel kernel = cpu_build(*state().functions.get(function));
-    require(grid && grid_y && grid_z && block && block_y && block_z);
-    // A dispatch counts threads, not blocks, in 32 bits.
-    require(block <= max_block_size && uint64_t{grid} * block <= UINT32_MAX &&
-            shared_bytes <= shared_memory_size);
-    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && !extra,
-            hipErrorNotSupported);
-    require(parameters && parameters[0]);
-    const char *first = static_cast<const char *>(parameters[0]);
-    const std::vector<char> args(first, first + kernel.args_size);
-    enqueue(*find_stream(stream), {[=] { run_grid(kernel, args.data(), grid, block); }});
+    require(!extra, hipErrorNotSupported);
+    dispatch(run_grid, function, {grid, grid_y, grid_z}, {block, block_y, block_z}, shared_bytes,
+             stream, parameters);
+  });
+}
+
+// Each block has a thread of the CPU, so all can wait for each other.
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned grid, unsigned grid_y,
+                                            unsigned grid_z, unsigned block, unsigned block_y,
+                                            unsigned block_z, unsigned shared_bytes,
+                                            hipStream_t stream, void **parameters) {
+  return api([&] {
+    require(grid <= compute_units, hipErrorCooperativeLaunchTooLarge);
+    dispatch(run_grid_in_parallel, function, {grid, grid_y, grid_z}, {block, block_y, block_z},
+             shared_bytes, stream, parameters);
   });
 }

@@ -1,6 +1,7 @@
 // What the start-up code of a program built by hipcc calls. Its variables work as on a GPU; its
 // kernels exist only as GPU code, so they cannot be launched.
 #include "module.hpp"
+#include "queue.hpp"
 
 #include <cstdio>
 #include <cstdlib>
@@ -66,7 +67,8 @@ void *__hipRegisterFatBinary(const Wrapper *wrapper) {
 }
 
 void __hipUnregisterFatBinary(FatBinary *binary) {
-  const Lock lock = lock_runtime();
+  Lock lock = lock_runtime();
+  wait_for_device(lock);
   for (auto next = variables().begin(); next != variables().end();)
     next = next->second.binary == binary ? variables().erase(next) : std::next(next);
   delete binary;
@@ -114,6 +116,11 @@ hipError_t hipLaunchKernel(const void *, dim3, dim3, void **, size_t, hipStream_
     std::fputs("HIP stand-in: a program's own kernels cannot run on the CPU\n", stderr);
     throw hipErrorInvalidDeviceFunction;
   });
+}
+
+hipError_t hipLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block, void **parameters,
+                                      unsigned shared_bytes, hipStream_t stream) {
+  return hipLaunchKernel(kernel, grid, block, parameters, shared_bytes, stream);
 }
 
 hipError_t hipGetSymbolAddress(void **address, const void *shadow) {

@@ -71,7 +71,7 @@ std::shared_ptr<Stream> find_stream(hipStream_t handle) {
     thread_local const hipStream_t own = create(Pool::normal, hipStreamDefault, 0);
     handle = own;
   }
-  return streams().created.get(handle);
+  return streams().created.get(handle, hipErrorContextIsDestroyed);
 }
 
 void enqueue(Stream &stream, Work work, std::vector<Marker> after) {
@@ -125,12 +125,14 @@ hipError_t hipExtStreamCreateWithCUMask(hipStream_t *stream, uint32_t words, con
   });
 }
 
-// Work that is already submitted still runs.
 hipError_t hipStreamDestroy(hipStream_t handle) {
-  return api([&] {
-    if (const auto capture = streams().created.get(handle)->capture)
+  return api([&](Lock &lock) {
+    require(handle, hipErrorInvalidHandle);
+    const auto stream = streams().created.get(handle, hipErrorContextIsDestroyed);
+    if (const auto capture = stream->capture)
       capture->end();
     streams().created.remove(handle);
+    wait_for_stream(lock, *stream);
   });
 }
 

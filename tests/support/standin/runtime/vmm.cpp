@@ -51,13 +51,12 @@ bool granular(size_t size) { return size != 0 && size % device_alignment == 0; }
 void check_properties(const hipMemAllocationProp *properties) {
   require(properties && number(properties->location.type) == hipMemLocationTypeDevice);
   const int type = number(properties->type);
-  require(type == hipMemAllocationTypePinned ||
-          (flavour.extended_vmm && type == allocation_type_uncached));
+  require(type == hipMemAllocationTypePinned || type == allocation_type_uncached);
   require_device(properties->location.id);
 }
 
 hipMemAccessFlags Region::*access_from(const hipMemLocation &location) {
-  if (flavour.extended_vmm && number(location.type) == location_type_host)
+  if (number(location.type) == location_type_host)
     return &Region::host_access;
   require(number(location.type) == hipMemLocationTypeDevice && location.id >= 0 &&
           location.id < settings().devices);
@@ -152,10 +151,7 @@ hipError_t hipMemImportFromShareableHandle(hipMemGenericAllocationHandle_t *hand
                                            hipMemAllocationHandleType type) {
   return api([&] {
     require(handle && shared && type == hipMemHandleTypePosixFileDescriptor);
-    const auto value = reinterpret_cast<uintptr_t>(shared);
-    if (!flavour.imports_fd_by_value && value < (1 << 20))
-      die("this version imports a pointer to the descriptor, not the descriptor");
-    const int fd = flavour.imports_fd_by_value ? int(value) : *static_cast<int *>(shared);
+    const int fd = int(reinterpret_cast<uintptr_t>(shared));
     const auto memory = Memory::import(fcntl(fd, F_DUPFD_CLOEXEC, 0), hipErrorInvalidValue);
     memory->properties.type = hipMemAllocationTypePinned;
     memory->properties.requestedHandleType = type;

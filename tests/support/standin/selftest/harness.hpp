@@ -10,16 +10,21 @@
 #include <string>
 #include <unistd.h>
 
-#define CASE(name)                                                                                 \
+// A rule of HIP's, which the suite also checks on AMD's runtime.
+#define CASE(name) ADD_CASE(name, true)
+// A variable of the stand-in's, a trait of the CPU, or a rule that is stricter than HIP's.
+#define STANDIN_CASE(name) ADD_CASE(name, false)
+
+#define ADD_CASE(name, shared)                                                                     \
   static void name();                                                                              \
-  [[maybe_unused]] static const bool name##_added = add_case(#name, name);                         \
+  [[maybe_unused]] static const bool name##_added = add_case(#name, name, shared);                 \
   static void name()
 
 #define CHECK(condition) ((condition) ? void() : fail(__FILE__, __LINE__, #condition))
 #define GIVES(error, call) expect(error, call, __FILE__, __LINE__)
 #define OK(call) GIVES(hipSuccess, call)
 
-bool add_case(const char *name, void (*body)());
+bool add_case(const char *name, void (*body)(), bool shared);
 [[noreturn]] void fail(const char *file, int line, const std::string &what);
 void expect(hipError_t wanted, hipError_t got, const char *file, int line);
 

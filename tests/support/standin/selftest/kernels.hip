@@ -31,3 +31,10 @@ ROCSHMEM_KERNEL(selftest_relay, Probe) {
     pause();
   fetch_add(args.data, 1u);
 }
+
+// No thread leaves before `value` have come.
+ROCSHMEM_KERNEL(selftest_meet, Probe) {
+  fetch_add(args.data, 1u);
+  while (load_relaxed(args.data) != args.value)
+    pause();
+}

@@ -25,24 +25,27 @@ static hipMemoryType type_of(const void *address) {
   return attributes.type;
 }
 
-CASE(device_memory_is_aligned_poisoned_and_bounded) {
+STANDIN_CASE(device_memory_is_aligned_and_poisoned) {
   char *memory = device_bytes(100);
   CHECK(reinterpret_cast<uintptr_t>(memory) % granule == 0 && read_back(memory + 99) != 0);
+}
+
+CASE(device_memory_is_bounded) {
+  char *memory = device_bytes(100);
   void *base;
   size_t size;
   OK(hipMemGetAddressRange(&base, &size, memory + 50));
   CHECK(base == memory && size == 100 && type_of(memory) == hipMemoryTypeDevice);
   GIVES(hipErrorInvalidValue, hipMemset(memory + 50, 0, 51));
-  GIVES(hipErrorInvalidValue, hipFree(memory + 1));
-  OK(hipFree(memory));
+  OK(hipFree(memory + 1));
   GIVES(hipErrorInvalidValue, hipFree(memory));
   GIVES(hipErrorOutOfMemory, hipMalloc(&base, size_t{1} << 40));
   OK(hipFree(device_bytes(size_t{32} << 30)));
 }
 
-CASE(the_host_may_touch_device_memory) { touch(device_bytes(1)); }
+STANDIN_CASE(the_host_may_touch_device_memory) { touch(device_bytes(1)); }
 
-CASE(the_guard_lets_only_the_device_in) {
+STANDIN_CASE(the_guard_lets_only_the_device_in) {
   setenv("STANDIN_GUARD", "1", 1);
   char *memory = device_bytes(8);
   CHECK(dies_of(SIGSEGV, [&] { touch(memory); }));
@@ -52,20 +55,27 @@ CASE(the_guard_lets_only_the_device_in) {
   CHECK(dies_of(SIGSEGV, [&] { touch(memory); }));
 }
 
-CASE(host_memory_is_registered_once) {
+CASE(host_memory_can_be_registered) {
   char bytes[64];
   void *device;
   CHECK(type_of(bytes) == hipMemoryTypeUnregistered);
   GIVES(hipErrorInvalidValue, hipHostGetDevicePointer(&device, bytes, 0));
   OK(hipHostRegister(bytes + 8, 8, 0));
-  GIVES(hipErrorHostMemoryAlreadyRegistered, hipHostRegister(bytes, sizeof bytes, 0));
   OK(hipHostGetDevicePointer(&device, bytes + 9, 0));
   CHECK(type_of(bytes + 9) == hipMemoryTypeHost);
   OK(hipHostUnregister(bytes + 8));
   GIVES(hipErrorHostMemoryNotRegistered, hipHostUnregister(bytes + 8));
 }
 
-CASE(an_ipc_handle_opens_in_other_processes_only) {
+// HIP 6.3 lets this pass.
+STANDIN_CASE(host_memory_is_registered_once) {
+  char bytes[64];
+  OK(hipHostRegister(bytes + 8, 8, 0));
+  GIVES(hipErrorHostMemoryAlreadyRegistered, hipHostRegister(bytes, sizeof bytes, 0));
+}
+
+// A child of fork cannot use AMD's runtime.
+STANDIN_CASE(an_ipc_handle_opens_in_other_processes_only) {
   char *memory = device_bytes(granule);
   hipIpcMemHandle_t handle;
   void *peer;
@@ -92,15 +102,26 @@ static hipMemAllocationProp exportable() {
   return properties;
 }
 
-static char *map_and_release(hipMemGenericAllocationHandle_t handle) {
+static hipMemGenericAllocationHandle_t create() {
+  const auto properties = exportable();
+  hipMemGenericAllocationHandle_t handle;
+  OK(hipMemCreate(&handle, granule, &properties, 0));
+  return handle;
+}
+
+static char *map(hipMemGenericAllocationHandle_t handle) {
   void *address;
   OK(hipMemAddressReserve(&address, granule, 0, nullptr, 0));
   OK(hipMemMap(address, granule, 0, handle, 0));
+  return static_cast<char *>(address);
+}
+
+static char *map_and_release(hipMemGenericAllocationHandle_t handle) {
+  char *address = map(handle);
   OK(hipMemRelease(handle));
-  CHECK(dies_of(SIGSEGV, [&] { touch(static_cast<char *>(address)); }));
   const hipMemAccessDesc grant{exportable().location, hipMemAccessFlagsProtReadWrite};
   OK(hipMemSetAccess(address, granule, &grant, 1));
-  return static_cast<char *>(address);
+  return address;
 }
 
 CASE(vmm_memory_travels_by_descriptor) {
@@ -108,34 +129,40 @@ CASE(vmm_memory_travels_by_descriptor) {
   const auto type = properties.requestedHandleType;
   hipMemGenericAllocationHandle_t handle;
   GIVES(hipErrorInvalidValue, hipMemCreate(&handle, granule + 1, &properties, 0));
-  OK(hipMemCreate(&handle, granule, &properties, 0));
-  char *first = map_and_release(handle);
-  GIVES(hipErrorInvalidValue, hipMemRelease(handle));
+  char *first = map_and_release(create());
 
   int fd;
   OK(hipMemRetainAllocationHandle(&handle, first + 1));
   OK(hipMemExportToShareableHandle(&fd, handle, type, 0));
   void *by_value = reinterpret_cast<void *>(intptr_t{fd});
-  if (is_hip7())
-    GIVES(hipErrorInvalidValue, hipMemImportFromShareableHandle(&handle, &fd, type));
-  else
-    CHECK(dies_of(SIGABRT, [&] { OK(hipMemImportFromShareableHandle(&handle, by_value, type)); }));
   OK(hipMemImportFromShareableHandle(&handle, is_hip7() ? by_value : &fd, type));
   close(fd);
   char *second = map_and_release(handle);
   OK(hipMemset(second + 5, 42, 1));
   CHECK(read_back(first + 5) == 42);
 
-  GIVES(hipErrorInvalidValue, hipMemAddressFree(first, granule));
   OK(hipMemUnmap(first, granule));
   OK(hipMemAddressFree(first, granule));
 }
 
-CASE(vmm_calls_reject_other_memory) {
-  char *memory = device_bytes(granule);
+CASE(other_memory_has_no_vmm_access) {
   const auto location = exportable().location;
   unsigned long long flags;
-  hipMemGenericAllocationHandle_t handle;
-  GIVES(hipErrorInvalidValue, hipMemGetAccess(&flags, &location, memory));
+  GIVES(hipErrorInvalidValue, hipMemGetAccess(&flags, &location, device_bytes(granule)));
+}
+
+// AMD's runtime crashes on some of these, and lets others pass.
+STANDIN_CASE(misuse_of_vmm_is_refused) {
+  auto handle = create();
+  char *mapped = map(handle);
+  CHECK(dies_of(SIGSEGV, [&] { touch(mapped); }));
+  GIVES(hipErrorInvalidValue, hipMemAddressFree(mapped, granule));
+  int fd;
+  const auto type = exportable().requestedHandleType;
+  OK(hipMemExportToShareableHandle(&fd, handle, type, 0));
+  OK(hipMemRelease(handle));
+  GIVES(hipErrorInvalidValue, hipMemRelease(handle));
+  GIVES(hipErrorInvalidValue, hipMemImportFromShareableHandle(&handle, &fd, type));
+  char *memory = device_bytes(granule);
   CHECK(dies_of(SIGABRT, [&] { OK(hipMemRetainAllocationHandle(&handle, memory)); }));
 }

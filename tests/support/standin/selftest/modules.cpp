@@ -4,22 +4,22 @@
 #include <algorithm>
 #include <vector>
 
-CASE(each_flavour_has_its_device) {
+STANDIN_CASE(the_device_is_a_small_radeon) {
   hipDeviceProp_t device;
   OK(hipGetDeviceProperties(&device, 0));
-  CHECK(std::string(device.gcnArchName) == (is_hip7() ? "gfx1201" : "gfx942:sramecc+:xnack-"));
-  CHECK(device.warpSize == (is_hip7() ? 32 : 64));
+  CHECK(std::string(device.gcnArchName) == "gfx1201");
+  CHECK(device.warpSize == 32);
   CHECK(device.multiProcessorCount == 8 && !device.pageableMemoryAccess);
 }
 
 CASE(only_hip7_keeps_the_last_error) {
-  GIVES(hipErrorInvalidDevice, hipSetDevice(1));
+  GIVES(hipErrorInvalidDevice, hipSetDevice(99));
   OK(hipSetDevice(0));
   GIVES(is_hip7() ? hipErrorInvalidDevice : hipSuccess, hipGetLastError());
   OK(hipGetLastError());
 }
 
-CASE(there_may_be_no_device) {
+STANDIN_CASE(there_may_be_no_device) {
   setenv("STANDIN_DEVICES", "0", 1);
   int count = 1;
   GIVES(hipErrorNoDevice, hipGetDeviceCount(&count));
@@ -35,17 +35,21 @@ static hipError_t find_parents_device(hipError_t expected) {
   return hipDeviceGetByPCIBusId(&device, bus);
 }
 
-CASE(each_process_has_its_own_device) { OK(find_parents_device(hipErrorInvalidValue)); }
+STANDIN_CASE(each_process_has_its_own_device) { OK(find_parents_device(hipErrorInvalidValue)); }
 
-CASE(processes_can_share_a_device) {
+STANDIN_CASE(processes_can_share_a_device) {
   setenv("STANDIN_SHARED_DEVICE", "1", 1);
   OK(find_parents_device(hipSuccess));
 }
 
-CASE(a_code_object_must_fit_the_device) {
+STANDIN_CASE(a_code_object_must_fit_the_device) {
   setenv("STANDIN_ARCH", "gfx90a", 1);
   hipModule_t loaded;
   GIVES(hipErrorNoBinaryForGpu, hipModuleLoadData(&loaded, code_object().data()));
+}
+
+CASE(text_is_no_code_object) {
+  hipModule_t loaded;
   GIVES(hipErrorInvalidImage, hipModuleLoadData(&loaded, ".version 8.0"));
 }
 
@@ -60,17 +64,17 @@ CASE(a_module_has_the_symbols_of_its_code_object) {
   GIVES(hipErrorNotFound, hipModuleGetGlobal(&table, &size, module(), "absent"));
   GIVES(hipErrorNotFound, hipModuleGetFunction(&function, module(), "selftest_table"));
   OK(hipModuleUnload(module()));
-  GIVES(hipErrorInvalidHandle, hipModuleGetFunction(&function, module(), "selftest_relay"));
+  GIVES(hipErrorNotFound, hipModuleGetFunction(&function, module(), "selftest_relay"));
 }
 
 CASE(bad_launches_are_refused) {
-  GIVES(hipErrorInvalidValue, launch("selftest_append", 0, 1, nullptr, {}));
-  GIVES(hipErrorInvalidValue, launch("selftest_append", 1, 0, nullptr, {}));
+  GIVES(hipErrorInvalidConfiguration, launch("selftest_append", 0, 1, nullptr, {}));
+  GIVES(hipErrorInvalidConfiguration, launch("selftest_append", 1, 0, nullptr, {}));
   GIVES(hipErrorInvalidValue, launch("selftest_append", 1, 1025, nullptr, {}));
-  GIVES(hipErrorInvalidValue, launch("selftest_append", 1 << 22, 1024, nullptr, {}));
+  GIVES(hipErrorInvalidConfiguration, launch("selftest_append", 1 << 22, 1024, nullptr, {}));
 }
 
-CASE(every_thread_runs_once_and_out_of_order) {
+STANDIN_CASE(every_thread_runs_once_and_out_of_order) {
   constexpr uint32_t blocks = 5, threads = 100, total = blocks * threads;
   uint32_t *list = pinned_zeros(1 + total);
   OK(launch("selftest_append", blocks, threads, nullptr, {list, 0}));
@@ -82,6 +86,21 @@ CASE(every_thread_runs_once_and_out_of_order) {
     CHECK(order[i] == i);
 }
 
+CASE(the_blocks_of_a_cooperative_launch_run_together) {
+  hipFunction_t function;
+  OK(hipModuleGetFunction(&function, module(), "selftest_meet"));
+  Probe args{pinned_zeros(), 2};
+  void *parameters[] = {&args};
+  const auto launch = [&](unsigned blocks) {
+    return hipModuleLaunchCooperativeKernel(function, blocks, 1, 1, 1, 1, 1, 0, nullptr,
+                                            parameters);
+  };
+  GIVES(hipErrorCooperativeLaunchTooLarge, launch(1 << 20));
+  OK(launch(args.value));
+  OK(hipDeviceSynchronize());
+  CHECK(*args.data == args.value);
+}
+
 CASE(a_barrier_orders_shared_memory) {
   constexpr uint32_t blocks = 3, threads = 1024;
   uint32_t *out = pinned_zeros(blocks * threads);
@@ -91,14 +110,15 @@ CASE(a_barrier_orders_shared_memory) {
     CHECK(out[i] == 40 + i / threads + (threads - 1 - i % threads));
 }
 
-CASE(a_spinning_thread_lets_the_others_run) {
+STANDIN_CASE(a_spinning_thread_lets_the_others_run) {
   uint32_t *turn = pinned_zeros();
   OK(launch("selftest_relay", 1, 256, nullptr, {turn, 0}));
   OK(hipDeviceSynchronize());
   CHECK(*turn == 256);
 }
 
-CASE(exit_does_not_wait_for_kernels) {
+STANDIN_CASE(exit_does_not_wait_for_kernels) {
   Gate never(nullptr);
   usleep(10000);
+  std::exit(0);
 }

@@ -1,4 +1,5 @@
-// Checks the stand-in's own rules; the cases are in the files beside this one.
+// usage: selftest all|shared CODE_OBJECT
+// Checks the stand-in's rules; the cases are in the files beside this one.
 #include "harness.hpp"
 
 #include <cstdio>
@@ -13,16 +14,23 @@ namespace {
 
 constexpr unsigned seconds_for_a_case = 30;
 
-std::string program;
+std::string code_path;
 
-std::map<std::string, void (*)()> &cases() {
-  static std::map<std::string, void (*)()> all;
+struct Case {
+  void (*body)();
+  bool shared;
+};
+
+std::map<std::string, Case> &cases() {
+  static std::map<std::string, Case> all;
   return all;
 }
 
 } // namespace
 
-bool add_case(const char *name, void (*body)()) { return cases().emplace(name, body).second; }
+bool add_case(const char *name, void (*body)(), bool shared) {
+  return cases().emplace(name, Case{body, shared}).second;
+}
 
 void fail(const char *file, int line, const std::string &what) {
   std::fprintf(stderr, "%s:%d: %s\n", file, line, what.c_str());
@@ -39,7 +47,7 @@ int status_of(const std::function<void()> &body) {
   if (child == 0) {
     alarm(seconds_for_a_case);
     body();
-    std::exit(0);
+    _exit(0); // HIP would wait for the gates that are still shut.
   }
   int status = 0;
   CHECK(waitpid(child, &status, 0) == child);
@@ -64,7 +72,7 @@ bool is_hip7() {
 
 std::string code_object() {
   std::ostringstream bytes;
-  bytes << std::ifstream(program + ".co").rdbuf();
+  bytes << std::ifstream(code_path).rdbuf();
   return bytes.str();
 }
 
@@ -95,17 +103,20 @@ uint32_t *pinned_zeros(size_t count) {
   return static_cast<uint32_t *>(std::memset(words, 0, count * sizeof(uint32_t)));
 }
 
-int main(int, char **argv) {
-  program = argv[0];
-  for (const char *knob : {"GUARD", "SHARED_DEVICE", "DEVICES", "ISLAND", "ARCH"})
-    unsetenv((std::string("STANDIN_") + knob).c_str());
-  size_t failed = 0;
-  for (const auto &[name, body] : cases())
-    if (const int status = status_of(body)) {
+int main(int argc, char **argv) {
+  CHECK(argc == 3);
+  const bool all = std::strcmp(argv[1], "all") == 0;
+  code_path = argv[2];
+  size_t run = 0, failed = 0;
+  for (const auto &[name, each] : cases()) {
+    if (!all && !each.shared)
+      continue;
+    ++run;
+    if (const int status = status_of(each.body)) {
       std::fprintf(stderr, "FAILED %s (wait status %#x)\n", name.c_str(), status);
       ++failed;
     }
-  std::printf("HIP %d stand-in: %zu of %zu cases passed\n", is_hip7() ? 7 : 6,
-              cases().size() - failed, cases().size());
-  return failed != 0;
+  }
+  CHECK(run > 0 && failed == 0);
+  std::printf("PE 0 ran %zu cases, and passed\n", run);
 }

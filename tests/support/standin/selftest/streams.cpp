@@ -31,8 +31,11 @@ static hipError_t allocate() {
 
 CASE(the_fifth_stream_shares_a_queue) {
   Gate gate(nullptr);
-  for (int i = 0; i < 3; ++i)
-    runs(new_stream());
+  for (int i = 0; i < 3; ++i) {
+    hipStream_t stream = new_stream();
+    runs(stream);
+    Gate shut(stream);
+  }
   CHECK(stuck(new_stream()));
   hipStream_t urgent;
   OK(hipStreamCreateWithPriority(&urgent, hipStreamNonBlocking, -1));
@@ -80,14 +83,14 @@ CASE(an_event_orders_two_streams) {
   CHECK(elapsed >= 0);
 }
 
-CASE(a_destroyed_stream_finishes_but_takes_no_more) {
+CASE(destroying_a_stream_waits_for_its_work) {
   hipStream_t stream = new_stream();
   Gate gate(stream);
+  std::thread opener([&] { usleep(20000), gate.open(); });
   OK(hipStreamDestroy(stream));
-  GIVES(hipErrorInvalidHandle, hipStreamQuery(stream));
-  gate.open();
-  OK(hipDeviceSynchronize());
   CHECK(gate.passed());
+  opener.join();
+  GIVES(hipErrorContextIsDestroyed, hipStreamQuery(stream));
 }
 
 CASE(free_waits_for_the_device) {
@@ -169,7 +172,8 @@ CASE(the_null_stream_spoils_a_blocking_capture) {
     return [=](hipStream_t) { GIVES(error, hipMemsetAsync(word, 0, 4, nullptr)); };
   };
   OK(capture(global, use_null(hipSuccess)));
-  GIVES(spoiled, capture(global, use_null(hipErrorStreamCaptureImplicit), hipStreamDefault));
+  if (is_hip7()) // HIP 6.3 lets it pass.
+    GIVES(spoiled, capture(global, use_null(hipErrorStreamCaptureImplicit), hipStreamDefault));
   GIVES(unsupported, hipStreamBeginCapture(nullptr, global));
 }
 

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -14,8 +15,11 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
+LIBRARY = Path(sysconfig.get_path("platlib"), "rocshmem4py/_prefix/lib")
 PLATFORMS = os.environ.get("ROCSHMEM_TEST_PLATFORMS", "host,hip7").split(",")
 STANDIN = Path(os.environ.get("ROCSHMEM_TEST_STANDIN", ROOT / "target/standin"))
+SIM = Path(os.environ.get("ROCSHMEM_TEST_SIM", ROOT / "target/sim"))
+RUNTIMES = {"hip7": STANDIN / "hip7", "sim": SIM}
 TIME_LIMIT = 180
 
 LAUNCHERS = {
@@ -56,14 +60,22 @@ def raises(kind, match=""):
 """
 
 
+def need(is_met, what):
+    """Skips the test on a machine that lacks `what`, unless the run must be complete."""
+    if not is_met:
+        is_complete = os.environ.get("ROCSHMEM_TEST_COMPLETE", "0") not in ("", "0")
+        (pytest.fail if is_complete else pytest.skip)(f"needs {what}")
+
+
 class Jobs:
     """Runs programs in `folder`, on one platform."""
 
     def __init__(self, platform, folder):
         self.platform, self.folder = platform, folder
-        self.environment = os.environ | SETTINGS | {"ROCSHMEM_PLATFORM": platform.rstrip("7")}
-        if platform == "hip7":
-            self.search_first(STANDIN / platform)
+        name = "hip" if platform in RUNTIMES else platform
+        self.environment = os.environ | SETTINGS | {"ROCSHMEM_PLATFORM": name}
+        if platform in RUNTIMES:
+            self.search_first(RUNTIMES[platform])
 
     def search_first(self, folder):
         """Puts `folder` at the front of the loader's path."""
@@ -98,6 +110,10 @@ class Jobs:
 
     def python(self, *words, pes, launcher="rocshmem-run", **options):
         """Every launcher fails if any PE does."""
+        if launcher == "mpirun":
+            version = shutil.which("mpirun") and self.command("mpirun", "--version")
+            need("Open" in (version or ""), "Open MPI's mpirun")
+            need(any(LIBRARY.glob("*_openmpi.so")), "the plugin for Open MPI")
         return self.command(*LAUNCHERS[launcher], pes, sys.executable, *words, **options)
 
     def script(self, function, pes=2, before="", **options):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import rocshmem4py
-from jobs import ROOT, SCRIPTS, Jobs
+from jobs import ROOT, SCRIPTS, Jobs, need
 
 HERE = Path(__file__).parent
 PLUGIN = r"librocshmem_\w+\.so"
@@ -55,6 +55,7 @@ def test_a_plugin_needs_only_the_tags_libraries_and_its_own(host_jobs):
     is_portable = "manylinux" in os.environ["ROCSHMEM_TEST_WHEEL"]
     for name, library in own.items():
         plugin = folder(host_jobs, "library") / f"librocshmem_{name}.so"
+        need(plugin.exists(), plugin.name)
         report = host_jobs.command("readelf", "--dynamic", "--version-info", plugin)
         needed = set(re.findall(r"Shared library: \[(.*?)\.so", report))
         assert needed - {"libc", "libgcc_s", "ld-linux-x86-64"} == {library}
@@ -96,6 +97,7 @@ def test_the_stubs_match_and_serve_a_user(host_jobs):
 @pytest.fixture(scope="module")
 def extension(tmp_path_factory):
     """Built by CMake against the wheel. It finds the library through LD_LIBRARY_PATH."""
+    need(shutil.which("cmake"), "cmake")
     jobs = Jobs("host", tmp_path_factory.mktemp("extension"))
     (jobs.folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.16)

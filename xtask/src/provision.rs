@@ -24,7 +24,7 @@ pub use llvm::{clang_format, gpu_compiler};
 pub use mpi::{MpiKind, both_mpis, installed_libclang, installed_mpi, mpi};
 pub use python::{python_linters, python_packer, python_testers};
 pub use rocm::rocm;
-pub use runtime::{NO_RUNTIME, Runtime, hip_runtime};
+pub use runtime::{Runtime, hip_runtime};
 
 /// Provides C and C++ compilers, pkg-config and binutils.
 pub fn c_tools() -> Result<()> {

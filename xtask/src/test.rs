@@ -1,10 +1,10 @@
 //! `cargo xtask test`: the unit tests, the suite against a fresh install, and the wheel's tests.
 
-use anyhow::{Context, Result, ensure};
-use std::path::PathBuf;
-use xshell::cmd;
+use anyhow::{Context, Result, bail};
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
 
-use crate::provision::Runtime;
+use crate::provision::{MpiKind, Runtime};
 use crate::{install, provision, sim, standin, wheel};
 
 #[derive(clap::Args)]
@@ -15,71 +15,128 @@ pub struct Args {
     /// Also run this folder of another project's rocshmem4py tests, on 1, 2 and 4 PEs
     #[arg(long, value_name = "DIR")]
     acceptance: Option<PathBuf>,
-    /// Fail if the simulator cannot be built, instead of listing its tests as ignored
+    /// Fail a test that lacks a tool or the simulator, instead of listing it as ignored
     #[arg(long)]
-    require_sim: bool,
+    complete: bool,
     /// A filter on the suite's test names, and its options; or `python`, and pytest's options
     #[arg(value_name = "FILTER", trailing_var_arg = true, allow_hyphen_values = true)]
     suite_args: Vec<String>,
 }
 
-pub fn run(Args { gpu, acceptance, require_sim, suite_args }: Args) -> Result<()> {
-    let pytest_args = suite_args.split_first().filter(|(first, _)| *first == "python");
-    let acceptance = acceptance.map(|folder| {
-        folder.canonicalize().with_context(|| format!("--acceptance {}", folder.display()))
-    });
-    let acceptance = acceptance.transpose()?;
-    provision::c_tools()?;
-    provision::client_tools()?;
-    provision::namespace_tools()?;
-    let clang = provision::gpu_compiler()?;
-    provision::both_mpis()?;
-    provision::valgrind()?;
-    provision::offload_bundler(&clang)?;
-    let hip_include = provision::hip_include()?;
-    let runtime = provision::hip_runtime()?;
-    ensure!(runtime.is_some() || !require_sim, provision::NO_RUNTIME);
+/// What this machine cannot run, besides the tests that the suite and pytest list themselves.
+struct LeftOut {
+    is_failure: bool,
+    lines: Vec<String>,
+}
 
+impl LeftOut {
+    /// The value of `found`, without which `what` is left out.
+    fn unless<T>(&mut self, what: &str, found: Result<T>) -> Result<Option<T>> {
+        match found {
+            Ok(value) => return Ok(Some(value)),
+            Err(why) if self.is_failure => bail!("cannot run {what}: {why:#}"),
+            Err(why) => self.lines.push(format!("left out {what}: {why:#}")),
+        }
+        Ok(None)
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut left_out = LeftOut { is_failure: args.complete, lines: Vec::new() };
+    let result = test(args, &mut left_out);
+    left_out.lines.iter().for_each(|line| println!("{line}"));
+    result
+}
+
+fn test(Args { gpu, acceptance, complete, suite_args }: Args, left: &mut LeftOut) -> Result<()> {
+    let pytest_args = suite_args.split_first().filter(|(first, _)| *first == "python");
     let sh = crate::shell()?;
+    if let Some(folder) = acceptance {
+        let found = folder.canonicalize();
+        let found = found.with_context(|| format!("--acceptance {}", folder.display()))?;
+        sh.set_var("ROCSHMEM_TEST_ACCEPTANCE", found);
+    }
+    if complete {
+        sh.set_var("ROCSHMEM_TEST_COMPLETE", "1");
+    }
+
+    provision::c_tools()?;
+    let clang = provision::gpu_compiler()?;
     sh.set_var("ROCSHMEM_CLANG", &clang);
+    sh.set_var("ROCSHMEM_TEST_CLANG", &clang);
+    match gpu.as_deref() {
+        None => prepare_cpu(&sh, &clang, left)?,
+        Some("hip") => {
+            provision::offload_bundler(&clang)?;
+            sh.set_var("ROCSHMEM_TEST_HIP_INCLUDE", provision::hip_include()?);
+            let runtime = provision::hip_runtime()?;
+            sh.set_var("ROCSHMEM_TEST_ROCM", provision::rocm(&clang, &runtime)?);
+        }
+        Some(_) => {}
+    }
     if pytest_args.is_none() {
-        cmd!(sh, "cargo test --workspace --exclude rocshmem-python").run()?;
+        unit_tests(&sh, gpu.is_none(), left)?;
     }
 
     let stage = crate::stage_dir();
     install::install(&stage)?;
-    let standin = standin::build(&clang, &hip_include)?;
-    match &runtime {
-        Some(runtime) if crate::root().join("tests/sim").is_dir() => {
-            sh.set_var("ROCSHMEM_TEST_SIM", sim::build(runtime)?);
-        }
-        _ => eprintln!("{}", provision::NO_RUNTIME),
-    }
-    let runtime = runtime.unwrap_or(Runtime { folder: standin.join("hip7") });
-    let rocm = provision::rocm(&clang, &runtime)?;
-
     sh.set_var("ROCSHMEM_TEST_PREFIX", stage);
     sh.set_var("ROCSHMEM_TEST_WORK", crate::target_dir().join("suite"));
     sh.set_var("ROCSHMEM_TEST_ROOT", crate::root());
-    sh.set_var("ROCSHMEM_TEST_STANDIN", standin);
-    sh.set_var("ROCSHMEM_TEST_HIP_INCLUDE", hip_include);
-    sh.set_var("ROCSHMEM_TEST_ROCM", rocm);
-    sh.set_var("ROCSHMEM_TEST_CLANG", clang);
-    if gpu.is_none()
-        && pytest_args.is_none()
-        && let Some(guest) = provision::guest()?
-    {
-        sh.set_var("ROCSHMEM_TEST_GUEST", guest);
-    }
-    if let Some(platform) = gpu {
+    if let Some(platform) = &gpu {
         sh.set_var("ROCSHMEM_TEST_PLATFORMS", platform);
-    }
-    if let Some(folder) = acceptance {
-        sh.set_var("ROCSHMEM_TEST_ACCEPTANCE", folder);
     }
     if let Some((_, options)) = pytest_args {
         return wheel::test(&sh, options);
     }
+    if gpu.is_none()
+        && let Some(guest) = provision::guest()?
+    {
+        sh.set_var("ROCSHMEM_TEST_GUEST", guest);
+    }
     cmd!(sh, "cargo run --package rocshmem-suite --").args(&suite_args).run()?;
-    if suite_args.is_empty() { wheel::test(&sh, &[]) } else { Ok(()) }
+    if !suite_args.is_empty() {
+        return Ok(());
+    }
+    let python = provision::python_packer().and_then(|_| provision::python_testers());
+    left.unless("the Python tests", python)?.map_or(Ok(()), |_| wheel::test(&sh, &[]))
+}
+
+/// Builds the stand-in and the simulator. Unlike a run on a GPU, this installs every test's tools.
+fn prepare_cpu(sh: &Shell, clang: &Path, left: &mut LeftOut) -> Result<()> {
+    left.unless("the tests of clients", provision::client_tools())?;
+    left.unless("the tests between hosts", provision::namespace_tools())?;
+    left.unless("the tests of an MPI", provision::both_mpis())?;
+    left.unless("the tests under Valgrind", provision::valgrind())?;
+    provision::offload_bundler(clang)?;
+
+    let hip_include = provision::hip_include()?;
+    let standin = standin::build(clang, &hip_include)?;
+    let runtime = left.unless("the simulator's tests", provision::hip_runtime())?;
+    let simulator = match &runtime {
+        Some(runtime) if crate::root().join("tests/sim").is_dir() => sim::build(runtime)?,
+        // The suite must not find an earlier one.
+        _ => crate::target_dir().join("no-sim"),
+    };
+    let runtime = runtime.unwrap_or(Runtime { folder: standin.join("hip7") });
+    sh.set_var("ROCSHMEM_TEST_ROCM", provision::rocm(clang, &runtime)?);
+    sh.set_var("ROCSHMEM_TEST_HIP_INCLUDE", hip_include);
+    sh.set_var("ROCSHMEM_TEST_STANDIN", standin);
+    sh.set_var("ROCSHMEM_TEST_SIM", simulator);
+    Ok(())
+}
+
+fn unit_tests(sh: &Shell, with_simulator: bool, left: &mut LeftOut) -> Result<()> {
+    let sh = sh.clone();
+    let mut excluded = vec!["rocshmem-python"];
+    excluded.extend((!with_simulator).then_some("rocshmem-sim"));
+    let mpi = install::for_mpi(&sh, MpiKind::OpenMpi);
+    let mpi = mpi.or_else(|_| install::for_mpi(&sh, MpiKind::Mpich));
+    for (package, tools) in [("rocshmem-mpi", mpi), ("rocshmem-verbs", install::for_verbs(&sh))] {
+        if left.unless(&format!("the unit tests of {package}"), tools)?.is_none() {
+            excluded.push(package);
+        }
+    }
+    let excluded = excluded.iter().map(|package| format!("--exclude={package}"));
+    Ok(cmd!(sh, "cargo test --workspace {excluded...}").run()?)
 }

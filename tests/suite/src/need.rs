@@ -58,6 +58,13 @@ impl Need {
     }
 }
 
+impl Lack {
+    /// A complete run excuses only what no package can provide.
+    pub fn is_excused(&self) -> bool {
+        !settings().complete || matches!(self.0, Need::Guest | Need::Namespaces)
+    }
+}
+
 impl fmt::Display for Lack {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&match self.0 {

@@ -32,6 +32,8 @@ pub struct Settings {
     pub model_operations: u64,
     /// Every job of the host platform runs under Valgrind.
     pub valgrind: bool,
+    /// A test that lacks a tool fails.
+    pub complete: bool,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -67,6 +69,7 @@ pub fn load() -> Result<&'static Settings> {
         model_seed: count("MODEL_SEED", 1)?,
         model_operations: count("MODEL_OPERATIONS", 0)?,
         valgrind: variable("VALGRIND").is_some_and(|value| value != "0"),
+        complete: variable("COMPLETE").is_some_and(|value| value != "0"),
         root,
     };
     Ok(SETTINGS.get_or_init(|| loaded))

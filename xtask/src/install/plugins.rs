@@ -64,7 +64,8 @@ impl Plugin {
     }
 }
 
-fn for_mpi(sh: &Shell, kind: MpiKind) -> Result<Vec<String>> {
+/// Points `sh` at that MPI, and returns the options of a release build.
+pub fn for_mpi(sh: &Shell, kind: MpiKind) -> Result<Vec<String>> {
     let mpi = provision::installed_mpi(kind)?;
     sh.set_var("LIBCLANG_PATH", provision::installed_libclang()?);
     sh.set_var("MPICC", &mpi.wrapper);
@@ -76,7 +77,7 @@ fn for_mpi(sh: &Shell, kind: MpiKind) -> Result<Vec<String>> {
     Ok(vec![format!("--config=profile.release.package.mpi-sys.codegen-units={units}")])
 }
 
-fn for_verbs(sh: &Shell) -> Result<Vec<String>> {
+pub fn for_verbs(sh: &Shell) -> Result<Vec<String>> {
     // Registration by dma-buf is the latest of the calls that the plugin needs.
     let header = cmd!(sh, "cc -E -x c -").stdin("#include <infiniband/verbs.h>\n");
     let header = header.quiet().ignore_stderr().read().unwrap_or_default();

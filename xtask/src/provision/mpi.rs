@@ -41,7 +41,7 @@ pub fn installed_mpi(kind: MpiKind) -> Result<InstalledMpi> {
     let names = env::var("MPICC").ok().into_iter();
     let names = names.chain(["mpicc".to_owned(), format!("mpicc.{}", kind.stem())]);
     let found = names.filter_map(|name| on_path(&name)).find_map(|wrapper| probe(wrapper, kind));
-    found.context("that MPI's compiler wrapper is not on PATH; MPICC can name it")
+    found.context("no compiler wrapper of that MPI is on PATH; MPICC can name one")
 }
 
 fn probe(wrapper: PathBuf, kind: MpiKind) -> Option<InstalledMpi> {

@@ -16,43 +16,40 @@ const PACKAGE: &str = "hip-runtime-amd=6.3.3";
 /// What programs link, and what HIP opens by name.
 const LIBRARIES: [&str; 3] = ["libamdhip64", "libhiprtc", "libamd_comgr"];
 
-pub const NO_RUNTIME: &str = "there is no HIP runtime for the simulator: install ROCm 6 or later \
-    (ROCM_PATH names its root), or put micromamba on PATH to fetch conda-forge's";
-
 pub struct Runtime {
     /// It holds `libamdhip64.so`.
     pub folder: PathBuf,
 }
 
-/// Returns `None` on a system that has neither ROCm nor micromamba.
-pub fn hip_runtime() -> Result<Option<Runtime>> {
+pub fn hip_runtime() -> Result<Runtime> {
     let conda = crate::target_dir().join("tools/conda");
-    let installed = rocm::installed()
+    let mut installed = rocm::installed()
         .into_iter()
         .flat_map(|root| ["lib", "lib64", rocm::MULTIARCH].map(|folder| root.join(folder)));
-    let folder = match installed.into_iter().find(|it| it.join("libamdhip64.so").is_file()) {
+    let folder = match installed.find(|it| it.join("libamdhip64.so").is_file()) {
         Some(folder) => folder,
-        None if fetch(&conda)? => conda.join("lib"),
-        None => return Ok(None),
+        None => fetch(&conda).map(|()| conda.join("lib"))?,
     };
     eprintln!("using the HIP runtime in {}", folder.display());
-    Ok(Some(Runtime { folder }))
+    Ok(Runtime { folder })
 }
 
-/// Whether `home` now holds conda-forge's runtime.
-fn fetch(home: &Path) -> Result<bool> {
+fn fetch(home: &Path) -> Result<()> {
     let (sh, stamp) = (Shell::new()?, home.join("installed"));
     if sh.read_file(&stamp).is_ok_and(|installed| installed == PACKAGE) {
-        return Ok(true);
+        return Ok(());
     }
-    let Some(micromamba) = on_path("micromamba") else { return Ok(false) };
+    let micromamba = on_path("micromamba").context(
+        "there is no HIP runtime: install ROCm 6 or later (ROCM_PATH names its root), \
+         or put micromamba on PATH to fetch conda-forge's",
+    )?;
     eprintln!("installing conda-forge's {PACKAGE} in {}", home.display());
     sh.remove_path(home)?;
     let create = cmd!(sh, "{micromamba} create --yes --quiet --prefix {home}");
     let create = create.args(["--override-channels", "--channel", "conda-forge", PACKAGE]);
     create.quiet().run().with_context(|| format!("cannot install {PACKAGE}"))?;
     sh.write_file(stamp, PACKAGE)?;
-    Ok(true)
+    Ok(())
 }
 
 impl Runtime {

@@ -44,7 +44,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     provision::c_tools()?;
-    let runtime = provision::hip_runtime()?.context(provision::NO_RUNTIME)?;
+    let runtime = provision::hip_runtime()?;
     let folder = build(&runtime)?;
     let prefix = args.prefix.as_ref().map_or(Ok(crate::stage_dir()), std::path::absolute)?;
     if args.prefix.is_none() {

@@ -53,7 +53,7 @@ pub fn is_correct(outcome: &Outcome) -> Result<()> {
 }
 
 /// The example's source, and then its header.
-fn sources(name: &str) -> [PathBuf; 2] {
+pub fn sources(name: &str) -> [PathBuf; 2] {
     [&format!("{name}.hip"), "common.hpp"].map(|file| settings().root.join("examples").join(file))
 }
 

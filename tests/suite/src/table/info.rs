@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use super::Table;
 use super::tools::{run, tool};
 use crate::job::Job;
+use crate::launcher::Mpi;
+use crate::need::Need;
 use crate::outcome::Outcome;
 use crate::platform::Platform;
 use crate::process::{Scratch, output_of};
@@ -126,7 +128,8 @@ fn plugins(runtime: &Path) -> Result<()> {
 }
 
 fn mpi(_: &Path) -> Result<()> {
-    let folders = output_of(Command::new("mpicc").arg("--showme:libdirs"))?;
+    Need::Launcher(Mpi::OpenMpi).require()?;
+    let folders = output_of(Command::new(Mpi::OpenMpi.tool("mpicc")).arg("--showme:libdirs"))?;
     let folders = folders.split_whitespace().collect::<Vec<_>>().join(":");
     Report::of(Path::new(&folders), &[])?.has("MPI", "libmpi.so", &["with Open MPI's handles"])
 }

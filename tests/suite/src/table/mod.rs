@@ -18,6 +18,7 @@ mod mpi;
 mod network;
 mod packaging;
 mod selftest;
+mod simulated;
 mod startup;
 mod statistics;
 mod tools;
@@ -81,6 +82,9 @@ impl Table {
                 no_group_is_left_out(Program::Faults, Platform::Host)
             });
         }
+        if platforms.contains(&Platform::Sim) {
+            simulated::add(&mut table);
+        }
         if platforms.contains(&Platform::Hip7) {
             table.test("suite::no_device_group_is_left_out", || {
                 no_group_is_left_out(Program::Device, Platform::Hip7)?;
@@ -100,7 +104,8 @@ impl Table {
             let Err(error) = met.map_err(Into::into).and_then(|()| run()) else {
                 return Ok(Completion::Completed);
             };
-            let lack = error.downcast_ref::<Lack>().ok_or_else(|| format!("{error:#}"))?;
+            let lack = error.downcast_ref::<Lack>().filter(|lack| lack.is_excused());
+            let lack = lack.ok_or_else(|| format!("{error:#}"))?;
             *LEFT_OUT.lock().unwrap().entry(lack.to_string()).or_default() += 1;
             Ok(Completion::ignored_with(lack))
         }));

@@ -9,6 +9,7 @@ use super::Table;
 use crate::compile::{make, pkg_config};
 use crate::job::Job;
 use crate::launcher::Launcher;
+use crate::need::Need;
 use crate::outcome::Outcome;
 use crate::platform::Platform;
 use crate::program::{Program, link_library};
@@ -77,6 +78,7 @@ fn check(outcome: &Outcome, complaints: &[(&str, usize)]) -> Result<()> {
 }
 
 pub(super) fn with_mpi(name: &str, flags: &[&str]) -> Result<PathBuf> {
+    Need::MpiHeaders.require()?;
     let source = settings().source("programs/communicator.c");
     let mut command = Command::new("mpicc");
     command.args(pkg_config(&settings().prefix, &["--cflags"])?).args(flags);

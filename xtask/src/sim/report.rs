@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Deserialize;
+use serde_json::Value;
 
 const LEGEND: &str = "\
 A row stands for the launches of one kernel and shape on one GPU.
@@ -32,8 +33,9 @@ struct Launch {
 
 #[derive(Deserialize)]
 struct Link {
-    from: u32,
-    to: u32,
+    /// A GPU's number, or `host`.
+    from: Value,
+    to: Value,
     bytes: u64,
 }
 
@@ -92,7 +94,8 @@ fn name(symbol: &str) -> String {
 fn traffic(launches: &[Launch]) -> String {
     let mut sums: BTreeMap<_, u64> = BTreeMap::new();
     for link in launches.iter().flat_map(|launch| &launch.links) {
-        *sums.entry((link.from, link.to)).or_default() += link.bytes;
+        let end = |end: &Value| end.as_str().map_or_else(|| end.to_string(), String::from);
+        *sums.entry((end(&link.from), end(&link.to))).or_default() += link.bytes;
     }
     let links: Vec<_> = sums.iter().map(|((from, to), sum)| format!("{from}>{to}:{sum}")).collect();
     links.chunks(4).map(|line| line.join(" ")).collect::<Vec<_>>().join("\n")

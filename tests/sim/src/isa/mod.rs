@@ -1,0 +1,11 @@
+//! From machine code to an `Instruction`. LLVM disassembles, and this module reads its text.
+
+mod disassembler;
+mod dpp;
+mod instruction;
+mod operand;
+
+pub use disassembler::Disassembler;
+pub use dpp::Dpp;
+pub use instruction::{Instruction, Unused};
+pub use operand::{EXEC, M0, Operand, Part, Place, RegisterSet, VCC};

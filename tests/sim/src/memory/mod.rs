@@ -1,0 +1,16 @@
+//! The address space, and the caches in front of it.
+
+mod cache;
+mod hierarchy;
+pub mod space;
+
+pub use cache::Cache;
+pub use hierarchy::{Atomic, Caches, Effect, GpuCaches, GroupCache, Route, Scope, Update};
+pub use space::{Grain, Owner, Pool, Region, SPACE, Space};
+
+/// The flat addresses of a work-group's LDS and a lane's private memory. No process has them.
+pub const LDS_APERTURE: u64 = 1 << 48;
+pub const PRIVATE_APERTURE: u64 = 2 << 48;
+
+/// What memory holds before it is written, so that no program gets by on zeros.
+pub const UNWRITTEN: u8 = 0xa5;

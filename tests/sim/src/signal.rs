@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// `amd_signal_t`, which kernels read too.
 #[repr(C, align(64))]
+#[derive(Default)]
 pub struct Signal {
     pub kind: AtomicI64,
     pub value: AtomicI64,

@@ -27,9 +27,9 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(unit: usize, waves: Vec<Wave>, lds_bytes: usize) -> Block {
+    pub fn new(unit: usize, waves: Vec<Wave>, lds_bytes: usize, cache: GroupCache) -> Block {
         let (order, lds) = ((0..waves.len()).collect(), vec![UNWRITTEN; lds_bytes]);
-        Block { unit, cache: GroupCache::default(), write_backs: 0, waves, order, lds }
+        Block { unit, cache, write_backs: 0, waves, order, lds }
     }
 
     pub fn has_ended(&self) -> bool {

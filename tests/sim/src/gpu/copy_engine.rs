@@ -102,3 +102,32 @@ fn mapped_from(space: &Space, address: u64) -> u64 {
     });
     pages.end - address
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::space::Pinned;
+    use crate::memory::{Grain, Owner, Pool, SPACE};
+
+    #[test]
+    fn a_waiting_copy_holds_up_the_next() {
+        let words = Box::leak(Box::new([7u64, 0, 9, 0])).as_mut_ptr();
+        let (base, pool) = (words as u64, Pool { owner: Owner::Host, grain: Grain::Fine });
+        SPACE.write().pin(Pinned { range: base..base + 32, pool });
+        let gate: &Signal = Box::leak(Box::default());
+        gate.value.store(1, std::sync::atomic::Ordering::SeqCst);
+        let ring = Ring::new();
+        for (source, after) in [(base, Some(gate)), (base + 16, None)] {
+            let piece = Piece { dest: source + 8, source, bytes: 8 };
+            ring.push(Transfer::new(vec![piece], &[after], None));
+        }
+        let run = || {
+            while ring.turn(&SPACE.read()) != Activity::Idle {}
+            // SAFETY: they were leaked above.
+            unsafe { *words.cast::<[u64; 4]>() }
+        };
+        assert_eq!(run(), [7, 0, 9, 0]);
+        gate.complete(0);
+        assert_eq!(run(), [7, 7, 9, 9]);
+    }
+}

@@ -108,7 +108,9 @@ impl Launch {
         while self.started < self.total()
             && let Some(unit) = hardware.units.take(self.room)
         {
-            self.blocks.push(Block::new(unit, self.next_waves(), self.packet.lds_bytes as usize));
+            let (lds_bytes, cache) =
+                (self.packet.lds_bytes as usize, GroupCache::new(self.total()));
+            self.blocks.push(Block::new(unit, self.next_waves(), lds_bytes, cache));
             self.started += 1;
         }
         let mut activity = Activity::Spinning;

@@ -11,8 +11,10 @@ use super::cache::{Bytes, Cache, Span, blend, read_memory, write_memory};
 use super::{Grain, Owner, Pool};
 use crate::settings::{Arch, SETTINGS};
 
-/// A cache with more lines is emptied, as a real one may be at any time.
-const GROUP_LINES: usize = 1 << 11;
+/// A cache with more lines is emptied, as a real one may be at any time. The blocks of a launch
+/// share out the lines of one die's L2, down to a floor.
+const LAUNCH_LINES: u64 = 1 << 16;
+const LEAST_GROUP_LINES: u64 = 1 << 11;
 const GPU_LINES: usize = 1 << 14;
 
 const MOST_POSTED: usize = 16;
@@ -98,14 +100,20 @@ pub enum Effect {
     WriteBack(Scope),
 }
 
-#[derive(Default)]
 pub struct GroupCache {
     cache: Cache<Route>,
+    most_lines: usize,
     /// Atomics that return nothing and have not landed. No two are on the same bytes.
     posted: Vec<Atomic>,
 }
 
 impl GroupCache {
+    /// For one of a launch's `blocks`.
+    pub fn new(blocks: u64) -> GroupCache {
+        let most_lines = (LAUNCH_LINES / blocks).max(LEAST_GROUP_LINES) as usize;
+        GroupCache { cache: Cache::default(), most_lines, posted: Vec::new() }
+    }
+
     pub fn forget(&mut self, range: &Range<u64>) {
         self.cache.forget(range);
         self.posted.retain(|atomic| !range.contains(&atomic.address));
@@ -312,7 +320,7 @@ impl Caches<'_> {
     /// Keeps the accesses to one address in order, and makes room.
     fn prepare(&mut self, address: u64, length: usize) {
         self.land_atomics(address..address + length as u64);
-        if self.group.cache.size() > GROUP_LINES {
+        if self.group.cache.size() > self.group.most_lines {
             self.write_back(Scope::Gpu);
             self.invalidate(Scope::Gpu);
         }

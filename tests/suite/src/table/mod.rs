@@ -18,6 +18,7 @@ mod mpi;
 mod network;
 mod packaging;
 mod selftest;
+mod sim;
 mod simulated;
 mod startup;
 mod statistics;
@@ -83,6 +84,7 @@ impl Table {
             });
         }
         if platforms.contains(&Platform::Sim) {
+            sim::add(&mut table);
             simulated::add(&mut table);
         }
         if platforms.contains(&Platform::Hip7) {

@@ -1,0 +1,121 @@
+// Kernels whose faults, residency, order and traffic are known. `machine NAME` runs one.
+#include "must.hpp"
+
+#include <string>
+#include <vector>
+
+constexpr int GPUS = 8;
+// Each of the threads of `to_all_at_once` and `to_one_at_a_time` stores 16 bytes at each peer.
+constexpr unsigned BLOCKS = 64, THREADS = 256;
+constexpr unsigned HOPS = 10;
+
+struct Peers {
+  uint4 *of[GPUS];
+};
+
+extern "C" {
+
+__global__ void load_without_wait(unsigned *word) {
+  asm volatile("global_load_dword v7, %0, off\nglobal_store_dword %0, v7, off" ::"v"(word) : "v7");
+}
+
+__global__ void unknown_instruction(unsigned *) { asm volatile("s_sethalt 1"); }
+
+__global__ void overrun(unsigned *word) { word[1024] = 1; }
+
+__global__ void touch(unsigned *word) { *word = 1; }
+
+// counts[0] is how many blocks are here, and counts[1] the most that have been.
+__global__ void stay_a_while(unsigned *counts) {
+  if (threadIdx.x == 0) {
+    atomicMax(counts + 1, atomicAdd(counts, 1) + 1);
+    for (int turn = 0; turn < 20; turn++)
+      __builtin_amdgcn_s_sleep(1);
+    atomicSub(counts, 1);
+  }
+  __syncthreads();
+}
+
+__global__ void draw_tickets(unsigned *words) {
+  if (threadIdx.x % warpSize == 0)
+    words[1 + atomicAdd(words, 1)] = blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__global__ void to_all_at_once(Peers peers) {
+#pragma unroll
+  for (int peer = 1; peer < GPUS; peer++)
+    peers.of[peer][blockIdx.x * THREADS + threadIdx.x] = make_uint4(1, 2, 3, peer);
+}
+
+__global__ void to_one_at_a_time(Peers peers) {
+#pragma unroll
+  for (int peer = 1; peer < GPUS; peer++) {
+    peers.of[peer][blockIdx.x * THREADS + threadIdx.x] = make_uint4(1, 2, 3, peer);
+    asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  }
+}
+
+__global__ void follow_a_chain(const unsigned *next, unsigned *end) {
+  unsigned at = threadIdx.x;
+  for (unsigned hop = 0; hop < HOPS; hop++)
+    at = next[at] + hop + 1;
+  *end = at;
+}
+
+__global__ void fence_in_each_wave() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, ""); }
+
+} // extern "C"
+
+void residency() {
+  int units = 0, in_a_unit = 0;
+  MUST(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 0));
+  for (const auto [threads, lds] : {std::pair{1024, 0}, {256, 0}, {64, 30000}}) {
+    MUST(hipOccupancyMaxActiveBlocksPerMultiprocessor(&in_a_unit, stay_a_while, threads, lds));
+    unsigned *counts = allocate<unsigned>(0, 2);
+    stay_a_while<<<100, threads, lds>>>(counts);
+    std::printf("%u of %d\n", fetch(counts + 1), units * in_a_unit);
+  }
+}
+
+void order() {
+  unsigned *words = allocate<unsigned>(0, 33);
+  draw_tickets<<<8, 256>>>(words);
+  for (int ticket = 1; ticket <= 32; ticket++)
+    std::printf("%u ", fetch(words + ticket));
+}
+
+void traffic() {
+  Peers peers{};
+  for (int peer = 1; peer < GPUS; peer++) {
+    MUST(hipSetDevice(0));
+    MUST(hipDeviceEnablePeerAccess(peer, 0));
+    peers.of[peer] = allocate<uint4>(peer, BLOCKS * THREADS);
+  }
+  unsigned *end = allocate<unsigned>(0, 1);
+  follow_a_chain<<<1, 1>>>(reinterpret_cast<unsigned *>(peers.of[3]), end);
+  to_all_at_once<<<BLOCKS, THREADS>>>(peers);
+  to_one_at_a_time<<<BLOCKS, THREADS>>>(peers);
+  fence_in_each_wave<<<5, 192>>>();
+}
+
+int main(int, char **argv) {
+  const std::string name = argv[1];
+  std::vector<unsigned> pageable(1);
+  unsigned *word = allocate<unsigned>(name == "closed_peer", 1);
+  MUST(hipSetDevice(0));
+  if (name == "load_without_wait")
+    load_without_wait<<<1, 1>>>(word);
+  else if (name == "unknown_instruction")
+    unknown_instruction<<<1, 1>>>(word);
+  else if (name == "overrun")
+    overrun<<<1, 1>>>(word);
+  else if (name == "pageable" || name == "closed_peer")
+    touch<<<1, 1>>>(name == "pageable" ? pageable.data() : word);
+  else if (name == "residency")
+    residency();
+  else if (name == "order")
+    order();
+  else
+    traffic();
+  MUST(hipDeviceSynchronize());
+}

@@ -1,0 +1,52 @@
+//! The library's ordering on both kinds of heap, and proof that these tests would notice a lapse:
+//! each fails when the simulator ignores one kind of instruction that it depends on.
+
+use anyhow::{Result, ensure};
+
+use super::{Table, with_library};
+use crate::job::Job;
+use crate::outcome::Outcome;
+
+const FINE: &str = "finegrained";
+const UNCACHED: &str = "uncached";
+
+/// Device calls in a program's kernels, and the library's own kernels.
+const STRESS: &str = "device/stress.cpp";
+const STREAMS: &str = "sim/streams.cpp";
+
+/// The program, its group, the heap, and each value of `SIM_DROP` that must make it fail.
+const TESTS: &[(&str, &str, &str, &[&str])] = &[
+    (STRESS, "stress_wave", FINE, &["write-back", "invalidate", "wait"]),
+    (STRESS, "stress_wg", FINE, &["write-back", "invalidate", "wait"]),
+    (STRESS, "stress_wg", UNCACHED, &["invalidate", "wait"]),
+    (STRESS, "stress_blocks", FINE, &[]),
+    (STREAMS, "signal_by_a_block", FINE, &["write-back", "wait"]),
+    (STREAMS, "signal_by_a_block", UNCACHED, &["wait"]),
+    (STREAMS, "signal_by_a_grid", FINE, &["write-back"]),
+    (STREAMS, "signal_by_a_grid", UNCACHED, &[]),
+    (STREAMS, "staged_rounds", UNCACHED, &["invalidate"]),
+];
+
+pub fn add(table: &mut Table) {
+    for &(source, group, heap, mutations) in TESTS {
+        let job = move || -> Result<Job> {
+            let job = with_library(source, group, 2)?.set("SUITE_ROUNDS", 30);
+            Ok(job.set("ROCSHMEM_HEAP_ALLOCATOR_TYPE", heap))
+        };
+        let name = format!("sim::ordering::{group}::{heap}");
+        table.test(format!("{name}::passes"), move || job()?.check(Outcome::passed_quietly));
+        for &dropped in mutations {
+            table.test(format!("{name}::fails_without_{}", dropped.replace('-', "_")), move || {
+                job()?.set("SIM_DROP", dropped).check(read_a_wrong_value)
+            });
+        }
+    }
+}
+
+/// A hang or a crash would show less: that could be the mutation's doing alone. A kernel's check
+/// may lose its line, since `printf` needs these instructions too.
+fn read_a_wrong_value(outcome: &Outcome) -> Result<()> {
+    let found = outcome.says(&["FAILED", "byte"]) || outcome.says(&["trapped", "__assert_fail"]);
+    ensure!(found, "no check found a wrong value");
+    Ok(())
+}

@@ -12,11 +12,18 @@ pub const GPUS: usize = 8;
 pub enum Arch {
     Gfx90a,
     Gfx942,
+    Gfx950,
 }
 
-const ARCHES: [(&str, Arch); 2] = [("gfx942", Arch::Gfx942), ("gfx90a", Arch::Gfx90a)];
+const ARCHES: [(&str, Arch); 3] =
+    [("gfx942", Arch::Gfx942), ("gfx90a", Arch::Gfx90a), ("gfx950", Arch::Gfx950)];
 
 impl Arch {
+    /// What HIP is told. Before 6.4 it knows no gfx950, so that code comes labelled as gfx942's.
+    pub fn for_hip(self) -> Arch {
+        if self == Arch::Gfx950 { Arch::Gfx942 } else { self }
+    }
+
     pub fn isa_name(self) -> String {
         format!("amdgcn-amd-amdhsa--{}", self.name())
     }
@@ -51,6 +58,8 @@ pub struct Settings {
     pub links: Links,
     pub dropped: Dropped,
     pub report: Option<PathBuf>,
+    /// A libLLVM to decode with, where HIP's own is too old.
+    pub llvm: Option<PathBuf>,
     /// The GPUs that this process sees, in its order.
     pub visible: Vec<usize>,
     pub has_fine_grained_memory: bool,
@@ -83,7 +92,8 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         units: number("SIM_UNITS", 4, 1, 1024) as usize,
         links,
         dropped,
-        report: env::var_os("SIM_REPORT").filter(|path| !path.is_empty()).map(PathBuf::from),
+        report: path("SIM_REPORT"),
+        llvm: path("SIM_LLVM"),
         visible: visible(),
         has_fine_grained_memory: links == Links::Xgmi || is("HSA_FORCE_FINE_GRAIN_PCIE", "1"),
         can_export_ipc: choice("SIM_IPC", &[("any", true), ("dmabuf", false)])
@@ -93,6 +103,10 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// The first is the default.

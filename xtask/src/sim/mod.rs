@@ -1,13 +1,14 @@
 //! `cargo xtask sim`: runs a HIP program on the simulator of AMD's GPUs (see `tests/sim`).
 
 mod library;
+mod relabel;
 mod report;
 
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
@@ -23,7 +24,7 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pes: u32,
     /// The GPU to simulate, for which the program must have been built
-    #[arg(long, env = "SIM_ARCH", default_value = "gfx942", value_parser = ["gfx942", "gfx90a"])]
+    #[arg(long, env = "SIM_ARCH", default_value = "gfx942", value_parser = ["gfx942", "gfx90a", "gfx950"])]
     arch: String,
     /// Chooses the order of waves and of their accesses
     #[arg(long, env = "SIM_SEED", value_name = "N")]
@@ -59,10 +60,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let mut job = Command::new(launcher);
-    job.args(["-n", &args.pes.to_string(), "--"]).args(&args.program);
+    let (mut program, mut preload) = (args.program[0].clone(), vec![library::SONAME.into()]);
+    if args.arch == "gfx950" {
+        program = relabel::copy(Path::new(&program), &folder)?.into();
+        preload.push(relabel::copy(&prefix.join("lib/librocshmem.so.3"), &folder)?);
+        job.envs(relabel::decoder()?.map(|llvm| ("SIM_LLVM", llvm)));
+    }
+    job.args(["-n", &args.pes.to_string(), "--"]).arg(program).args(&args.program[1..]);
     // The preload beats a run path that leads to a real ROCm.
-    job.env("LD_LIBRARY_PATH", in_front("LD_LIBRARY_PATH", &folder)?);
-    job.env("LD_PRELOAD", in_front("LD_PRELOAD", Path::new(library::SONAME))?);
+    job.env("LD_LIBRARY_PATH", in_front("LD_LIBRARY_PATH", vec![folder])?);
+    job.env("LD_PRELOAD", in_front("LD_PRELOAD", preload)?);
     job.env("SIM_ARCH", &args.arch);
     job.envs(args.seed.map(|seed| ("SIM_SEED", seed.to_string())));
     job.envs(args.units.map(|units| ("SIM_UNITS", units.to_string())));
@@ -84,10 +91,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The list in the variable `name`, with `first` at its front.
-fn in_front(name: &str, first: &Path) -> Result<OsString> {
+fn in_front(name: &str, first: Vec<PathBuf>) -> Result<OsString> {
     let rest = env::var_os(name).unwrap_or_default();
     let rest = env::split_paths(&rest).filter(|path| !path.as_os_str().is_empty());
-    Ok(env::join_paths(iter::once(first.to_owned()).chain(rest))?)
+    Ok(env::join_paths(first.into_iter().chain(rest))?)
 }
 
 fn explain(args: &Args, prefix: &Path, runtime: &provision::Runtime) -> Result<()> {

@@ -33,9 +33,8 @@ fn empty_page() -> Page {
 }
 
 impl Code {
-    pub fn new() -> Result<Code, String> {
-        let disassembler = Disassembler::new()?;
-        Ok(Code { disassembler, current: (0, empty_page()), others: FxHashMap::default() })
+    pub fn new(disassembler: Disassembler) -> Code {
+        Code { disassembler, current: (0, empty_page()), others: FxHashMap::default() }
     }
 
     #[inline]
@@ -71,7 +70,7 @@ fn decode(llvm: &Disassembler, pc: u64, gpu: usize, space: &Space) -> Result<Box
     let bytes = unsafe { std::slice::from_raw_parts(pc as *const u8, length) };
     let word = bytes.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
     let undecoded = || Fault::Unsupported(format!("{word:#010x}, which LLVM cannot decode,"));
-    let (text, length) = llvm.first(bytes).ok_or_else(undecoded)?;
+    let (text, length) = llvm(bytes).ok_or_else(undecoded)?;
     let known = Instruction::parse(&text, word).and_then(|it| Some((ops::find(&it)?, it)));
     let (run, instruction) =
         known.ok_or_else(|| Fault::Unsupported(format!("the instruction `{text}`")))?;

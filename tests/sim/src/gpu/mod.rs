@@ -19,6 +19,7 @@ pub use queue::{ErrorHandler, Queue};
 pub use units::{LDS_BYTES, SIMDS, WAVES_IN_A_SIMD};
 
 use crate::fault::{spawn, stop};
+use crate::isa::disassembler;
 use crate::memory::{GpuCaches, SPACE, Space};
 use crate::settings::GPUS;
 use crate::signal::{self, Look, POLL_INTERVAL};
@@ -86,7 +87,7 @@ struct Hardware {
 }
 
 fn serve(index: usize) -> ! {
-    let code = Code::new().unwrap_or_else(|why| stop(why));
+    let code = Code::new(disassembler().unwrap_or_else(|why| stop(why)));
     let mut hardware = Hardware { index, caches: GpuCaches::default(), code, units: Units::new() };
     let (mut queues, mut spins) = (Vec::new(), 0);
     loop {

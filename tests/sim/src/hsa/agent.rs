@@ -49,7 +49,7 @@ extern "C" fn hsa_agent_get_info(agent: Agent, key: u32, answer: Answer) -> Stat
     static FLUSH_REGISTERS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
     let number = agent.0 as u32;
     match key {
-        0 => answer.text(SETTINGS.arch.name()),
+        0 => answer.text(SETTINGS.arch.for_hip().name()),
         4 => answer.give(0u32),                 // the base profile
         6 => answer.give(LANES as u32),         // the width of a wave
         7 => answer.give([1024u16; 3]),         // the largest block, by dimension
@@ -93,7 +93,7 @@ extern "C" fn hsa_agent_iterate_isas(_: Agent, visit: Visitor<u64>, data: *mut c
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_isa_get_info_alt(_isa: u64, key: u32, answer: Answer) -> Status {
-    let name = SETTINGS.arch.isa_name() + ":sramecc+:xnack-";
+    let name = SETTINGS.arch.for_hip().isa_name() + ":sramecc+:xnack-";
     match key {
         0 => answer.give(name.len() as u32 + 1),
         1 => answer.text(&name),

@@ -37,6 +37,8 @@ pub struct Instruction {
     /// source: whether that gives its high half, and whether it is negated.
     pub select: [u32; 2],
     pub negate: [u32; 2],
+    /// Of `v_bitop3`.
+    pub truth_table: u8,
     /// With the operand whose lanes it moves.
     pub dpp: Option<Box<(Dpp, Operand)>>,
 }
@@ -94,6 +96,7 @@ impl Instruction {
             "offset" => self.offset = number(value, 0)?,
             "offset0" => self.offsets[0] = number(value, 0)?,
             "offset1" => self.offsets[1] = number(value, 0)?,
+            "bitop3" => self.truth_table = number(value, 0)? as u8,
             "sc0" | "glc" => self.sc0 = true,
             "sc1" | "scc" => self.sc1 = true,
             "clamp" => self.clamp = true,

@@ -5,7 +5,7 @@ mod dpp;
 mod instruction;
 mod operand;
 
-pub use disassembler::Disassembler;
+pub use disassembler::{Disassembler, disassembler};
 pub use dpp::Dpp;
 pub use instruction::{Instruction, Unused};
 pub use operand::{EXEC, M0, Operand, Part, Place, RegisterSet, VCC};

@@ -56,6 +56,8 @@ impl Route {
             Grain::Coarse => (Level::Coarse, !has_dies),
             Grain::Fine if has_dies && is_peer => (Level::Peers, false),
             Grain::Fine if has_dies && owner != Owner::Host => (Level::None, false),
+            // RCCL found that gfx950 keeps even these stores until a write-back.
+            Grain::Uncached if SETTINGS.arch == Arch::Gfx950 => (Level::None, false),
             Grain::Fine | Grain::Uncached => (Level::None, true),
         };
         Route { level, writes_through, owner, is_peer }

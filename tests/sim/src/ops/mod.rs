@@ -7,6 +7,7 @@ mod compare;
 mod control;
 mod cross_lane;
 mod float;
+mod gfx950;
 mod integer;
 mod load_store;
 mod packed;
@@ -62,6 +63,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         integer::add,
         float::add,
         packed::add,
+        gfx950::add,
         cross_lane::add,
         load_store::add,
         atomic::add,

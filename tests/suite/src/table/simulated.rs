@@ -23,7 +23,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 pub fn add(table: &mut Table) {
     for (name, sizes) in examples::EXAMPLES {
-        for arch in ["gfx942", "gfx90a"] {
+        for arch in ["gfx942", "gfx90a", "gfx950"] {
             table.test(format!("sim::xtask::{name}::{arch}::4pe"), move || {
                 example(name, sizes, arch)
             });

@@ -7,12 +7,12 @@
 
 namespace rocshmem::detail::layout4 {
 
-// Moves `count` vectors by `write(dest, read(source))`.
+// Moves `count` vectors by `write(base, offset, read(source))`.
 //
 // All of a batch's loads go out before its first store, because a thread's rate is set by how many
 // it has in flight. Each run of `lanes` threads takes a contiguous batch, so that a thread's
 // vectors lie at constant distances and need no registers for their addresses.
-template <uint32_t depth, uint32_t lanes, typename Read, typename Write>
+template <uint32_t depth, uint32_t lanes, Stores how = USUAL_STORES, typename Read, typename Write>
 ROCSHMEM_DEVICE void move_vectors(Group group, char *dest, const char *source, uint64_t count,
                                   Read read, Write write) {
   constexpr uint32_t apart = lanes * sizeof(Vector);
@@ -28,10 +28,12 @@ ROCSHMEM_DEVICE void move_vectors(Group group, char *dest, const char *source, u
 #pragma unroll
       for (uint32_t k = 0; k < most; ++k)
         store(held + k, exists(k) ? read(source + offset + k * apart) : Held{});
+      if constexpr (how == Stores::Through)
+        await_batch();
 #pragma unroll
       for (uint32_t k = 0; k < most; ++k)
         if (exists(k))
-          write(dest + offset + k * apart, load(held + k));
+          write(dest + offset, k * apart, load(held + k));
     };
 #pragma unroll 1
     for (; offset + (depth - 1) * apart < end; offset += uint64_t{threads} * depth * sizeof(Vector))
@@ -48,7 +50,7 @@ ROCSHMEM_DEVICE Vector read_aligned(const char *address) {
 
 // Stores whole aligned vectors, whatever the source's alignment. A greater `depth` speeds up a
 // small group, and costs registers that a whole grid has better use for.
-template <uint32_t depth = 4, uint32_t lanes = 32>
+template <uint32_t depth = 4, uint32_t lanes = 32, Stores how = USUAL_STORES>
 ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t bytes) {
   const uint64_t to = reinterpret_cast<uint64_t>(dest), from = reinterpret_cast<uint64_t>(source);
   // `load_unaligned` may touch the whole words around its bytes, so it keeps off both ends.
@@ -63,24 +65,63 @@ ROCSHMEM_DEVICE void copy(Group group, char *dest, const char *source, uint64_t 
 #pragma unroll 1
   for (uint32_t i = group.index * width; i < ragged; i += group.size * width) {
     const uint64_t offset = i < head ? i : i + middle;
-    store_unit(dest + offset, width, load_unit(source + offset, width));
+    store_unit<how>(dest + offset, width, load_unit(source + offset, width));
   }
-  const auto write = [](char *address, Vector value) {
-    store(reinterpret_cast<Vector *>(address), value);
+  const auto write = [](char *base, uint32_t offset, Vector value) {
+    store_data<how>(base, offset, value);
   };
   if ((to ^ from) % sizeof(Vector) == 0)
-    move_vectors<depth, lanes>(
+    move_vectors<depth, lanes, how>(
         group, dest + head, source + head, count,
         [](const char *address) { return read_aligned(address); }, write);
   else // Each takes a fifth register on NVIDIA, and the shift some more.
-    move_vectors<(depth * 5 + 4) / 8, lanes>(
+    move_vectors<(depth * 5 + 4) / 8, lanes, how>(
         group, dest + head, source + head, count,
         [](const char *address) { return load_unaligned(address); },
-        [=](char *address, Unaligned bytes) {
+        [=](char *base, uint32_t offset, Unaligned bytes) {
           Vector vector;
           realign(bytes, from + head, vector.low, vector.high);
-          write(address, vector);
+          write(base, offset, vector);
         });
+}
+
+// Loads `count` units, `apart` from each other but no further than `last`, and then stores them.
+template <typename Unit, uint32_t count>
+ROCSHMEM_DEVICE void copy_units(char *dest, const char *source, uint32_t first, uint32_t apart,
+                                uint32_t last) {
+  struct __attribute__((packed, may_alias)) Loose {
+    Unit unit;
+  };
+  const uint32_t offset = first < last ? first : last;
+  const Unit unit = reinterpret_cast<const Loose *>(source + offset)->unit;
+  if constexpr (count > 1)
+    copy_units<Unit, count - 1>(dest, source, first + apart, apart, last);
+  reinterpret_cast<Loose *>(dest + offset)->unit = unit;
+}
+
+// At least one `Unit` at any alignment. The last may overlap the one before, so no end is ragged.
+template <typename Unit, uint32_t depth>
+ROCSHMEM_DEVICE void copy_overlapping(Group group, char *dest, const char *source, uint32_t bytes) {
+  const uint32_t apart = group.size * sizeof(Unit);
+#pragma unroll 1
+  for (uint32_t first = group.index * sizeof(Unit); first < bytes; first += depth * apart)
+    copy_units<Unit, depth>(dest, source, first, apart, bytes - sizeof(Unit));
+}
+
+// A `copy` that is small rather than fast, for data that crosses the bus anyway.
+template <uint32_t depth, uint32_t lanes>
+ROCSHMEM_DEVICE void copy_compactly(Group group, char *dest, const char *source, uint32_t bytes) {
+#if defined(ROCSHMEM_ANY_ALIGNMENT) && !defined(ROCSHMEM_LIBRARY_KERNELS)
+  typedef uint32_t Words __attribute__((vector_size(16)));
+  if (bytes >= sizeof(Words))
+    copy_overlapping<Words, lanes == 1 ? depth / 2 : depth>(group, dest, source, bytes);
+  else if (bytes >= sizeof(uint32_t))
+    copy_overlapping<uint32_t, 1>(group, dest, source, bytes);
+  else
+    copy_overlapping<uint8_t, 1>(group, dest, source, bytes);
+#else
+  copy<depth, lanes>(group, dest, source, bytes);
+#endif
 }
 
 } // namespace rocshmem::detail::layout4

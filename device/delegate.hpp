@@ -15,15 +15,16 @@ ROCSHMEM_DEVICE bool delegate(Ring ring, const CollectiveArgs &args, uint32_t sl
   Chore *chore = ring.chore(slot);
   Scope::release();
   if (leads) {
-    chore->dest = args.dest;
-    chore->source = args.source;
-    chore->bytes = args.bytes;
-    chore->pattern = args.pattern;
-    chore->reduction.scalar = args.reduction.scalar;
-    chore->reduction.op = args.reduction.op;
-    chore->root = args.root;
-    chore->captured = (args.signature & CAPTURED) != 0;
-    chore->asked = chore->done = 0;
+    store_data(&chore->dest, args.dest);
+    store_data(&chore->source, args.source);
+    store_data(&chore->bytes, args.bytes);
+    store_data(&chore->pattern, args.pattern);
+    store_data(&chore->reduction.scalar, args.reduction.scalar);
+    store_data(&chore->reduction.op, args.reduction.op);
+    store_data(&chore->root, args.root);
+    store_data(&chore->captured, (args.signature & CAPTURED) != 0);
+    store_data(&chore->asked, 0);
+    store_data(&chore->done, 0);
     ring.request(RequestKind::Collective, {}, slot, 0);
   }
 #pragma unroll 1

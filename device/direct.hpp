@@ -70,16 +70,16 @@ ROCSHMEM_DEVICE void spread(Group group, const CollectiveArgs &args) {
   move_vectors<4, 32>(
       group, buffer(args.dest) + slice.begin, source + slice.begin, slice.bytes / sizeof(Vector),
       [](const char *address) { return read_aligned(address); },
-      [&](char *own, Vector value) {
-        const uint64_t offset = args.landing + (own - buffer(args.dest));
+      [&](char *own, uint32_t beyond, Vector value) {
+        const uint64_t offset = args.landing + (own + beyond - buffer(args.dest));
 #pragma unroll 1
         for (uint32_t rank = 0; rank < args.size; ++rank)
           if (rank != skipped)
-            store(at<Vector>(members[rank].heap + offset), value);
+            store_data(at<Vector>(members[rank].heap + offset), value);
       });
   if (!keeps_own(args))
     for (uint64_t i = whole + group.index; i < args.bytes; i += group.size)
-      buffer(args.dest)[i] = source[i];
+      store_data(buffer(args.dest) + i, source[i]);
 }
 
 // This member's share of a reduction.

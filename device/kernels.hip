@@ -3,6 +3,8 @@
 // At most one block of a kernel waits for another PE, or a few in `rocshmem_packed`. A waiting
 // kernel therefore never keeps the work that it waits for off a GPU that PEs or streams share. For
 // the same reason a kernel admits its successor only when it has no more waiting to do.
+#define ROCSHMEM_LIBRARY_KERNELS
+
 #include "atomic.hpp"
 #include "delegate.hpp"
 #include "direct.hpp"
@@ -18,6 +20,7 @@ static ROCSHMEM_DEVICE void start_waiting_kernel() {
 // puts.
 static ROCSHMEM_DEVICE void start_collective() {
   start_waiting_kernel();
+  release_earlier_kernels();
   kernel_release();
 }
 
@@ -53,6 +56,7 @@ ROCSHMEM_KERNEL(rocshmem_put_signal, PutSignalArgs) {
     return_counter(args.counter_lent);
   if (thread_index() != 0)
     return;
+  release_earlier_kernels();
   fence_release();
   if (args.op == AtomicOp::Add)
     fetch_add(at<uint64_t>(args.signal), args.value);
@@ -80,6 +84,7 @@ static ROCSHMEM_DEVICE uint64_t apply_at(uint64_t address, uint32_t width, Atomi
 // flags from them.
 ROCSHMEM_KERNEL(rocshmem_atomic, AtomicArgs) {
   start_kernel();
+  release_earlier_kernels();
   fence_release();
   const uint64_t old = apply_at(args.address, args.width, args.op, args.value, args.expected);
   kernel_acquire();
@@ -110,6 +115,7 @@ ROCSHMEM_KERNEL(rocshmem_signal_wait, WaitArgs) {
 ROCSHMEM_KERNEL(rocshmem_fence, FenceArgs) {
   start_kernel();
   static_cast<void>(args);
+  release_earlier_kernels();
   fence_release();
 }
 
@@ -121,6 +127,7 @@ ROCSHMEM_KERNEL(rocshmem_reduce, ReduceArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_barrier, CollectiveArgs) {
   start_waiting_kernel();
+  release_earlier_kernels();
   // Only the first thread waits, and `release` holds the others back.
   if (args.proxy != 0 && thread_index() == 0)
     Ring(args.proxy).complete();
@@ -167,6 +174,7 @@ ROCSHMEM_KERNEL(rocshmem_packed, PackedArgs) {
 
 ROCSHMEM_KERNEL(rocshmem_staged, CollectiveArgs) {
   start_waiting_kernel();
+  release_earlier_kernels();
   Session<Block> session(args);
   if (session.begin() && run_staged(session, args, [] { admit_successor(); }))
     session.end();
@@ -225,7 +233,7 @@ ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
   const Target target{args.pe, args.place};
   const bool is_put = args.is_put != 0;
   if (args.staged != 0)
-    ring.stage<Block>(is_put, target, at<char>(args.local), args.bytes);
+    ring.move<Block>({is_put, true, target, at<char>(args.local), args.bytes});
   kernel_release();
   if (thread_index() != 0)
     return;
@@ -252,6 +260,7 @@ ROCSHMEM_KERNEL(rocshmem_batch, BatchArgs) {
   if (!Block::broadcast(leads &&
                         compare_exchange(at<uint64_t>(args.claim), last, args.number) == last))
     return;
+  release_earlier_kernels();
   // The steps are across the bus, so the block fetches many at once.
   ROCSHMEM_BLOCK_SHARED Step steps[STEP_THREADS];
   uint64_t old = 0;

@@ -88,10 +88,11 @@ ROCSHMEM_DEVICE const char *untangled_source(const Session<Scope> &session,
   if (__builtin_expect(apart || args.dest == args.source || !sends, 1))
     return buffer(args.source);
   char *copy = session.outgoing(args.rank);
+  const Group group = Scope::group();
 #pragma unroll 1
-  for (uint32_t i = Scope::group().index * 16; i < read; i += Scope::group().size * 16)
-    store(reinterpret_cast<Vector *>(copy + i),
-          load_part(buffer(args.source) + i, least(read - i, 16)));
+  for (uint32_t i = group.index * 16; i < read; i += group.size * 16)
+    store_data(reinterpret_cast<Vector *>(copy + i),
+               load_part(buffer(args.source) + i, least(read - i, 16)));
   Scope::sync();
   return copy;
 }
@@ -116,7 +117,7 @@ ROCSHMEM_DEVICE bool run_packed(Session<Scope> &session, const CollectiveArgs &a
   const auto write = [&](uint32_t rank, uint32_t vector, Vector value) {
     char *to = buffer(args.dest) + (rank * dest_stride + vector * 16);
     if (whole)
-      store(reinterpret_cast<Vector *>(to), value);
+      store_data(reinterpret_cast<Vector *>(to), value);
     else
       store_part(to, least(bytes - vector * 16, 16), value);
   };

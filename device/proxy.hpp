@@ -16,6 +16,28 @@ struct Target {
   uint64_t place;
 };
 
+// What is left of a put or a get.
+struct FarTransfer {
+  bool is_put;
+  // The data passes through the ring's chunks, so `local` may be any memory. Otherwise the proxy
+  // moves it in place, and `local` is in use until the request is complete.
+  bool staged;
+  Target target;
+  char *local;
+  uint64_t bytes;
+
+  ROCSHMEM_DEVICE RequestKind kind() const {
+    return staged ? (is_put ? RequestKind::PutChunks : RequestKind::GetChunks)
+                  : (is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer);
+  }
+
+  ROCSHMEM_DEVICE void skip(uint64_t length) {
+    target.place += length;
+    local += length;
+    bytes -= length;
+  }
+};
+
 class Ring {
 public:
   ROCSHMEM_DEVICE explicit Ring(uint64_t proxy) : proxy(at<Proxy>(proxy)) {}
@@ -32,15 +54,13 @@ public:
     uint64_t old = 0;
     // In lockstep, a lane could wait for a slot that its neighbour has yet to fill.
     one_lane_at_a_time([&] {
-      uint64_t ticket = 0;
-      if (!claim<Thread>(1, ticket))
+      const uint64_t ticket = uniform(fetch_add(&proxy->drawn, uint64_t{1}));
+      if (!await_free<Thread>(ticket, 1))
         return;
-      Request *request = describe(ticket, kind, target, bytes);
-      request->word = word;
-      request->expected = expected;
-      request->op = op;
+      Request *request = describe(ticket, kind, target, bytes, word, expected);
+      store_data(&request->op, op);
       post(ticket, 1);
-      if (kind == RequestKind::Fetch && await(ticket, Phase::Answered)) {
+      if (kind == RequestKind::Fetch && await<Thread>(ticket, Phase::Answered)) {
         old = load_relaxed(&request->word);
         free<Thread>(ticket, 1);
       }
@@ -48,39 +68,26 @@ public:
     return old;
   }
 
-  // Moves data through the ring's chunks, so `local` may be any memory. When it returns, a put's
-  // source is free and a get's destination filled.
-  template <typename Scope>
-  ROCSHMEM_DEVICE void stage(bool is_put, Target target, char *local, uint64_t bytes) const {
-    constexpr uint64_t most = MOST_CHUNKS * CHUNK_BYTES;
-    const auto piece = [&](uint32_t length) {
-      const uint32_t slots = (length + CHUNK_BYTES - 1) / CHUNK_BYTES;
-      const bool leads = Scope::group().index == 0;
-      uint64_t ticket = 0;
-      if (!claim<Scope>(slots, ticket))
-        return;
-      char *chunks = at<char>(fixed(proxy->chunks) + ticket % RING_SLOTS * CHUNK_BYTES);
-      if (is_put)
-        copy<2, is_same<Scope, Thread> ? 1 : 32>(Scope::group(), chunks, local, length);
-      Scope::release();
-      bool alive = true;
-      if (leads) {
-        describe(ticket, is_put ? RequestKind::PutChunks : RequestKind::GetChunks, target, length);
-        post(ticket, slots);
-        alive = is_put || await(ticket, Phase::Answered);
-      }
-      if (is_put || !Scope::all(alive))
-        return;
-      Scope::acquire();
-      copy<4, is_same<Scope, Thread> ? 1 : 32>(Scope::group(), local, chunks, length);
-      free<Scope>(ticket, slots);
-    };
+  // When it returns, a staged put's source is free and a staged get's destination filled.
+  template <typename Scope> ROCSHMEM_DEVICE void move(FarTransfer transfer) const {
+    if constexpr (is_same<Scope, Thread>) {
+      one_lane_at_a_time([&] { return transfer.bytes != 0; }, [&] { advance<Thread>(transfer); });
+    } else if constexpr (is_same<Scope, Wave>) {
+      Wave::sync();
 #pragma unroll 1
-    for (; bytes != 0; bytes -= least(bytes, most), local += most, target.place += most) {
-      if constexpr (is_same<Scope, Thread>)
-        one_lane_at_a_time([&] { piece(least(bytes, most)); });
-      else
-        piece(least(bytes, most));
+      while (uniform(transfer.bytes != 0))
+        advance<Wave>(transfer);
+      Wave::sync();
+    } else {
+      // Each wave posts a share of its own, since to share tickets would take shared memory.
+      const uint32_t waves = (block_size() + wave_width() - 1) / wave_width();
+      const uint64_t chunks = transfer.bytes / CHUNK_BYTES >> (31 - leading_zeros(waves));
+      const uint64_t share = transfer.staged ? (chunks + 1) * CHUNK_BYTES : transfer.bytes;
+      transfer.skip(least(thread_index() / wave_width() * share, transfer.bytes));
+      transfer.bytes = least(transfer.bytes, share);
+      Block::release();
+      move<Wave>(transfer);
+      Block::sync();
     }
   }
 
@@ -99,10 +106,12 @@ public:
 
   // The host says why, if a request can never end. False if the job has ended.
   template <typename Ready> ROCSHMEM_DEVICE bool spin(Ready ready) const {
-    return spin_until(at<Health>(fixed(proxy->health)), ready, [] { return uint64_t{0}; });
+    return spin_until(health(), ready, [] { return uint64_t{0}; });
   }
 
 private:
+  ROCSHMEM_DEVICE Health *health() const { return at<Health>(fixed(proxy->health)); }
+
   ROCSHMEM_DEVICE Request *slot(uint64_t ticket) const {
     return at<Request>(fixed(proxy->requests)) + ticket % RING_SLOTS;
   }
@@ -111,36 +120,63 @@ private:
     return ticket / RING_SLOTS * TURNS_IN_LAP + static_cast<uint32_t>(phase);
   }
 
-  ROCSHMEM_DEVICE bool await(uint64_t ticket, Phase phase) const {
+  // Posts one request for the start of `transfer`, and skips that. `Lanes` is a thread or a wave.
+  template <typename Lanes> ROCSHMEM_DEVICE void advance(FarTransfer &transfer) const {
+    constexpr bool alone = is_same<Lanes, Thread>;
+    const Group group = Lanes::group();
+    const bool staged = uniform(transfer.staged);
+    // Each lane looks after one slot at most.
+    const uint32_t length =
+        uniform<uint32_t>(least(transfer.bytes, least(group.size, MOST_CHUNKS) * CHUNK_BYTES));
+    const uint32_t slots = staged && !alone ? (length + CHUNK_BYTES - 1) / CHUNK_BYTES : 1;
+    const uint64_t ticket =
+        uniform(Lanes::broadcast(group.index == 0 ? fetch_add(&proxy->drawn, uint64_t{slots}) : 0));
+    if (!await_free<Lanes>(ticket, slots))
+      return transfer.skip(transfer.bytes);
+    char *chunks = at<char>(fixed(proxy->chunks) + ticket % RING_SLOTS * CHUNK_BYTES);
+    char *local = uniform(transfer.local);
+    if (staged && transfer.is_put)
+      copy_compactly<2, alone ? 1 : 32>(group, chunks, local, length);
+    Lanes::release();
+    const uint64_t bytes = staged ? length : transfer.bytes;
+    if (group.index == 0) {
+      describe(ticket, transfer.kind(), transfer.target, bytes, reinterpret_cast<uint64_t>(local));
+      post(ticket, slots);
+    }
+    transfer.skip(bytes);
+    if (staged && !transfer.is_put && await<Lanes>(ticket, Phase::Answered)) {
+      copy_compactly<4, alone ? 1 : 32>(group, local, chunks, length);
+      free<Lanes>(ticket, slots);
+    }
+  }
+
+  // Each of the callers may ask for another ticket. False if the job has ended.
+  template <typename Lanes> ROCSHMEM_DEVICE bool await(uint64_t ticket, Phase phase) const {
     const uint64_t *word = &slot(ticket)->turn;
-    const bool alive = spin([&] { return load_relaxed(word) == turn(ticket, phase); });
+    const bool alive =
+        spin_together<Lanes>(health(), [&] { return load_relaxed(word) == turn(ticket, phase); });
     acquire_through(word);
+    Lanes::acquire();
     return alive;
   }
 
-  // Draws tickets, and waits until their slots are free. False if the job has ended.
-  template <typename Scope> ROCSHMEM_DEVICE bool claim(uint32_t slots, uint64_t &ticket) const {
-    const Group group = Scope::group();
-    if (group.index == 0) {
-      ticket = fetch_add(&proxy->drawn, uint64_t{slots});
-      // A crowd waits here, where it does not jam the bus that the requests ahead of it need.
-      spin([&] { return load_relaxed(&proxy->posted) + RING_SLOTS >= ticket + slots; });
-    }
-    ticket = Scope::broadcast(ticket);
-    bool alive = true;
-#pragma unroll 1
-    for (uint32_t i = group.index; i < slots; i += group.size)
-      alive &= await(ticket + i, Phase::Free);
-    return Scope::all(alive);
+  template <typename Lanes> ROCSHMEM_DEVICE bool await_free(uint64_t ticket, uint32_t slots) const {
+    const uint64_t own = ticket + least(Lanes::group().index, slots - 1);
+    // A crowd waits here, where it does not jam the bus that the requests ahead of it need.
+    spin_together<Lanes>(
+        health(), [&] { return load_relaxed(&proxy->posted) + RING_SLOTS >= ticket + slots; });
+    return await<Lanes>(own, Phase::Free);
   }
 
   ROCSHMEM_DEVICE Request *describe(uint64_t ticket, RequestKind kind, Target target,
-                                    uint64_t bytes) const {
+                                    uint64_t bytes, uint64_t word, uint64_t expected = 0) const {
     Request *request = slot(ticket);
-    request->kind = kind;
-    request->pe = target.pe;
-    request->place = target.place;
-    request->bytes = bytes;
+    store_data(&request->kind, kind);
+    store_data(&request->pe, target.pe);
+    store_data(&request->place, target.place);
+    store_data(&request->bytes, bytes);
+    store_data(&request->word, word);
+    store_data(&request->expected, expected);
     return request;
   }
 
@@ -151,14 +187,14 @@ private:
   }
 
   // After the callers have read the answer.
-  template <typename Scope> ROCSHMEM_DEVICE void free(uint64_t ticket, uint32_t slots) const {
-    Scope::release();
-    if (Scope::group().index != 0)
-      return;
-    fence_release();
-#pragma unroll 1
-    for (uint64_t next = ticket + RING_SLOTS; slots != 0; --slots, ++next)
+  template <typename Lanes> ROCSHMEM_DEVICE void free(uint64_t ticket, uint32_t slots) const {
+    const uint32_t own = Lanes::group().index;
+    Lanes::release();
+    if (own < slots) {
+      const uint64_t next = ticket + own + RING_SLOTS;
+      fence_release();
       store_relaxed(&slot(next)->turn, turn(next, Phase::Free));
+    }
   }
 
   Proxy *const proxy;

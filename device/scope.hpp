@@ -25,19 +25,15 @@ struct Thread {
 };
 
 struct Wave {
-  // The last wave of a block may be short.
-  static ROCSHMEM_DEVICE Group group() {
-    const uint32_t lane = thread_index() % wave_width();
-    const uint32_t left = block_size() - (thread_index() - lane);
-    return {lane, left < wave_width() ? left : wave_width()};
-  }
-  static ROCSHMEM_DEVICE void sync() { wave_barrier(group().size); }
+  // Ask only where all the callers are: on AMD it describes the lanes that are active.
+  static ROCSHMEM_DEVICE Group group() { return {lane_index(), lane_count()}; }
+  static ROCSHMEM_DEVICE void sync() { wave_barrier(lane_count()); }
   static ROCSHMEM_DEVICE void release() { sync(); }
   static ROCSHMEM_DEVICE void acquire() { sync(); }
   static ROCSHMEM_DEVICE uint64_t broadcast(uint64_t value) {
-    return wave_broadcast(group().size, value);
+    return wave_broadcast(lane_count(), value);
   }
-  static ROCSHMEM_DEVICE bool all(bool value) { return wave_all(group().size, value); }
+  static ROCSHMEM_DEVICE bool all(bool value) { return wave_all(lane_count(), value); }
 };
 
 struct Block {

@@ -125,9 +125,9 @@ private:
         first = count++ == 0 ? rank : first;
         absent |= rank - first < 64 ? uint64_t{1} << (rank - first) : 0;
       }
-    overdue.seen = absent;
-    overdue.wanted = args.stride;
-    overdue.count = count;
+    store_data(&overdue.seen, absent);
+    store_data(&overdue.wanted, args.stride);
+    store_data(&overdue.count, count);
     return fault(Fault::Overdue, first);
   }
 

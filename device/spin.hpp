@@ -1,8 +1,9 @@
-// The one way in which device code waits.
+// How device code waits.
 #pragma once
 
 #include "generated/abi.h"
 #include "scope.hpp"
+#include "vector.hpp"
 
 namespace rocshmem::detail::layout4 {
 
@@ -37,6 +38,9 @@ ROCSHMEM_DEVICE Overdue *overdue_of(Health *health) {
   return reinterpret_cast<Overdue *>(health) - 1;
 }
 
+// `Health` is across the bus, and much slower to read than a flag.
+constexpr uint32_t POLLS_BETWEEN_CHECKS = 1024;
+
 // For a wait that cannot be stuck unless another is, which then has the better story.
 struct Untimed {};
 
@@ -49,11 +53,9 @@ struct Untimed {};
 template <typename Ready, typename Hopeless, typename Explain = Untimed>
 ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
                                 [[maybe_unused]] Explain explain = {}) {
-  // `health` is across the bus, and much slower to read than the flag.
-  constexpr uint32_t polls_between_checks = 1024;
   [[maybe_unused]] uint32_t first_tick = 0;
   for (uint32_t polls = 1; !ready(); ++polls) {
-    if (polls % polls_between_checks == 0) {
+    if (polls % POLLS_BETWEEN_CHECKS == 0) {
       if (load_relaxed(&health->abort) != 0)
         return false;
       if (const uint64_t fault = hopeless()) {
@@ -78,16 +80,27 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
   return true;
 }
 
+// Spins until every one of `Lanes` is `ready()`; false, in all, if the job ends first.
+template <typename Lanes, typename Ready>
+ROCSHMEM_DEVICE bool spin_together(const Health *health, Ready ready) {
+  for (uint32_t polls = 1; !Lanes::all(ready()); ++polls) {
+    if (polls % POLLS_BETWEEN_CHECKS == 0 && !Lanes::all(load_relaxed(&health->abort) == 0))
+      return false;
+    pause();
+  }
+  return true;
+}
+
 // Explains a wait for `count` variables by one of them. `flags` go into the fault word.
 template <typename Bits>
 ROCSHMEM_DEVICE uint64_t explain_wait(Overdue &overdue, const Bits *variable, uint64_t count,
                                       Scalar scalar, Compare compare, Bits wanted, uint64_t flags) {
-  overdue.address = reinterpret_cast<uint64_t>(variable);
-  overdue.seen = load_relaxed(variable);
-  overdue.wanted = wanted;
-  overdue.count = count;
-  overdue.scalar = scalar;
-  overdue.compare = compare;
+  store_data(&overdue.address, reinterpret_cast<uint64_t>(variable));
+  store_data(&overdue.seen, load_relaxed(variable));
+  store_data(&overdue.wanted, wanted);
+  store_data(&overdue.count, count);
+  store_data(&overdue.scalar, scalar);
+  store_data(&overdue.compare, compare);
   return fault_word(Fault::Overdue, Pattern::Barrier, 0) | flags;
 }
 

@@ -1,7 +1,7 @@
 // Sixteen bytes in registers, and the ways to and from memory.
 #pragma once
 
-#include "platform/platform.hpp"
+#include "platform/through.hpp"
 
 namespace rocshmem::detail::layout4 {
 
@@ -11,6 +11,11 @@ struct alignas(16) Vector {
   uint64_t high;
 };
 
+// Keeps a parameter out of type deduction.
+template <typename T> struct Same {
+  using Type = T;
+};
+
 // Assigning a whole `Vector` is a memcpy to the compiler, which routes some through the stack.
 template <typename Unit> ROCSHMEM_DEVICE Unit load(const Unit *from) { return *from; }
 template <typename Unit> ROCSHMEM_DEVICE void store(Unit *to, Unit value) { *to = value; }
@@ -18,6 +23,37 @@ ROCSHMEM_DEVICE Vector load(const Vector *from) { return {from->low, from->high}
 ROCSHMEM_DEVICE void store(Vector *to, Vector value) {
   to->low = value.low;
   to->high = value.high;
+}
+
+// Where a store leaves its data. `Through` needs global memory, and `finish_through` publishes it.
+enum class Stores { Cached, Through };
+
+#ifdef ROCSHMEM_LIBRARY_KERNELS
+constexpr Stores USUAL_STORES = Stores::Through;
+#else
+constexpr Stores USUAL_STORES = Stores::Cached;
+#endif
+
+// A store that another block, PE or the host will read. The library's kernels must make every one
+// of those with this, since their releases may count on it.
+template <Stores how = USUAL_STORES, typename Unit>
+ROCSHMEM_DEVICE void store_data(Unit *to, typename Same<Unit>::Type value) {
+#ifdef ROCSHMEM_WRITES_THROUGH
+  if constexpr (how == Stores::Through && sizeof(Unit) == sizeof(Vector))
+    return store_through(reinterpret_cast<char *>(to), 0, value.low, value.high);
+  else if constexpr (how == Stores::Through)
+    return store_through(to, value);
+#endif
+  store(to, value);
+}
+
+// The same for a vector at a distance from `base` that is best a constant.
+template <Stores how> ROCSHMEM_DEVICE void store_data(char *base, uint32_t offset, Vector value) {
+#ifdef ROCSHMEM_WRITES_THROUGH
+  if constexpr (how == Stores::Through)
+    return store_through(base, offset, value.low, value.high);
+#endif
+  store(reinterpret_cast<Vector *>(base + offset), value);
 }
 
 // A whole vector, or one element in its first lane.
@@ -31,17 +67,18 @@ ROCSHMEM_DEVICE Vector load_unit(const char *address, uint32_t width) {
           0};
 }
 
+template <Stores how = USUAL_STORES>
 ROCSHMEM_DEVICE void store_unit(char *address, uint32_t width, Vector value) {
   if (width == sizeof(Vector))
-    store(reinterpret_cast<Vector *>(address), value);
+    store_data<how>(reinterpret_cast<Vector *>(address), value);
   else if (width == 8)
-    *reinterpret_cast<uint64_t *>(address) = value.low;
+    store_data<how>(reinterpret_cast<uint64_t *>(address), value.low);
   else if (width == 4)
-    *reinterpret_cast<uint32_t *>(address) = static_cast<uint32_t>(value.low);
+    store_data<how>(reinterpret_cast<uint32_t *>(address), static_cast<uint32_t>(value.low));
   else if (width == 2)
-    *reinterpret_cast<uint16_t *>(address) = static_cast<uint16_t>(value.low);
+    store_data<how>(reinterpret_cast<uint16_t *>(address), static_cast<uint16_t>(value.low));
   else
-    *reinterpret_cast<uint8_t *>(address) = static_cast<uint8_t>(value.low);
+    store_data<how>(reinterpret_cast<uint8_t *>(address), static_cast<uint8_t>(value.low));
 }
 
 // The widest word, up to `most` bytes, that divides every address and size ORed into `bits`.

@@ -71,13 +71,9 @@ ROCSHMEM_DEVICE_FAR bool barrier_far(Call call, Context ctx, TeamHandle team) {
   return true;
 }
 
-// Completes the callers' puts and meets the members, so it is also the sync.
-template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, TeamHandle team) {
-  if (team == nullptr)
-    return;
-  forget_types();
+template <typename Scope> ROCSHMEM_DEVICE void meet_team(Call call, Context ctx, TeamHandle team) {
   if (has_proxy(ctx) && barrier_far<Scope>(call, ctx, team))
-    return forget_types();
+    return;
   const CollectiveArgs args = describe(call, world_of(call, ctx), team);
   const auto meet = [&] {
     Session<Scope> session(args);
@@ -89,6 +85,21 @@ template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, T
     one_lane_at_a_time(meet);
   else
     meet();
+}
+
+// Completes the callers' puts and meets the members, so it is also the sync.
+template <typename Scope> ROCSHMEM_DEVICE void barrier(Call call, Context ctx, TeamHandle team) {
+  if (team == nullptr)
+    return;
+  forget_types();
+  if constexpr (is_same<Scope, Block> && spares_shared_memory) {
+    Block::release();
+    if (thread_index() < wave_width())
+      meet_team<Wave>(call, ctx, team);
+    Block::acquire();
+  } else {
+    meet_team<Scope>(call, ctx, team);
+  }
   forget_types();
 }
 
@@ -279,7 +290,7 @@ ROCSHMEM_DEVICE_CALLED void alltoallv(Call call, Context ctx, TeamHandle team, v
     if (const uint64_t base = base_on(world, offer.low >> REGION_SHIFT, pe))
       copy(part, to, at<const char>(base + offer.low % (uint64_t{1} << REGION_SHIFT)), bytes);
     else if (bytes != 0)
-      move_far<Block>(world, false, {pe, offer.low}, to, bytes);
+      move_far<Block, false>(world, {pe, offer.low}, to, bytes);
   };
   // A far get takes the whole block.
   if (spans)

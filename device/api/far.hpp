@@ -13,30 +13,43 @@ ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
     return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
     return __builtin_expect(rocshmemx_heap_map.proxy != 0, 0);
-  return ctx.opaque() != 0 && fixed(world_of(nullptr, ctx).proxy) != 0;
+  return ctx.opaque() != 0 && fixed(world_of(ctx).proxy) != 0;
 }
 
-ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) { return Ring(fixed(world.proxy)); }
+ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) { return Ring(uniform(fixed(world.proxy))); }
 
 ROCSHMEM_DEVICE Target target_of(uint32_t pe, Place place) {
   return {pe, uint64_t{place.region} << REGION_SHIFT | place.offset};
 }
 
-ROCSHMEM_DEVICE Target aim(Call call, Context ctx, const char *name, const void *pointer,
-                           uint64_t bytes, int pe) {
-  const DeviceWorld &world = world_of(call, ctx);
+[[noreturn]] ROCSHMEM_DEVICE void stop_not_symmetric(Call call, const DeviceWorld &world,
+                                                     const char *name, const void *pointer) {
+  stop(call, world, name, pointer, "is not symmetric memory of that length");
+}
+
+ROCSHMEM_DEVICE_FAR_LEAF Target find_target(Call call, const DeviceWorld &world, uint64_t team,
+                                            const char *name, const void *pointer, uint64_t bytes,
+                                            int pe) {
   Place place{0, 0};
-  if (one_node || !locate(world, pointer, bytes, place) || fixed(world.proxy) == 0)
-    stop(call, world, name, pointer, "is not symmetric memory of that length");
-  const uint32_t rank = world_rank(call, world, ctx, pe);
+  if (!locate(world, pointer, bytes, place) || fixed(world.proxy) == 0)
+    stop_not_symmetric(call, world, name, pointer);
+  const uint32_t rank = world_rank(call, world, team, pe);
   // The proxy trusts it, so even unchecked code looks.
   if (rank >= world.size)
     stop(call, world, "pe", int64_t{pe}, "is not a PE of the job");
   return target_of(rank, place);
 }
 
+ROCSHMEM_DEVICE Target aim(Call call, Context ctx, const char *name, const void *pointer,
+                           uint64_t bytes, int pe) {
+  const DeviceWorld &world = world_of(ctx);
+  if (one_node)
+    stop_not_symmetric(call, world, name, pointer);
+  return find_target(call, world, ctx.team, name, pointer, bytes, pe);
+}
+
 // One thread's wait for every request so far.
-ROCSHMEM_DEVICE_FAR void complete_far(Context ctx) { ring_of(world_of(nullptr, ctx)).complete(); }
+ROCSHMEM_DEVICE_CALLED void complete_far(Context ctx) { ring_of(world_of(ctx)).complete(); }
 
 // The same for a group, once each of its threads has done its part.
 template <typename Scope> ROCSHMEM_DEVICE void complete_far_together(Context ctx) {
@@ -47,29 +60,29 @@ template <typename Scope> ROCSHMEM_DEVICE void complete_far_together(Context ctx
 }
 
 // True if `local` stays in use until the requests so far are complete.
-template <typename Scope>
-ROCSHMEM_DEVICE bool move_far(const DeviceWorld &world, bool is_put, Target target,
-                              const void *local, uint64_t bytes) {
+template <typename Scope, bool is_put>
+ROCSHMEM_DEVICE_FAR_LEAF bool move_far(const DeviceWorld &world, Target target, const void *local,
+                                       uint64_t bytes) {
   const Ring ring = ring_of(world);
   const RegionEntry &heap = *at<const RegionEntry>(region_at(world, 0));
-  const uint64_t address = reinterpret_cast<uint64_t>(local);
-  if (bytes < ring.in_place_from() || address - heap.base >= heap.bytes) {
-    Scope::sync();
-    ring.stage<Scope>(is_put, target, const_cast<char *>(static_cast<const char *>(local)), bytes);
-    return false;
-  }
-  Scope::release();
-  if (Scope::group().index == 0)
-    ring.request(is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer, target, address, bytes);
-  return true;
+  const bool staged =
+      bytes < ring.in_place_from() || reinterpret_cast<uint64_t>(local) - heap.base >= heap.bytes;
+  ring.move<Scope>({is_put, staged, target, static_cast<char *>(const_cast<void *>(local)), bytes});
+  return !staged;
 }
 
-// The same for the arguments of a put or a get. Inlined, it reuses the registers of the near copy.
-template <typename Scope>
-ROCSHMEM_DEVICE bool transfer_far(Call call, Context ctx, bool is_put, const void *symmetric,
-                                  const void *local, uint64_t bytes, int pe) {
+// The same for the arguments of a put or a get.
+template <typename Scope, bool is_put>
+ROCSHMEM_DEVICE bool transfer_far(Call call, Context ctx, const void *symmetric, const void *local,
+                                  uint64_t bytes, int pe) {
   const Target target = aim(call, ctx, is_put ? "dest" : "source", symmetric, bytes, pe);
-  return move_far<Scope>(world_of(call, ctx), is_put, target, local, bytes);
+  return move_far<Scope, is_put>(world_of(ctx), target, local, bytes);
+}
+
+ROCSHMEM_DEVICE_FAR_LEAF uint64_t request_far(const DeviceWorld &world, RequestKind kind,
+                                              Target target, uint32_t width, AtomicOp op,
+                                              uint64_t value, uint64_t expected) {
+  return ring_of(world).request(kind, target, value, width, op, expected);
 }
 
 // Returns the old value if it `fetches`.
@@ -78,7 +91,7 @@ ROCSHMEM_DEVICE_FAR uint64_t atomic_far(Call call, Context ctx, const char *name
                                         uint64_t expected, bool fetches) {
   const Target target = aim(call, ctx, name, word, width, pe);
   const RequestKind kind = fetches ? RequestKind::Fetch : RequestKind::Atomic;
-  return ring_of(world_of(call, ctx)).request(kind, target, value, width, op, expected);
+  return request_far(world_of(ctx), kind, target, width, op, value, expected);
 }
 
 } // namespace rocshmem::detail::layout4

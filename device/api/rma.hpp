@@ -27,11 +27,6 @@ template <> struct Unsigned<8> {
 };
 template <typename T> using Bits = typename Unsigned<sizeof(T)>::Type;
 
-// Keeps a parameter out of type deduction.
-template <typename T> struct Same {
-  using Type = T;
-};
-
 // By memcpy, because the vendors' 16-bit floats are not all trivially copyable.
 template <typename T> ROCSHMEM_DEVICE Bits<T> to_bits(const T &value) {
   Bits<T> bits;
@@ -61,7 +56,7 @@ ROCSHMEM_DEVICE void quiet(Context ctx) {
 ROCSHMEM_DEVICE void full_fence() { fence_release_and_acquire(); }
 
 // The barrier first lets one thread fill the source and another copy it.
-template <typename Scope>
+template <typename Scope, Stores how>
 ROCSHMEM_DEVICE void transfer(char *dest, const char *source, uint64_t bytes) {
   forget_types();
   Scope::sync();
@@ -70,11 +65,11 @@ ROCSHMEM_DEVICE void transfer(char *dest, const char *source, uint64_t bytes) {
   // One word is the commonest small message, and working out the general case would take as long.
   if (bytes == sizeof(uint64_t) && both % sizeof(uint64_t) == 0) {
     if (group.index == 0)
-      store_unit(dest, sizeof(uint64_t), load_unit(source, sizeof(uint64_t)));
+      store_unit<how>(dest, sizeof(uint64_t), load_unit(source, sizeof(uint64_t)));
   } else if constexpr (is_same<Scope, Thread>) {
-    copy<4, 1>(group, dest, source, bytes);
+    copy<4, 1, how>(group, dest, source, bytes);
   } else {
-    copy<8>(group, dest, source, bytes);
+    copy<8, 32, how>(group, dest, source, bytes);
   }
   forget_types();
 }
@@ -97,12 +92,12 @@ ROCSHMEM_DEVICE void put(Call call, Context ctx, void *dest, const void *source,
   const uint64_t to = remote(call, ctx, dest, bytes, pe);
   forget_types();
   if (__builtin_expect(to != 0, 1))
-    transfer<Scope>(at<char>(to), static_cast<const char *>(source), bytes);
-  else if (transfer_far<Scope>(call, ctx, true, dest, source, bytes, pe) &&
+    transfer<Scope, Stores::Through>(at<char>(to), static_cast<const char *>(source), bytes);
+  else if (transfer_far<Scope, true>(call, ctx, dest, source, bytes, pe) &&
            returns == Returns::WhenDone)
     complete_far_together<Scope>(ctx);
   forget_types();
-  kernel_release();
+  finish_through();
   Scope::sync();
 }
 
@@ -118,8 +113,8 @@ ROCSHMEM_DEVICE void get(Call call, Context ctx, void *dest, const void *source,
   acquire_through(&world_of(call, ctx));
   forget_types();
   if (__builtin_expect(from != 0, 1))
-    transfer<Scope>(static_cast<char *>(dest), at<const char>(from), bytes);
-  else if (transfer_far<Scope>(call, ctx, false, source, dest, bytes, pe) &&
+    transfer<Scope, Stores::Cached>(static_cast<char *>(dest), at<const char>(from), bytes);
+  else if (transfer_far<Scope, false>(call, ctx, source, dest, bytes, pe) &&
            returns == Returns::WhenDone)
     complete_far_together<Scope>(ctx);
   forget_types();
@@ -210,7 +205,7 @@ ROCSHMEM_DEVICE void post_atomic(Call call, Context ctx, AtomicOp op, T *dest,
   else
     word.far(op, false, detail::to_bits(value));
   // On AMD, programs count on a later store not overtaking it.
-  kernel_release();
+  finish_through();
   forget_types();
 }
 
@@ -227,28 +222,33 @@ ROCSHMEM_DEVICE void put_signal(Call call, Context ctx, void *dest, const void *
                                 int pe) {
   constexpr int set = 0, add = 1;
   const Word<uint64_t> word(call, ctx, "sig_addr", sig_addr, pe);
-  bool in_use = false;
-  if (bytes != 0) {
+  if (bytes != 0)
     check_local(call, ctx, "source", source);
-    const uint64_t to = remote(call, ctx, dest, bytes, pe);
-    forget_types();
-    if (__builtin_expect(to != 0, 1))
-      transfer<Scope>(at<char>(to), static_cast<const char *>(source), bytes);
-    else
-      in_use = transfer_far<Scope>(call, ctx, true, dest, source, bytes, pe);
-    forget_types();
-  }
-  Scope::release();
-  if (Scope::group().index == 0) {
-    fence_release();
+  const uint64_t to = bytes != 0 ? remote(call, ctx, dest, bytes, pe) : 0;
+  forget_types();
+  if (__builtin_expect(word.is_near() || to != 0, 1)) {
     if (!word.is_near())
-      word.far(sig_op == set ? AtomicOp::Store : AtomicOp::Add, false,
-               sig_op == set || sig_op == add ? signal : 0);
-    else if (sig_op == set)
-      store_relaxed(word.near(), signal);
-    else if (sig_op == add)
-      fetch_add(word.near(), signal);
+      stop_not_symmetric(call, world_of(ctx), "sig_addr", sig_addr);
+    if (bytes != 0 && to == 0)
+      stop_not_symmetric(call, world_of(ctx), "dest", dest);
+    if (bytes != 0)
+      transfer<Scope, Stores::Through>(at<char>(to), static_cast<const char *>(source), bytes);
+    Scope::release();
+    if (Scope::group().index == 0) {
+      fence_release();
+      if (sig_op == set)
+        store_relaxed(word.near(), signal);
+      else if (sig_op == add)
+        fetch_add(word.near(), signal);
+    }
+    return;
   }
+  const bool in_use = bytes != 0 && transfer_far<Scope, true>(call, ctx, dest, source, bytes, pe);
+  forget_types();
+  Scope::release();
+  if (Scope::group().index == 0)
+    word.far(sig_op == set ? AtomicOp::Store : AtomicOp::Add, false,
+             sig_op == set || sig_op == add ? signal : 0);
   if (returns == Returns::WhenDone && in_use)
     complete_far_together<Scope>(ctx);
 }

@@ -46,7 +46,7 @@ ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int 
   const char *source = static_cast<const char *>(tile.source) + walk.first.source;
   const char *symmetric = is_put ? dest : source;
   const uint64_t span = is_put ? walk.span.dest : walk.span.source;
-  const uint32_t rank = world_rank(call, world, ctx, pe);
+  const uint32_t rank = world_rank(call, world, ctx.team, pe);
   const uint64_t peer = translate(world, symmetric, span, rank);
   if (__builtin_expect(peer == 0, 0)) {
     Place place{0, 0};
@@ -64,11 +64,11 @@ ROCSHMEM_DEVICE int tile_transfer(Call call, Context ctx, const Tile &tile, int 
     acquire_through(at<const char>(peer));
   forget_types();
   Scope::sync();
-  copy_tile(Scope::group(), walk, is_put ? at<char>(peer) : dest,
-            is_put ? source : at<const char>(peer));
+  copy_tile<is_put ? Stores::Through : Stores::Cached>(
+      Scope::group(), walk, is_put ? at<char>(peer) : dest, is_put ? source : at<const char>(peer));
   forget_types();
   if (is_put)
-    kernel_release();
+    finish_through();
   Scope::sync();
   return 0;
 }

@@ -163,28 +163,30 @@ private:
   TileOffsets inner_stride{0, 0};
 };
 
-// Copies the first `count` of four units. As in `copy_batches`, the loads all go out first.
-template <typename Unit>
+// Copies the first `count` of four units. As in `move_vectors`, the loads all go out first.
+template <Stores how, typename Unit>
 ROCSHMEM_DEVICE void copy_four(char *dest, const char *source, const TileOffsets (&places)[4],
                                uint32_t count) {
   Unit units[4];
 #pragma unroll
   for (uint32_t k = 0; k < 4; ++k)
     store(units + k, load(reinterpret_cast<const Unit *>(source + places[k].source)));
+  if constexpr (how == Stores::Through)
+    await_batch();
 #pragma unroll
   for (uint32_t k = 0; k < 4; ++k)
     if (k < count)
-      store(reinterpret_cast<Unit *>(dest + places[k].dest), load(units + k));
+      store_data<how>(reinterpret_cast<Unit *>(dest + places[k].dest), load(units + k));
 }
 
 // Copies a tile that is not empty. `dest` and `source` point to its first element.
-template <typename Walk>
+template <Stores how = Stores::Cached, typename Walk>
 ROCSHMEM_DEVICE void copy_tile(Group group, const Walk &walk, char *dest, const char *source) {
   if (walk.has_long_runs(group)) {
 #pragma unroll 1
     for (uint64_t i = 0; i < walk.runs; ++i) {
       const TileOffsets run = walk.run(i);
-      copy(group, dest + run.dest, source + run.source, walk.run_bytes);
+      copy<4, 32, how>(group, dest + run.dest, source + run.source, walk.run_bytes);
     }
     return;
   }
@@ -208,15 +210,15 @@ ROCSHMEM_DEVICE void copy_tile(Group group, const Walk &walk, char *dest, const 
       count += inside;
     }
     if (width == 16)
-      copy_four<Vector>(dest, source, places, count);
+      copy_four<how, Vector>(dest, source, places, count);
     else if (width == 8)
-      copy_four<uint64_t>(dest, source, places, count);
+      copy_four<how, uint64_t>(dest, source, places, count);
     else if (width == 4)
-      copy_four<uint32_t>(dest, source, places, count);
+      copy_four<how, uint32_t>(dest, source, places, count);
     else if (width == 2)
-      copy_four<uint16_t>(dest, source, places, count);
+      copy_four<how, uint16_t>(dest, source, places, count);
     else
-      copy_four<uint8_t>(dest, source, places, count);
+      copy_four<how, uint8_t>(dest, source, places, count);
   }
 }
 

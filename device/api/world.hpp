@@ -45,6 +45,13 @@ using TeamHandle = uint64_t *;
 
 ROCSHMEM_DEVICE TeamHandle world_team() { return reinterpret_cast<TeamHandle>(WORLD_TEAM); }
 
+// For a context that is known not to be null.
+ROCSHMEM_DEVICE const DeviceWorld &world_of(Context ctx) {
+  if (ctx.implied && rocshmemx_heap_map.world != 0)
+    return *at<const DeviceWorld>(rocshmemx_heap_map.world);
+  return *at<const DeviceWorld>(ctx.opaque() % (uint64_t{1} << CONTEXT_SHIFT));
+}
+
 ROCSHMEM_DEVICE const DeviceWorld &world_of(Call call, Context ctx) {
   if (ctx.implied && rocshmemx_heap_map.world != 0)
     return *at<const DeviceWorld>(rocshmemx_heap_map.world);
@@ -67,15 +74,15 @@ ROCSHMEM_DEVICE const Lane &team_of(Call call, const DeviceWorld &world, uint64_
   return *at<const Lane>(lane_of(call, world, team));
 }
 
-// The world rank of `pe`, which on a team's context is a rank in that team.
-ROCSHMEM_DEVICE uint32_t world_rank(Call call, const DeviceWorld &world, Context ctx, int pe) {
+// The world rank of `pe`, which is a rank in the context's team if that has a `handle`.
+ROCSHMEM_DEVICE uint32_t world_rank(Call call, const DeviceWorld &world, uint64_t handle, int pe) {
   const uint32_t rank = static_cast<uint32_t>(pe);
-  if (ctx.team == 0) {
+  if (handle == 0) {
     if (checked && rank >= world.size)
       stop(call, world, "pe", int64_t{pe}, "is not a PE of the job");
     return rank;
   }
-  const Lane &team = team_of(call, world, ctx.team);
+  const Lane &team = team_of(call, world, handle);
   if (checked && rank >= team.size)
     stop(call, world, "pe", int64_t{pe}, "is not a rank in the context's team");
   return team.start + rank * team.stride;
@@ -138,7 +145,7 @@ ROCSHMEM_DEVICE uint64_t remote(Call call, Context ctx, const void *pointer, uin
   if (!checked && __builtin_expect(is_mapped(ctx) && offset < rocshmemx_heap_map.heap.bytes, 1))
     return within(rocshmemx_heap_map.bases[static_cast<uint32_t>(pe)], offset);
   const DeviceWorld &world = world_of(call, ctx);
-  return translate(world, pointer, bytes, world_rank(call, world, ctx, pe));
+  return translate(world, pointer, bytes, world_rank(call, world, ctx.team, pe));
 }
 
 ROCSHMEM_DEVICE void *peer_pointer(Call call, Context ctx, const void *dest, int pe) {

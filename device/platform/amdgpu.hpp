@@ -10,8 +10,10 @@
 #define ROCSHMEM_DEVICE __attribute__((device)) inline
 #endif
 #define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
-// A call would give every kernel a stack, though it never left its node.
+// A kernel takes as many registers as any function that it may call, and a stack as soon as one of
+// those calls another or outgrows the registers that callers save. So only small leaves are called.
 #define ROCSHMEM_DEVICE_FAR ROCSHMEM_DEVICE
+#define ROCSHMEM_DEVICE_FAR_LEAF ROCSHMEM_DEVICE_CALLED
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
@@ -20,6 +22,11 @@
 #define ROCSHMEM_ANY_MEMORY [[clang::atomic(remote_memory, fine_grained_memory)]]
 #else
 #define ROCSHMEM_ANY_MEMORY
+#endif
+
+// See through.hpp.
+#if defined(__gfx942__)
+#define ROCSHMEM_WRITES_THROUGH
 #endif
 
 namespace rocshmem::detail::layout4 {
@@ -37,11 +44,43 @@ ROCSHMEM_DEVICE uint32_t block_size() {
 
 ROCSHMEM_DEVICE uint32_t block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 
+// The builtin would read the dispatch packet, which lies in host memory. From code object version 5
+// this is the first implicit argument. Only the library's kernels ask, and they have that version.
 ROCSHMEM_DEVICE uint32_t grid_size() {
-  return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
+  return *(__attribute__((address_space(4))) const uint32_t *)__builtin_amdgcn_implicitarg_ptr();
 }
 
 ROCSHMEM_DEVICE uint32_t wave_width() { return __builtin_amdgcn_wavefrontsize(); }
+
+// The active lanes that pass true. Before clang 19, each wave size has only its own builtin.
+ROCSHMEM_DEVICE uint64_t ballot(bool value) {
+#if __has_builtin(__builtin_amdgcn_ballot_w32)
+  return __builtin_amdgcn_ballot_w32(value);
+#else
+  return __builtin_amdgcn_ballot_w64(value);
+#endif
+}
+
+// How many of `lanes` come before the caller's.
+ROCSHMEM_DEVICE uint32_t lanes_before(uint64_t lanes) {
+  return __builtin_amdgcn_mbcnt_hi(lanes >> 32, __builtin_amdgcn_mbcnt_lo(lanes, 0));
+}
+
+ROCSHMEM_DEVICE uint32_t lane_index() { return lanes_before(ballot(true)); }
+ROCSHMEM_DEVICE uint32_t lane_count() { return __builtin_popcountll(ballot(true)); }
+
+// It moves the value to a scalar register, and so spares a mask for each branch on it.
+template <typename T> ROCSHMEM_DEVICE T uniform(T value) {
+  const uint64_t bits = (uint64_t)value;
+  const uint32_t low = __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(bits));
+  if constexpr (sizeof(T) <= sizeof low)
+    return (T)low;
+  else
+    return (T)(uint64_t(uint32_t(__builtin_amdgcn_readfirstlane(bits >> 32))) << 32 | low);
+}
+
+// Kernels that tile a matrix take all of a compute unit's LDS.
+constexpr bool spares_shared_memory = true;
 
 template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
   return (T *)(__attribute__((address_space(1))) T *)address;
@@ -81,14 +120,30 @@ template <typename T> ROCSHMEM_DEVICE T compare_exchange(T *address, T expected,
   return expected;
 }
 
-ROCSHMEM_DEVICE void fence_release() {
+#if defined(__GFX9__)
+ROCSHMEM_DEVICE void await_accesses() { asm volatile("s_waitcnt vmcnt(0)" ::: "memory"); }
+#endif
+
+ROCSHMEM_DEVICE void write_back() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
 #if defined(__GFX9__)
   // LLVM drops the wait after buffer_wbl2 when it sees no pending access, and a flag could then
   // overtake the write-back.
-  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  await_accesses();
 #endif
 }
+
+#if defined(ROCSHMEM_WRITES_THROUGH) && defined(ROCSHMEM_LIBRARY_KERNELS)
+// These kernels write all their data through, so only earlier ones leave any in the cache.
+ROCSHMEM_DEVICE void fence_release() { await_accesses(); }
+ROCSHMEM_DEVICE void release_earlier_kernels() {
+  if (thread_index() == 0)
+    write_back();
+}
+#else
+ROCSHMEM_DEVICE void fence_release() { write_back(); }
+ROCSHMEM_DEVICE void release_earlier_kernels() {}
+#endif
 
 ROCSHMEM_DEVICE void fence_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
 
@@ -112,20 +167,24 @@ ROCSHMEM_DEVICE void wave_barrier(uint32_t) {
 
 ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
   wave_barrier(lanes);
-  const uint32_t low = __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(value));
-  const uint32_t high = __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(value >> 32));
-  return uint64_t{high} << 32 | low;
+  return uniform(value);
 }
 
-ROCSHMEM_DEVICE bool wave_all(uint32_t, bool value) {
-  return __builtin_amdgcn_ballot_w64(!value) == 0;
-}
+ROCSHMEM_DEVICE bool wave_all(uint32_t, bool value) { return ballot(!value) == 0; }
 
 // In lockstep, a lane that has won a lock cannot go on while its neighbours still spin for it.
+template <typename More, typename Work>
+ROCSHMEM_DEVICE void one_lane_at_a_time(More more, Work work) {
+  for (uint64_t left; (left = ballot(more())) != 0;) {
+    if (more() && lanes_before(left) == 0)
+      work();
+    __builtin_amdgcn_wave_barrier();
+  }
+}
+
 template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) {
-  const uint32_t lane = thread_index() % wave_width();
-  for (uint64_t left = __builtin_amdgcn_ballot_w64(true); left != 0; left &= left - 1) {
-    if (lane == static_cast<uint32_t>(__builtin_ctzll(left)))
+  for (uint64_t left = ballot(true); left != 0; left &= left - 1) {
+    if (lanes_before(~uint64_t{0}) == static_cast<uint32_t>(__builtin_ctzll(left)))
       work();
     __builtin_amdgcn_wave_barrier();
   }
@@ -137,9 +196,14 @@ ROCSHMEM_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-// A work-group barrier does not wait for stores on gfx9, so every wave releases its own first.
+// A work-group barrier does not wait for stores on gfx9, so every wave finishes its own first.
 ROCSHMEM_DEVICE void block_release() {
+#ifdef ROCSHMEM_WRITES_THROUGH
+  // They are then in the block's one L2 cache, which the fence to come writes back.
+  await_accesses();
+#else
   fence_release();
+#endif
   block_barrier();
 }
 

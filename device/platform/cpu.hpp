@@ -8,6 +8,7 @@
 #define ROCSHMEM_DEVICE inline
 #define ROCSHMEM_DEVICE_CALLED __attribute__((noinline)) inline
 #define ROCSHMEM_DEVICE_FAR ROCSHMEM_DEVICE_CALLED
+#define ROCSHMEM_DEVICE_FAR_LEAF ROCSHMEM_DEVICE
 #define ROCSHMEM_BLOCK_SHARED thread_local
 #define ROCSHMEM_KERNEL(name, Args)                                                                \
   static void name##_on_cpu(const Args args);                                                      \
@@ -56,6 +57,20 @@ ROCSHMEM_DEVICE uint32_t block_index() { return cpu::running.block_index; }
 ROCSHMEM_DEVICE uint32_t grid_size() { return cpu::running.grid_size; }
 ROCSHMEM_DEVICE uint32_t wave_width() { return cpu::running.wave_width; }
 
+// Fibers have no mask of active lanes, so a wave is all of them.
+ROCSHMEM_DEVICE uint32_t lane_index() { return thread_index() % wave_width(); }
+
+// The last wave of a block may be short.
+ROCSHMEM_DEVICE uint32_t lane_count() {
+  const uint32_t left = block_size() - (thread_index() - lane_index());
+  return left < wave_width() ? left : wave_width();
+}
+
+template <typename T> ROCSHMEM_DEVICE T uniform(T value) { return value; }
+
+// As on AMD, whose code this stands in for.
+constexpr bool spares_shared_memory = true;
+
 // x86 would forgive a misaligned atomic, and a GPU does not.
 template <typename T> ROCSHMEM_DEVICE T *checked_alignment(T *address) {
   if (reinterpret_cast<uintptr_t>(address) % sizeof(T) != 0)
@@ -98,6 +113,12 @@ ROCSHMEM_DEVICE void fence_release() { __atomic_thread_fence(__ATOMIC_RELEASE); 
 ROCSHMEM_DEVICE void fence_acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) { work(); }
 
+template <typename More, typename Work>
+ROCSHMEM_DEVICE void one_lane_at_a_time(More more, Work work) {
+  while (more())
+    work();
+}
+
 ROCSHMEM_DEVICE void fence_complete() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 ROCSHMEM_DEVICE void fence_release_and_acquire() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
@@ -111,7 +132,7 @@ ROCSHMEM_DEVICE void block_acquire() { block_barrier(); }
 ROCSHMEM_DEVICE void wave_barrier(uint32_t lanes) { cpu::meet_wave(lanes, 0); }
 
 ROCSHMEM_DEVICE uint64_t wave_broadcast(uint32_t lanes, uint64_t value) {
-  return cpu::meet_wave(lanes, thread_index() % wave_width() == 0 ? value : ~uint64_t{0});
+  return cpu::meet_wave(lanes, lane_index() == 0 ? value : ~uint64_t{0});
 }
 
 ROCSHMEM_DEVICE bool wave_all(uint32_t lanes, bool value) { return cpu::meet_wave(lanes, value); }
@@ -129,6 +150,7 @@ ROCSHMEM_DEVICE void admit_successor() {}
 
 ROCSHMEM_DEVICE void kernel_acquire() { fence_acquire(); }
 ROCSHMEM_DEVICE void kernel_release() { fence_release(); }
+ROCSHMEM_DEVICE void release_earlier_kernels() {}
 
 ROCSHMEM_DEVICE void pause() { cpu::yield(); }
 ROCSHMEM_DEVICE uint64_t clock_ticks() { return cpu::nanoseconds(); }

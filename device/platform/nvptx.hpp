@@ -12,6 +12,8 @@
 #define ROCSHMEM_DEVICE_CALLED __attribute__((device, noinline)) inline
 #endif
 #define ROCSHMEM_DEVICE_FAR ROCSHMEM_DEVICE_CALLED
+// Inlined, a far copy reuses the registers of the near one.
+#define ROCSHMEM_DEVICE_FAR_LEAF ROCSHMEM_DEVICE
 #define ROCSHMEM_KERNEL(name, Args) extern "C" __attribute__((global)) void name(const Args args)
 #define ROCSHMEM_BLOCK_SHARED __attribute__((shared))
 
@@ -38,6 +40,19 @@ ROCSHMEM_DEVICE uint32_t thread_index() {
 }
 ROCSHMEM_DEVICE uint32_t block_size() { return threads_x() * threads_y() * threads_z(); }
 ROCSHMEM_DEVICE uint32_t wave_width() { return 32; }
+
+// Lanes that run apart may each see another `activemask` in one call, so a wave is the whole warp.
+ROCSHMEM_DEVICE uint32_t lane_index() { return thread_index() % wave_width(); }
+
+// The last wave of a block may be short.
+ROCSHMEM_DEVICE uint32_t lane_count() {
+  const uint32_t left = block_size() - (thread_index() - lane_index());
+  return left < wave_width() ? left : wave_width();
+}
+
+template <typename T> ROCSHMEM_DEVICE T uniform(T value) { return value; }
+
+constexpr bool spares_shared_memory = false;
 
 template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
 #ifdef __NVCC__
@@ -146,6 +161,12 @@ ROCSHMEM_DEVICE void fence_release_and_acquire() { fence_complete(); }
 // Lanes make progress independently.
 template <typename Work> ROCSHMEM_DEVICE void one_lane_at_a_time(Work work) { work(); }
 
+template <typename More, typename Work>
+ROCSHMEM_DEVICE void one_lane_at_a_time(More more, Work work) {
+  while (more())
+    work();
+}
+
 ROCSHMEM_DEVICE int leading_zeros(uint32_t value) {
   int zeros;
   asm("clz.b32 %0, %1;" : "=r"(zeros) : "r"(value));
@@ -202,6 +223,7 @@ ROCSHMEM_DEVICE uint32_t count_arrival(uint32_t *counter) {
 // on memory synchronization domains), and `await_predecessor` waits for that.
 ROCSHMEM_DEVICE void kernel_acquire() {}
 ROCSHMEM_DEVICE void kernel_release() {}
+ROCSHMEM_DEVICE void release_earlier_kernels() {}
 
 // Programmatic dependent launch, which hides most of the gap between two short kernels.
 #if __CUDA_ARCH__ >= 900

@@ -3,13 +3,17 @@
 //   ROCSHMEM_DEVICE                 qualifiers of an inlined device function
 //   ROCSHMEM_DEVICE_CALLED          those of one that is not inlined
 //   ROCSHMEM_DEVICE_FAR             those of one that only serves PEs on other nodes
+//   ROCSHMEM_DEVICE_FAR_LEAF        those of a small part of such a function, which calls no other
 //   ROCSHMEM_KERNEL(name, Args)     opens the definition of a kernel that takes `Args args`
 //   ROCSHMEM_BLOCK_SHARED           storage class of a variable that one block shares
 //
 //   thread_index, block_size                             flat, over all three dimensions
 //   block_index, grid_size                               in the first dimension
 //   wave_width
-//   wave_barrier, wave_broadcast, wave_all               among the `lanes` that the wave has
+//   lane_index, lane_count                               among the lanes that make a wave's call
+//   wave_barrier, wave_broadcast, wave_all               among those `lanes`
+//   uniform           returns a value that is the same in every active lane, and says so
+//   spares_shared_memory                                 whether a block's barrier must take none
 //   at<T>(address)                                       a pointer known to be to global memory
 //   fixed             reads 4 or 8 bytes that never change while a kernel runs, past any fence
 //   load_relaxed, store_relaxed                          1, 2, 4 or 8 bytes, at system scope
@@ -17,7 +21,8 @@
 //   fence_release, fence_acquire                         one thread, at system scope
 //   fence_complete                                       a release that later loads follow too
 //   fence_release_and_acquire                            that, and an acquire
-//   one_lane_at_a_time                                   for work that takes a lock
+//   one_lane_at_a_time                                   for work that takes a lock: once,
+//                                                        or for as long as `more()`
 //   fence_release_to_gpu                                 the same, within this GPU
 //   acquire_through   acquires what was released with a flag that the thread has just seen set
 //   block_barrier     orders a block's shared variables
@@ -26,6 +31,8 @@
 //   try_lock          returns a word of this GPU, sets its bit 0 if that is clear, and acquires
 //   count_arrival     adds one to a counter of this GPU, acquiring and releasing within the GPU
 //   kernel_acquire, kernel_release     whatever a launch boundary lacks of system scope
+//   release_earlier_kernels            makes the first thread's later releases cover the stream's
+//                                      earlier kernels. A block calls it once at most
 //   await_predecessor     the first thing that a kernel does, since it may have started early
 //   admit_successor       lets the stream's next kernel take its place on the GPU
 //   pause             one step of a spin

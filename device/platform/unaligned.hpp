@@ -9,6 +9,9 @@ namespace rocshmem::detail::layout4 {
 
 #if defined(__HIP__) || defined(ROCSHMEM_DEVICE_ON_CPU)
 
+// Any access may be misaligned.
+#define ROCSHMEM_ANY_ALIGNMENT
+
 struct Unaligned {
   uint64_t low, high;
 };

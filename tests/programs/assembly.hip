@@ -25,6 +25,8 @@ struct Args {
 
 #define AT_SCOPE(S)                                                                                \
   KERNEL(put##S, rocshmem_putmem##S(a.dest, a.source, a.bytes, a.pe))                              \
+  KERNEL(put_nbi##S, rocshmem_schar_put_nbi##S((signed char *)a.dest,                              \
+                                               (const signed char *)a.source, a.bytes, a.pe))      \
   KERNEL(get##S, rocshmem_getmem##S(a.dest, a.source, a.bytes, a.pe))                              \
   KERNEL(put_signal##S,                                                                            \
          rocshmem_putmem_signal##S(a.dest, a.source, a.bytes, a.flag, a.value, a.operation, a.pe)) \
@@ -35,8 +37,15 @@ AT_SCOPE()
 AT_SCOPE(_wave)
 AT_SCOPE(_wg)
 
-KERNEL(put_nbi_wave, rocshmem_schar_put_nbi_wave((signed char *)a.dest,
-                                                 (const signed char *)a.source, a.bytes, a.pe))
+// It has all the LDS that a block can, so it compiles only if these calls take none.
+extern "C" __attribute__((global)) void all_lds(const Args a) {
+  __attribute__((shared)) int tile[16384];
+  tile[MINE * a.pe] = a.pe;
+  rocshmem_putmem_signal_wg(a.dest, tile, a.bytes, a.flag, a.value, a.operation, a.pe);
+  rocshmem_barrier_all_wg();
+  rocshmem_getmem_wg(tile, a.source, a.bytes, a.pe);
+  rocshmem_putmem_wg(a.dest, tile, a.bytes, a.pe);
+}
 
 KERNEL(fence_then_p, WRITE; rocshmem_fence(); rocshmem_uint64_p(a.flag, a.value, a.pe))
 KERNEL(quiet_then_p, WRITE; rocshmem_quiet(); rocshmem_uint64_p(a.flag, a.value, a.pe))
@@ -63,7 +72,7 @@ KERNEL(atomic_or32, WRITE; rocshmem_uint32_atomic_or((uint32_t *)a.flag, a.opera
 
 #define RING detail::Ring(a.value)
 #define RING_PUT(name, Scope)                                                                      \
-  KERNEL(name, RING.stage<detail::Scope>(true, {1, a.value}, (char *)a.dest, a.bytes))
+  KERNEL(name, RING.move<detail::Scope>({true, true, {1, a.value}, (char *)a.dest, a.bytes}))
 
 KERNEL(ring_request, WRITE; RING.request(detail::RequestKind::Fetch, {1, a.bytes}, a.value, 8))
 KERNEL(ring_complete, RING.complete(); READ)

@@ -36,7 +36,7 @@ KERNEL void exchange_across_barriers(Route route, int first_form, int forms, uin
   const int size = route.members.size;
   for (unsigned round = 0; round < 3u * forms; round++) {
     const Form form = Form(first_form + round / 3);
-    const Callers callers(Scope((round + route.rank) % 3));
+    const Callers callers(Scope((round + route.rank) % 3), route.lanes);
     uint32_t *set = rows + round % 2 * size * WORDS;
     if (callers.have_turn(round)) {
       for (unsigned i = callers.index; i < size * WORDS; i += callers.size)
@@ -85,6 +85,17 @@ CASE(barrier, every_form_in_every_block) {
     }
   });
 }
+
+#if defined(__HIP__)
+CASE(barrier, by_some_lanes) {
+  for_some_lanes([](const Route &route) {
+    const Buffer rows(2 * npes * WORDS * sizeof(uint32_t));
+    run(exchange_across_barriers, 1, {128}, route, 0, WORLD_FORMS, rows.at<uint32_t>(),
+        100 * next_round());
+    rocshmem_barrier_all();
+  });
+}
+#endif
 
 CASE(barrier, callers_on_one_team_take_turns) {
   for (Scope scope : SCOPES) {

@@ -147,6 +147,20 @@ CASE(collective, in_every_block) {
   }
 }
 
+#if defined(__HIP__)
+CASE(collective, by_some_lanes) {
+  for_some_lanes([](const Route &route) {
+    Script script(route, BYTE);
+    for (Collective kind : MOVES) {
+      script.add(kind, Scope::Wave, 1031);
+      script.add(kind, Scope::Wave, 19, true);
+      script.add(kind, Scope::Wave, script.count_for(kind, LARGE_BYTES));
+    }
+    script.check(perform<Untyped>, {128});
+  });
+}
+#endif
+
 CASE(collective, on_teams_and_in_place) {
   for (Members members : team_shapes()) {
     const Team team(members);

@@ -78,6 +78,19 @@ CASE(reduce, every_operator_and_type) {
   REAL_TYPES(CHECK_REAL)
 }
 
+#if defined(__HIP__)
+CASE(reduce, by_some_lanes) {
+  for_some_lanes([](const Route &route) {
+    Script script(route, TYPE(float, float), name_float);
+    for (Collective kind : REDUCTIONS) {
+      script.add(kind, Scope::Wave, 259);
+      script.add(kind, Scope::Wave, script.count_for(kind, LARGE_BYTES));
+    }
+    script.check(perform<Calls>, {128});
+  });
+}
+#endif
+
 CASE(reduce, in_every_block) {
   int turn = 0;
   for (Shape shape : SHAPES) {

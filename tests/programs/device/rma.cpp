@@ -70,6 +70,31 @@ CASE(rma, every_form_in_every_block) {
   });
 }
 
+#if defined(__HIP__)
+CASE(rma, by_some_lanes) {
+  Transfers transfers(1);
+  size_t skew = 0;
+  for (Verb verb : VERBS)
+    for (size_t size : {0, 8, 24, 1024, 20011})
+      skew++, transfers.add(verb, Scope::Wave, size, skew % 2 * 8, skew % 4 == 3);
+  for_some_lanes(
+      [&](const Route &route) { transfers.check(make_transfers<Untyped>, route, {128}); });
+}
+
+KERNEL void fetch_by_some_lanes(uint64_t mask, const uint64_t *signal, uint64_t value) {
+  if (Lanes(mask).has_me)
+    DEVICE_CHECK_EQ(rocshmem_signal_fetch_wave(signal), value);
+}
+
+CASE(rma, signal_fetch_by_some_lanes) {
+  const Signals words(1);
+  for_some_lanes([&](const Route &route) {
+    store(words[0], ~route.lanes);
+    run(fetch_by_some_lanes, 1, {128}, route.lanes, words[0], ~route.lanes);
+  });
+}
+#endif
+
 CASE(rma, every_misalignment) {
   for (Scope scope : SCOPES) {
     note("scope %d", int(scope));

@@ -1,7 +1,7 @@
 // The ways in which a kernel can make one call: at which scope, and through which context.
 #pragma once
 
-#include "device.hpp"
+#include "lanes.hpp"
 
 // A GPU compiler takes long over each inlined call, and the typed names share their code.
 #ifdef ROCSHMEM_DEVICE_ON_CPU
@@ -18,11 +18,13 @@ inline const Scope SCOPES[] = {Scope::Thread, Scope::Wave, Scope::Block};
 
 // The threads that make a call with the caller, among the block's other such sets.
 struct Callers {
-  DEVICE explicit Callers(Scope scope) : scope(scope) {
+  DEVICE explicit Callers(Scope scope, uint64_t mask = ALL_LANES) : scope(scope) {
+    const Lanes lanes(mask);
     if (scope == Scope::Thread)
       set = thread_id(), sets = thread_count();
     else if (scope == Scope::Wave)
-      set = wave_id(), sets = wave_count(), index = lane_id(), size = lane_count();
+      set = lanes.has_me ? wave_id() : ~0u, sets = wave_count(), index = lanes.index,
+      size = lanes.size;
     else
       index = thread_id(), size = thread_count();
   }
@@ -59,7 +61,18 @@ struct Route {
   Members members;
   int rank;
   bool with_ctx;
+  uint64_t lanes = ALL_LANES; // those that make a wave's call
 };
+
+#if defined(__HIP__)
+template <class Body> void for_some_lanes(Body body) {
+  Route route;
+  for (const uint64_t lanes : SOME_LANES) {
+    note("lanes %llx", static_cast<unsigned long long>(route.lanes = lanes));
+    body(route);
+  }
+}
+#endif
 
 // The team whose ranks differ most from world ranks.
 inline Members odd_team() { return team_shapes().back(); }

@@ -43,7 +43,7 @@ KERNEL void perform(Route route, const Step *steps, unsigned count, const uint8_
   const Path path(route);
   for (unsigned i = 0; i < count; i++) {
     const Step step = steps[i];
-    const Callers callers(step.scope);
+    const Callers callers(step.scope, route.lanes);
     // The members use different waves, which may differ in length.
     if (callers.have_turn(i + route.rank)) {
       uint8_t *dest = dests + step.offset, *from = step.in_place ? dest : source;

@@ -53,8 +53,9 @@ template <class T, int N, bool every_form = false> Subject subject(const char *n
 // Buffers for one layout, and the calls on them. Every byte of the destination is checked.
 class Bench {
 public:
-  Bench(Subject subject, const Layout &layout)
-      : type(subject.type), kernel(subject.kernel), index(subject.index), layout(layout),
+  Bench(Subject subject, const Layout &layout, uint64_t lanes = ALL_LANES)
+      : lanes(lanes), shape(lanes == ALL_LANES ? block : Shape{128}), type(subject.type),
+        kernel(subject.kernel), index(subject.index), layout(layout),
         pitch(size_t(layout.boundary.get(0) - layout.start.get(0)) * layout.dest.get(0)),
         dest_size((reach(layout.dest) + npes * pitch) * type.size), count(reach(layout.source)),
         dest(dest_size), source(count * type.size), input(count * type.size, Buffer::Device) {}
@@ -68,7 +69,7 @@ public:
     if (const Members members = team.members; team.has_me()) {
       const int before = (team.rank + members.size - 1) % members.size;
       const int rank = function == Function::Put ? (team.rank + 1) % members.size : before;
-      run(kernel, 1, block,
+      run(kernel, 1, shape,
           job(function, scope, with_ctx, team, with_ctx ? rank : members.pe(rank)));
       place(expected, data(function, members.pe(before)), 0);
     }
@@ -88,7 +89,7 @@ public:
     work.type = index;
     work.input = input.at();
     work.input_size = count * type.size;
-    run(kernel, 1, block, work);
+    run(kernel, 1, shape, work);
     Bytes expected = blank(dest_size);
     if (function == Function::Allgather)
       for (int rank = 0; rank < members.size; ++rank)
@@ -131,9 +132,13 @@ private:
   }
 
   Job job(Function function, Scope scope, bool with_ctx, const Team &team, int peer) const {
-    return {function, scope, with_ctx, team, peer, layout, dest.at(), source.at()};
+    Job job{function, scope, with_ctx, team, peer, layout, dest.at(), source.at()};
+    job.lanes = lanes;
+    return job;
   }
 
+  const uint64_t lanes;
+  const Shape shape;
   const Type type;
   const Kernel kernel;
   const int index;
@@ -186,6 +191,20 @@ CASE(tile, every_function_on_every_team) {
       }
   }
 }
+
+#if defined(__HIP__)
+CASE(tile, by_some_lanes) {
+  const Team team(everyone());
+  for (const uint64_t lanes : SOME_LANES)
+    for (const char *name : {"ragged rows", "ragged long rows"}) {
+      Bench bench(subject_of_rank(2), layout_named(name), lanes);
+      for (const Function function : {Function::Put, Function::Get})
+        bench.transfer(function, Scope::Wave, false, team);
+      for (const Function function : {Function::Allgather, Function::Broadcast, Function::Sum})
+        bench.collective(function, Scope::Wave, false, team);
+    }
+}
+#endif
 
 CASE(tile, every_layout) {
   const Team team(everyone());

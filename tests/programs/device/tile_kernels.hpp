@@ -1,7 +1,7 @@
 // The kernels of tile.cpp: each makes the one tile call that a `Job` describes.
 #pragma once
 
-#include "device.hpp"
+#include "lanes.hpp"
 
 #include <rocshmem/rocshmem_device.hpp>
 
@@ -48,6 +48,7 @@ struct Job {
   size_t input_size = 0;
   int status = ROCSHMEM_SUCCESS;
   int type = 0;
+  uint64_t lanes = ALL_LANES; // those of the wave that make a wave's call
 };
 
 #define PLAIN(name, ...) rocshmem_tile_##name(__VA_ARGS__, 0)
@@ -129,11 +130,11 @@ template <class Call> KERNEL void tile_kernel(Job job) {
   SHARED rocshmem_ctx_t ctx;
   if (job.with_ctx)
     DEVICE_CHECK_EQ(rocshmem_wg_team_create_ctx(job.team, 0, &ctx), 0);
-  const unsigned callers = job.scope == Scope::Block  ? thread_count()
-                           : job.scope == Scope::Wave ? (thread_count() - 1) % wave_size() + 1
-                                                      : 1;
-  const unsigned index = thread_count() - 1 - thread_id();
-  if (index < callers) {
+  const Lanes lanes(job.lanes);
+  const bool by_wave = job.scope == Scope::Wave;
+  const unsigned callers = by_wave ? lanes.size : job.scope == Scope::Block ? thread_count() : 1;
+  const unsigned index = by_wave ? callers - 1 - lanes.index : thread_count() - 1 - thread_id();
+  if (by_wave ? lanes.has_me && wave_id() == wave_count() - 1 : index < callers) {
     for (size_t i = index; i < job.input_size; i += callers)
       job.source[i] = job.input[i];
     DEVICE_CHECK_EQ(Call::make(job, ctx), job.status);

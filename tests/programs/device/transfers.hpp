@@ -47,7 +47,7 @@ KERNEL void make_transfers(Route route, const Transfer *transfers, unsigned coun
   const Path path(route);
   for (unsigned i = 0; i < count; i++) {
     const Transfer t = transfers[i];
-    if (Callers(t.scope).have_turn(i))
+    if (Callers(t.scope, route.lanes).have_turn(i))
       Calls::call(path, t, dest + t.to, source + t.from, flags + i, route.next());
   }
   CALL(path, quiet);

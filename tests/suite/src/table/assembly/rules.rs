@@ -18,6 +18,8 @@ pub enum Event {
     CallerLoad,
     /// A flag load, or an atomic.
     FlagRead,
+    /// The same if there is a value to wait for.
+    FlagValue,
     /// A flag store, or an atomic.
     FlagWrite,
     /// A flag store in a loop that reads no flag: the one over a team's members. The others in a
@@ -34,7 +36,18 @@ pub enum Rule {
     WideCopy,
     /// Every path from a data store to this event has a release.
     ReleaseBefore(Event),
-    /// Every wave releases its stores ahead of the barrier after which one thread writes the flag.
+    /// A put's data is visible to all when it returns: by a release, or by stores that write through
+    /// and a wait.
+    Published,
+    /// The same, ahead of a barrier, so that any thread may then write a flag.
+    PublishedByBlock,
+    /// Where stores can write through, only the way to other nodes writes the cache back, and no
+    /// wait lies between the wide stores of a batch.
+    NoWriteBack,
+    /// It counts the active lanes, and finds its place among them.
+    CountsLanes,
+    /// Every wave finishes its stores ahead of the barrier after which one thread writes the flag,
+    /// and a release covers them.
     BlockReleaseBefore(Event),
     /// Every path from a flag read to a load by the caller has an acquire.
     AcquireAfterFlag,
@@ -100,6 +113,10 @@ impl Event {
             Event::DataStore => is("store") && !flag,
             Event::CallerLoad => is("load") && instruction.origin == Origin::Caller,
             Event::FlagRead => reads_flag(instruction),
+            Event::FlagValue => {
+                let returns = ["glc", "sc0", "th:TH_ATOMIC_RETURN"].map(|it| instruction.has(it));
+                reads_flag(instruction) && (is("load") || returns.contains(&true))
+            }
             Event::FlagWrite => is("atomic") || is("store") && flag,
             Event::Arrival => is("store") && flag && kernel.repeats_without(at, &reads_flag),
             Event::Post => is("store") && flag,
@@ -111,8 +128,8 @@ impl Event {
 fn check_instruction(kernel: &Kernel, at: usize, target: &Target) -> Result<()> {
     let instruction = &kernel.code[at];
     let opcode = &instruction.opcode;
-    let is_call = ["s_swappc", "s_setpc", "s_call"].iter().any(|call| opcode.starts_with(call));
-    ensure!(!is_call, "a call was not inlined: {instruction}");
+    let leaves = opcode.starts_with("s_setpc") && !instruction.called;
+    ensure!(!leaves, "a call was not inlined: {instruction}");
     ensure!(!opcode.contains(char::is_uppercase), "LLVM cannot assemble its own {instruction}");
     ensure!(!opcode.starts_with("scratch_"), "it uses scratch memory: {instruction}");
     let scope = if is_access(instruction, "atomic") {
@@ -131,14 +148,38 @@ fn check_instruction(kernel: &Kernel, at: usize, target: &Target) -> Result<()> 
 }
 
 fn check_rule(kernel: &Kernel, target: &Target, rule: Rule) -> Result<()> {
-    use Event::{CallerLoad, DataStore, FlagRead, Start, WideLoad};
+    use Event::{CallerLoad, DataStore, FlagRead, Return, Start, WideLoad};
     match rule {
         Rule::WideCopy => ["load", "store"].iter().try_for_each(|kind| wide_loop(kernel, kind)),
         Rule::ReleaseBefore(event) => between(kernel, DataStore, target.release, event),
+        Rule::Published => between(kernel, DataStore, publish(kernel, target)?, Return),
+        Rule::PublishedByBlock => {
+            let steps = [publish(kernel, target)?, &[target.barrier]].concat();
+            between(kernel, DataStore, &steps, Return)
+        }
+        Rule::NoWriteBack if target.writes_through => {
+            let near = |it: &&Instruction| !it.called && is_write_back(it);
+            kernel.code.iter().find(near).map_or(Ok(()), |it| bail!("it writes back: {it}"))?;
+            stores_in_batches(kernel)
+        }
+        Rule::NoWriteBack => Ok(()),
+        Rule::CountsLanes => ["s_bcnt1", "v_mbcnt_lo"].iter().try_for_each(|name| {
+            let counts = |it: &Instruction| !it.called && it.opcode.starts_with(name);
+            ensure!(kernel.code.iter().any(counts), "it does not count lanes with {name}");
+            Ok(())
+        }),
+        // The waves share one L2 cache, so one write-back serves them all.
+        Rule::BlockReleaseBefore(event) if target.writes_through => {
+            let steps = [&target.release[1..], &[target.barrier], target.release].concat();
+            between(kernel, DataStore, &steps, event)
+        }
         Rule::BlockReleaseBefore(event) => {
             between(kernel, DataStore, &[target.release, &[target.barrier]].concat(), event)
         }
-        Rule::AcquireAfterFlag => between(kernel, FlagRead, target.acquire, CallerLoad),
+        Rule::AcquireAfterFlag => {
+            between(kernel, FlagRead, &target.acquire[1..], CallerLoad)?;
+            between(kernel, Event::FlagValue, target.acquire, CallerLoad)
+        }
         // There is no load to wait for.
         Rule::AcquireBeforeCopy => between(kernel, Start, &target.acquire[1..], WideLoad),
         Rule::BarrierAfterFlag => between(kernel, FlagRead, &[target.barrier], CallerLoad),
@@ -148,6 +189,55 @@ fn check_rule(kernel: &Kernel, target: &Target, rule: Rule) -> Result<()> {
             Ok(())
         }
     }
+}
+
+fn is_write_back(instruction: &Instruction) -> bool {
+    instruction.opcode == "buffer_wbl2"
+}
+
+/// The steps that make the kernel's data stores visible to all.
+fn publish(kernel: &Kernel, target: &Target) -> Result<&'static [Pattern]> {
+    if !target.writes_through {
+        return Ok(target.release);
+    }
+    let cached = |it: &&Instruction| is_access(it, "store") && !has_all(it, target.store_scope);
+    if let Some(store) = kernel.code.iter().find(cached) {
+        bail!("{store} does not write through");
+    }
+    Ok(&target.release[1..])
+}
+
+/// Wide stores follow each other, and in straight code no wait parts them.
+fn stores_in_batches(kernel: &Kernel) -> Result<()> {
+    let (mut longest, mut run) = (0, 0);
+    let mut wait = None;
+    for instruction in kernel.code.iter().filter(|it| !it.called) {
+        if is_wide(instruction, "store") {
+            if let Some(wait) = wait {
+                bail!("{wait} lies between the stores of a batch");
+            }
+            run += 1;
+            longest = longest.max(run);
+        } else if instruction.opcode.contains("branch") || is_access(instruction, "load") {
+            (run, wait) = (0, None);
+        } else if run > 0 && instruction.operands.iter().any(|it| it.starts_with("vmcnt")) {
+            wait = Some(instruction);
+        }
+    }
+    ensure!(longest > 1, "it stores one vector at a time");
+    Ok(())
+}
+
+/// For one of the library's own kernels, on a target that writes through.
+pub fn check_library(kernel: &Kernel, target: &Target) -> Result<()> {
+    publish(kernel, target)?;
+    let write_backs: Vec<_> =
+        kernel.positions().filter(|&at| is_write_back(&kernel.code[at])).collect();
+    let once = write_backs.len() <= 1
+        && !write_backs.iter().any(|&at| kernel.repeats_without(at, &|_| false));
+    ensure!(once, "it may write back more than once");
+    follow(kernel, write_backs.into_iter(), &target.release[1..], Event::FlagWrite)?;
+    Ok(())
 }
 
 fn wide_loop(kernel: &Kernel, kind: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::listing::Kernel;
 use super::rules::{self, Event, Rule};
-use super::target::GFX942;
+use super::target::{GFX942, GFX950};
 
 /// A work-group copies, signals, waits for an answer and reads.
 const SOUND: &str = r#"
@@ -36,13 +36,14 @@ sound:
     s_endpgm
     .amdhsa_private_segment_fixed_size 0
     .end_amdhsa_kernel
+.Lfunc_end0:
 "#;
 
 const RULES: [Rule; 8] = [
     Rule::WideCopy,
     Rule::AcquireBeforeCopy,
     Rule::ReleaseBefore(Event::FlagWrite),
-    Rule::ReleaseBefore(Event::Return),
+    Rule::Published,
     Rule::BlockReleaseBefore(Event::Arrival),
     Rule::AcquireAfterFlag,
     Rule::BarrierAfterFlag,
@@ -50,13 +51,24 @@ const RULES: [Rule; 8] = [
 ];
 
 fn check(listing: &str) -> anyhow::Result<()> {
-    rules::check(&Kernel::parse(listing, "sound")?, &GFX942, &RULES)?;
+    rules::check(&Kernel::parse(listing, "sound")?, &GFX950, &RULES)?;
     rules::check_silent(listing)
 }
 
 #[track_caller]
 fn fails(changes: &[(&str, &str)], complaint: &str) {
-    let doctored = changes.iter().fold(SOUND.to_owned(), |text, (from, to)| {
+    spoil(SOUND, check, changes, complaint);
+}
+
+#[track_caller]
+fn spoil(
+    sound: &str,
+    check: impl Fn(&str) -> anyhow::Result<()>,
+    changes: &[(&str, &str)],
+    complaint: &str,
+) {
+    check(sound).unwrap();
+    let doctored = changes.iter().fold(sound.to_owned(), |text, (from, to)| {
         assert_eq!(text.matches(from).count(), 1, "{from}");
         text.replace(from, to)
     });
@@ -155,4 +167,83 @@ fn a_rule_with_nothing_to_order_fails() {
 fn a_store_inside_a_spin_is_no_arrival() {
     let spin = ("s_cbranch_vccnz .Lpoll", "s_cbranch_vccnz .Lflag");
     fails(&[spin, ("s_cbranch_scc1 .Lflag", "")], "no Arrival follows");
+}
+
+/// A work-group's put on gfx942, and then its signal, which a function sends.
+const THROUGH: &str = r#"
+    .file 2 "device" "platform/amdgpu.hpp"
+    .file 3 "device" "platform/through.hpp"
+request_far:
+    .loc 2 1 1
+    buffer_wbl2 sc0 sc1
+    s_waitcnt vmcnt(0) ; for the write-back
+    global_store_dwordx2 v0, v[2:3], s[0:1] sc0 sc1
+    s_setpc_b64 s[30:31]
+.Lfunc_end0:
+sound:
+    .loc 3 1 1
+    s_bcnt1_i32_b64 s0, exec
+    v_mbcnt_lo_u32_b32 v0, exec_lo, 0
+    global_store_dwordx4 v[8:9], v[0:3], off sc0 sc1
+    s_nop 1
+    global_store_dwordx4 v[8:9], v[4:7], off offset:512 sc0 sc1
+    s_waitcnt vmcnt(0) ; for the stores
+    s_barrier
+    s_add_u32 s2, s2, request_far@rel32@lo+4
+    s_swappc_b64 s[30:31], s[2:3]
+    s_endpgm
+    .amdhsa_private_segment_fixed_size 0
+.Lfunc_end1:
+"#;
+
+#[track_caller]
+fn fails_through(rule: Rule, change: (&str, &str), complaint: &str) {
+    let check = |text: &str| rules::check(&Kernel::parse(text, "sound")?, &GFX942, &[rule]);
+    spoil(THROUGH, check, &[change], complaint);
+}
+
+const STORES_WAIT: &str = "s_waitcnt vmcnt(0) ; for the stores";
+
+#[test]
+fn a_put_is_cached_or_not_awaited() {
+    fails_through(Rule::Published, ("offset:512 sc0 sc1", "sc1"), "does not write through");
+    fails_through(Rule::Published, (STORES_WAIT, "s_endpgm"), "`s_waitcnt vmcnt(0)` of");
+    fails_through(Rule::PublishedByBlock, (STORES_WAIT, ""), "`s_barrier` of");
+}
+
+#[test]
+fn a_put_writes_back_or_waits_for_each_store() {
+    let write_back = "buffer_wbl2 sc0 sc1\ns_waitcnt vmcnt(0)";
+    fails_through(Rule::NoWriteBack, (STORES_WAIT, write_back), "it writes back");
+    fails_through(Rule::NoWriteBack, ("s_nop 1", "s_waitcnt vmcnt(1)"), "between the stores");
+    fails_through(Rule::NoWriteBack, ("x4 v[8:9], v[0:3]", " v[8:9], v0"), "one vector at a time");
+}
+
+#[test]
+fn a_block_signals_without_its_wait_or_its_write_back() {
+    let rule = Rule::BlockReleaseBefore(Event::FlagWrite);
+    fails_through(rule, (STORES_WAIT, ""), "`s_barrier` of");
+    fails_through(rule, (WRITE_BACK, ""), "`buffer_wbl2 sc0 sc1` of");
+}
+
+#[test]
+fn a_wave_ignores_which_lanes_are_active() {
+    fails_through(Rule::CountsLanes, ("s_bcnt1_i32_b64", "s_mov_b32"), "does not count lanes");
+}
+
+#[test]
+fn a_callee_is_held_to_the_same_rules() {
+    let rule = Rule::ReleaseBefore(Event::FlagWrite);
+    fails_through(rule, ("s[0:1] sc0 sc1", "s[0:1]"), "lacks system scope");
+    fails_through(rule, ("s_setpc_b64", "s_swappc_b64"), "not inlined into a leaf");
+    fails_through(rule, ("request_far@", "another@"), "not inlined");
+}
+
+#[test]
+fn a_kernel_of_the_library_caches_a_store_or_writes_back_twice() {
+    let check = |text: &str| rules::check_library(&Kernel::parse(text, "sound")?, &GFX942);
+    spoil(THROUGH, check, &[("offset:512 sc0 sc1", "")], "does not write through");
+    spoil(THROUGH, check, &[("s_nop 1", WRITE_BACK)], "more than once");
+    let again = [("s_nop 1", ".Lagain:"), ("s_endpgm", "s_branch .Lagain")];
+    spoil(THROUGH, check, &again, "more than once");
 }

@@ -1,0 +1,75 @@
+//! What device code costs on AMD: registers, code, write-backs, and reads across the bus.
+
+use anyhow::{Context, Result, ensure};
+
+use super::listing::{Kernel, kernels};
+use super::target::GFX942;
+use super::{Table, WITH_LINES, compile, compile_calls, rules};
+use crate::settings::settings;
+
+pub fn add(table: &mut Table) {
+    table.test("assembly::costs::registers", registers);
+    table.test("assembly::costs::code_size", code_size);
+    table.test("assembly::costs::library_kernels", library_kernels);
+    table.test("assembly::costs::ballots", ballots);
+}
+
+/// The figures that LLVM writes after `label` in its comments.
+fn figures(listing: &str, label: &str) -> impl Iterator<Item = u64> {
+    listing.lines().filter_map(move |line| line.strip_prefix(label)?.parse().ok())
+}
+
+/// The way to other nodes takes few vector registers, which decide how many waves are resident.
+fn registers() -> Result<()> {
+    let (far, near) = (compile_calls(&GFX942, false)?, compile_calls(&GFX942, true)?);
+    for name in ["put", "put_nbi", "put_wave", "put_nbi_wave"] {
+        let count = |listing: &str| {
+            let (_, rest) = listing.split_once(&format!(".amdhsa_kernel {name}\n"))?;
+            figures(rest, "; TotalNumVgprs: ").next()
+        };
+        let (far, near) = count(&far).zip(count(&near)).context("no count of registers")?;
+        ensure!(far <= near + 4, "{name} takes {far} registers, and {near} on one node");
+    }
+    Ok(())
+}
+
+fn code_size() -> Result<()> {
+    let source = settings().source("programs/device/typed_rma.cpp");
+    let hip = format!("-isystem{}", settings().hip_include.display());
+    let support = format!("-I{}", settings().source("support").display());
+    let bytes = |name, choice| -> Result<u64> {
+        let runtime = "-include__clang_hip_runtime_wrapper.h";
+        let flags = ["-O2", "-D__HIP_PLATFORM_AMD__", runtime, &hip, &support, choice];
+        Ok(figures(&compile(name, &source, GFX942.name, &flags)?, "; codeLenInByte = ").sum())
+    };
+    let far = bytes("typed_rma.s", "-UROCSHMEM_ONE_NODE")?;
+    let near = bytes("typed_rma_one_node.s", "-DROCSHMEM_ONE_NODE")?;
+    ensure!(near > 0 && far * 10 <= near * 13, "it has {far} bytes, and {near} on one node");
+    Ok(())
+}
+
+/// Some compilers find the grid's size only in the dispatch packet, which is in host memory. Any
+/// does when it may not assume whole blocks.
+fn library_kernels() -> Result<()> {
+    let own = ["-mcode-object-version=5", "-fno-offload-uniform-block"];
+    let source = settings().root.join("device/kernels.hip");
+    let listing = compile("library.s", &source, GFX942.name, &[&WITH_LINES[..], &own].concat())?;
+    ensure!(kernels(&listing).any(|name| name == "rocshmem_staged"), "no kernels were found");
+    kernels(&listing).try_for_each(|name| {
+        let kernel = Kernel::parse(&listing, name)?;
+        let packet = kernel.setting("user_sgpr_dispatch_ptr");
+        ensure!(packet == Some("0"), "{name} reads the dispatch packet");
+        rules::check_library(&kernel, &GFX942).context(name.to_owned())
+    })
+}
+
+/// Before LLVM 19, a wave has only the ballot of its own size.
+fn ballots() -> Result<()> {
+    let source = settings().source("programs/assembly.hip");
+    for (lanes, other, flag) in [(32, 64, "-mno-wavefrontsize64"), (64, 32, "-mwavefrontsize64")] {
+        let code = compile(&format!("wave{lanes}.ll"), &source, "gfx1100", &["-emit-llvm", flag])?;
+        let has = |bits| code.contains(&format!("@llvm.amdgcn.ballot.i{bits}"));
+        ensure!(has(lanes) && !has(other), "a wave of {lanes} has the wrong ballot");
+    }
+    Ok(())
+}

@@ -41,6 +41,31 @@ __global__ void draw_tickets(unsigned *words) {
     words[1 + atomicAdd(words, 1)] = blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+// Block 0 reads a word, and its second wave changes it. The first wave then releases, for all. The
+// other blocks have never read the word, and the last one acquires.
+__global__ void read_for_the_first_time(unsigned *word, unsigned *flag, unsigned *seen) {
+  if (blockIdx.x == 0) {
+    if (threadIdx.x == 64)
+      asm volatile("global_load_dword v7, %0, off\ns_waitcnt vmcnt(0)\n"
+                   "global_store_dword %0, %1, off" ::"v"(word),
+                   "v"(7)
+                   : "v7");
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      asm volatile("buffer_wbl2 sc0 sc1\ns_waitcnt vmcnt(0)" ::: "memory");
+      atomicExch(flag, 1);
+    }
+  } else if (threadIdx.x == 0) {
+    while (atomicOr(flag, 0) == 0)
+      __builtin_amdgcn_s_sleep(1);
+    if (blockIdx.x == 2)
+      __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+    asm volatile("global_load_dword %0, %1, off\ns_waitcnt vmcnt(0)"
+                 : "=v"(seen[blockIdx.x])
+                 : "v"(word));
+  }
+}
+
 __global__ void to_all_at_once(Peers peers) {
 #pragma unroll
   for (int peer = 1; peer < GPUS; peer++)
@@ -84,6 +109,13 @@ void order() {
     std::printf("%u ", fetch(words + ticket));
 }
 
+void first_read() {
+  unsigned *word = allocate<unsigned>(0, 1, hipDeviceMallocFinegrained);
+  unsigned *flag = allocate<unsigned>(0, 1), *seen = allocate<unsigned>(0, 3);
+  read_for_the_first_time<<<3, 128>>>(word, flag, seen);
+  std::printf("%u %u", fetch(seen + 1), fetch(seen + 2));
+}
+
 void traffic() {
   Peers peers{};
   for (int peer = 1; peer < GPUS; peer++) {
@@ -113,6 +145,8 @@ int main(int, char **argv) {
     touch<<<1, 1>>>(name == "pageable" ? pageable.data() : word);
   else if (name == "residency")
     residency();
+  else if (name == "first_read")
+    first_read();
   else if (name == "order")
     order();
   else

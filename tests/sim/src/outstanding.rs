@@ -25,7 +25,7 @@ const LEAD_TURNS: u32 = 12;
 pub struct Access {
     pub loads: Option<Operand>,
     pub effect: Option<Effect>,
-    /// It writes one word, as a flag does.
+    /// It writes a few words, which could be flags.
     pub is_narrow: bool,
     /// The wave's `trips` once it is complete.
     pub trips: u32,
@@ -37,6 +37,7 @@ pub struct Outstanding {
     lds: VecDeque<Option<Operand>>,
     /// Scalar loads return in any order, so only a wait for all delivers one.
     scalar: Vec<Operand>,
+    scalar_trips: u32,
     /// The destinations of all of those.
     unready: Option<RegisterSet>,
     /// Stores that a flag has overtaken. The wave stands still until they have landed.
@@ -91,7 +92,8 @@ impl Outstanding {
         }
     }
 
-    pub fn issue_scalar(&mut self, loads: Operand) {
+    pub fn issue_scalar(&mut self, loads: Operand, trips: u32) {
+        self.scalar_trips = self.scalar_trips.max(trips);
         self.withhold(Some(&loads));
         self.scalar.push(loads);
     }
@@ -102,6 +104,7 @@ impl Outstanding {
         self.lds.drain(..self.lds.len().saturating_sub(left));
         if left == 0 {
             self.scalar.clear();
+            self.trips = self.trips.max(self.scalar_trips);
         }
         if self.lds.len() + self.scalar.len() != before {
             self.list_unready();
@@ -140,15 +143,19 @@ impl Outstanding {
 
     /// Lands the oldest `count` accesses, in a seeded order.
     fn land(&mut self, count: usize, caches: &mut Caches, chance: &mut Chance) {
-        let (mut effects, mut flag) = (Vec::new(), None);
+        let (mut effects, mut flags) = (Vec::new(), Vec::new());
         for access in self.vector.range_mut(..count) {
             let Some(effect) = access.effect.take() else { continue };
             if access.is_narrow && !effects.is_empty() {
-                flag = Some(effects.len());
+                flags.push(effects.len());
             }
             effects.push(effect);
         }
-        let flag = flag.filter(|_| chance.gives_lead()).map(|index| effects.swap_remove(index));
+        let flag = chance
+            .random
+            .choice(flags)
+            .filter(|_| chance.gives_lead())
+            .map(|index| effects.swap_remove(index));
         chance.random.shuffle(&mut effects);
         match flag {
             Some(flag) => {

@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::{Activity, Hardware};
 use crate::fault::Fault;
-use crate::memory::{Caches, GroupCache, Space, UNWRITTEN};
+use crate::memory::{Cache, Caches, GroupCache, Space, UNWRITTEN};
 use crate::ops::{self, Machine, Shared};
 use crate::wave::{State, Wave};
 
@@ -45,13 +45,15 @@ impl Block {
         &mut self,
         hardware: &mut Hardware,
         launch: &mut Shared,
+        read_lines: &mut Cache,
         space: &Space,
     ) -> Result<Activity, Failure> {
         let mut activity = Activity::Spinning;
         launch.chance.random.shuffle(&mut self.order);
         for &index in &self.order {
             let wave = &mut self.waves[index];
-            let mut caches = Caches { group: &mut self.cache, gpu: &mut hardware.caches };
+            let mut caches =
+                Caches { group: &mut self.cache, launch: read_lines, gpu: &mut hardware.caches };
             wave.outstanding.pass_turn(&mut caches, &mut launch.chance);
             if wave.outstanding.is_stalled()
                 || matches!(wave.state, State::AtBarrier | State::Ended)

@@ -32,6 +32,7 @@ pub struct Launch {
     started: u64,
     blocks: Vec<Block>,
     lingering: VecDeque<GroupCache>,
+    read_lines: Cache,
     shared: Shared,
 }
 
@@ -72,7 +73,7 @@ impl Launch {
         scalars.resize(descriptor.user_scalars(), 0);
 
         let waves = (threads(packet.block.map(u32::from)) as usize).div_ceil(LANES);
-        let room = Room::for_block(waves, descriptor.vector_registers(), packet.lds_bytes as usize);
+        let room = Room::for_block(waves, &descriptor, packet.lds_bytes as usize);
         let too_large = || Fault::Unsupported("a block too large for a compute unit".into());
         let count = |d: usize| u64::from(packet.grid[d].div_ceil(packet.block[d].max(1).into()));
         let mut seed = fastrand::Rng::with_seed(SETTINGS.seed);
@@ -92,6 +93,7 @@ impl Launch {
             started: 0,
             blocks: Vec::new(),
             lingering: VecDeque::new(),
+            read_lines: Cache::default(),
             shared,
         })
     }
@@ -116,7 +118,12 @@ impl Launch {
         let mut activity = Activity::Spinning;
         self.shared.chance.random.shuffle(&mut self.blocks);
         for block in &mut self.blocks {
-            activity = activity.max(block.turn(hardware, &mut self.shared, space)?);
+            activity = activity.max(block.turn(
+                hardware,
+                &mut self.shared,
+                &mut self.read_lines,
+                space,
+            )?);
         }
         for block in self.blocks.extract_if(.., |block| block.has_ended()) {
             hardware.units.give_back(block.unit, self.room);
@@ -139,13 +146,14 @@ impl Launch {
     }
 
     pub fn forget(&mut self, range: &Range<u64>) {
+        self.read_lines.forget(range);
         let resident = self.blocks.iter_mut().map(|block| &mut block.cache);
         resident.chain(&mut self.lingering).for_each(|cache| cache.forget(range));
     }
 
     fn write_back_all_but(&mut self, kept: usize, gpu: &mut GpuCaches) {
         for mut group in self.lingering.drain(..self.lingering.len().saturating_sub(kept)) {
-            Caches { group: &mut group, gpu }.write_back(Scope::Gpu);
+            Caches { group: &mut group, launch: &mut self.read_lines, gpu }.write_back(Scope::Gpu);
         }
     }
 

@@ -105,6 +105,10 @@ impl Descriptor {
         8 * (self.resources_1 as usize % 64 + 1)
     }
 
+    pub fn scalar_registers(&self) -> usize {
+        8 * ((self.resources_1 as usize >> 6) % 16 + 1)
+    }
+
     pub fn first_accumulator(&self) -> usize {
         4 * (self.resources_3 as usize % 64 + 1)
     }

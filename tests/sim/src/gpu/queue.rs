@@ -97,7 +97,8 @@ impl Served {
         let header = unsafe { AtomicU16::from_ptr(slot as _) };
         let (packet, began) = match self.current {
             Some(current) => current,
-            None if self.queue.doorbell.load() < number as i64 => return Ok(Activity::Idle),
+            // Not by the doorbell, which several threads may ring in any order.
+            None if self.queue.written.load(Acquire) <= number => return Ok(Activity::Idle),
             None if header.load(Acquire) & 255 == Packet::INVALID => return Ok(Activity::Spinning),
             // SAFETY: as above, and the header is the last part that HIP writes.
             None => *self.current.insert((unsafe { *(slot as *const Packet) }, nanoseconds())),

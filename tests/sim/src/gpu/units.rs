@@ -1,11 +1,13 @@
 //! Which blocks are resident. A compute unit holds as many as HIP's occupancy calls say, no more.
 
+use super::Descriptor;
 use crate::settings::SETTINGS;
 
 pub const SIMDS: usize = 4;
 pub const WAVES_IN_A_SIMD: usize = 8;
 pub const LDS_BYTES: usize = 64 << 10;
-const REGISTERS_IN_A_SIMD: usize = 512;
+const VECTORS_IN_A_SIMD: usize = 512;
+const SCALARS_IN_A_SIMD: usize = 800;
 
 /// The parts of one SIMD. Any number of waves that it can hold divides them.
 const PARTS: usize = 840;
@@ -21,8 +23,10 @@ impl Room {
     const WHOLE: Room = Room { parts: SIMDS * PARTS, lds_bytes: LDS_BYTES };
 
     /// `None` if no compute unit could hold such a block.
-    pub fn for_block(waves: usize, registers: usize, lds_bytes: usize) -> Option<Room> {
-        let in_a_simd = (REGISTERS_IN_A_SIMD / registers).min(WAVES_IN_A_SIMD);
+    pub fn for_block(waves: usize, kernel: &Descriptor, lds_bytes: usize) -> Option<Room> {
+        let by_scalars = SCALARS_IN_A_SIMD / kernel.scalar_registers().next_multiple_of(16);
+        let in_a_simd =
+            (VECTORS_IN_A_SIMD / kernel.vector_registers()).min(by_scalars).min(WAVES_IN_A_SIMD);
         let room = Room { parts: waves * PARTS / in_a_simd, lds_bytes };
         Room::WHOLE.holds(room).then_some(room)
     }

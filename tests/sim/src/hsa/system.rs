@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use super::{Answer, Status};
 use crate::settings::SETTINGS;
 use crate::signal::nanoseconds;
@@ -10,6 +12,9 @@ use crate::signal::nanoseconds;
 #[unsafe(no_mangle)]
 extern "C" fn hsa_init() -> Status {
     LazyLock::force(&SETTINGS);
+    // Each block of device memory holds a descriptor. Without more, allocations fail sooner.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     Status::SUCCESS
 }
 

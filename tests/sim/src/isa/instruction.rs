@@ -70,7 +70,9 @@ impl Instruction {
             parsed.set_modifier(key, value).or_else(for_dpp)?;
         }
         // Loads of one kind return in order, so one may overwrite another's destination.
-        let loads = name.contains("_load_") || name.starts_with("ds_read");
+        let loads = name.contains("_load_")
+            || name.starts_with("ds_read")
+            || name.starts_with("global_atomic") && parsed.sc0;
         parsed.operands.iter().skip(loads.into()).for_each(|operand| parsed.needs.add(operand));
         if !is_packed && !name.starts_with("v_fma_mix") {
             parsed.select_halves();

@@ -48,6 +48,8 @@ struct Line<T> {
     bytes: Bytes,
     valid: u64,
     dirty: u64,
+    /// It is in `Cache::written`.
+    is_listed: bool,
     tag: T,
 }
 
@@ -65,7 +67,17 @@ impl<T> Default for Cache<T> {
 
 impl<T: Copy> Cache<T> {
     pub fn size(&self) -> usize {
-        self.lines.len().max(self.written.len())
+        self.lines.len()
+    }
+
+    pub fn knows(&self, line: u64) -> bool {
+        self.lines.contains_key(&line)
+    }
+
+    /// Makes the line known, with none of `span` valid but its dirty bytes.
+    pub fn bypass(&mut self, span: Span, tag: T) {
+        self.lines.entry(span.line).or_insert_with(|| Line::empty(tag));
+        self.invalidate(span);
     }
 
     /// A miss fetches the whole line, so its other bytes start to go stale too.
@@ -81,7 +93,7 @@ impl<T: Copy> Cache<T> {
     /// Marks `span` as written, for the caller to fill.
     pub fn write(&mut self, span: Span, tag: T) -> &mut Bytes {
         let line = self.lines.entry(span.line).or_insert_with(|| Line::empty(tag));
-        if line.dirty == 0 {
+        if !std::mem::replace(&mut line.is_listed, true) {
             self.written.push(span.line);
         }
         line.valid |= span.mask;
@@ -102,6 +114,7 @@ impl<T: Copy> Cache<T> {
     pub fn write_back_all(&mut self, mut out: impl FnMut(Span, &Bytes, T)) {
         for line in std::mem::take(&mut self.written) {
             self.write_back(Span { line, mask: u64::MAX }, &mut out);
+            self.lines.entry(line).and_modify(|line| line.is_listed = false);
         }
     }
 
@@ -126,6 +139,7 @@ impl<T: Copy> Cache<T> {
             line.valid = line.dirty;
             line.dirty != 0
         });
+        self.written.retain(|line| self.lines.contains_key(line));
         // Walking a table takes as long as it is large, however empty.
         if self.lines.capacity() > 16 * size {
             self.lines.shrink_to(2 * size);
@@ -140,7 +154,7 @@ impl<T: Copy> Cache<T> {
 
 impl<T> Line<T> {
     fn empty(tag: T) -> Self {
-        Line { bytes: [0; LINE], valid: 0, dirty: 0, tag }
+        Line { bytes: [0; LINE], valid: 0, dirty: 0, is_listed: false, tag }
     }
 }
 

@@ -17,6 +17,8 @@ const LAUNCH_LINES: u64 = 1 << 16;
 const LEAST_GROUP_LINES: u64 = 1 << 11;
 const GPU_LINES: usize = 1 << 14;
 
+const SHARED_LINES: usize = 1 << 12;
+
 const MOST_POSTED: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -105,6 +107,8 @@ pub enum Effect {
 pub struct GroupCache {
     cache: Cache<Route>,
     most_lines: usize,
+    /// Until it does, it may find lines that the launch's other groups have read.
+    has_invalidated: bool,
     /// Atomics that return nothing and have not landed. No two are on the same bytes.
     posted: Vec<Atomic>,
 }
@@ -113,7 +117,12 @@ impl GroupCache {
     /// For one of a launch's `blocks`.
     pub fn new(blocks: u64) -> GroupCache {
         let most_lines = (LAUNCH_LINES / blocks).max(LEAST_GROUP_LINES) as usize;
-        GroupCache { cache: Cache::default(), most_lines, posted: Vec::new() }
+        GroupCache {
+            cache: Cache::default(),
+            most_lines,
+            has_invalidated: false,
+            posted: Vec::new(),
+        }
     }
 
     pub fn forget(&mut self, range: &Range<u64>) {
@@ -208,6 +217,8 @@ impl GpuCaches {
 /// The caches between one work-group and memory.
 pub struct Caches<'a> {
     pub group: &'a mut GroupCache,
+    /// The first lines that the launch's groups have read, since any two may share a cache.
+    pub launch: &'a mut Cache,
     pub gpu: &'a mut GpuCaches,
 }
 
@@ -216,10 +227,10 @@ impl Caches<'_> {
         self.prepare(address, to.len());
         for (span, at, part) in Span::cut(address, to.len()) {
             let bytes = if scope == Scope::Group {
-                self.group.cache.read(span, route, || self.gpu.fetch(span, scope, route))
+                self.read_cached(span, route)
             } else {
                 self.pass_on(span, Scope::Gpu, route);
-                self.group.cache.invalidate(span);
+                self.group.cache.bypass(span, route);
                 &self.gpu.fetch(span, scope, route)
             };
             to[part.clone()].copy_from_slice(&bytes[at..at + part.len()]);
@@ -247,7 +258,7 @@ impl Caches<'_> {
         self.prepare(address, width);
         let (span, at, _) = Span::cut(address, width).next().expect("a word has bytes");
         self.pass_on(span, Scope::Gpu, route);
-        self.group.cache.invalidate(span);
+        self.group.cache.bypass(span, route);
         if let Some(cache) = self.gpu.stop(span, scope, route) {
             // SAFETY: see `Route`.
             cache.read(span, (), || unsafe { read_memory(span.line) });
@@ -303,9 +314,22 @@ impl Caches<'_> {
 
     pub fn invalidate(&mut self, scope: Scope) {
         self.group.cache.invalidate_all();
+        self.group.has_invalidated = true;
         if scope == Scope::System {
             self.gpu.peers.invalidate_all();
         }
+    }
+
+    fn read_cached(&mut self, span: Span, route: Route) -> &Bytes {
+        let takes_old = !self.group.has_invalidated && !self.group.cache.knows(span.line);
+        self.group.cache.read(span, route, || {
+            let fresh = self.gpu.fetch(span, Scope::Group, route);
+            if self.launch.size() >= SHARED_LINES && !self.launch.knows(span.line) {
+                return fresh;
+            }
+            let old = self.launch.read(span, (), || fresh);
+            if takes_old { *old } else { fresh }
+        })
     }
 
     /// Takes the dirty bytes of `span` as far as `scope`.

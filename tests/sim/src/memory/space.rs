@@ -99,12 +99,22 @@ impl Space {
     pub fn unpin(&mut self, start: u64) -> Option<()> {
         let index = self.pinned.iter().rposition(|pinned| pinned.range.start == start)?;
         let pinned = self.pinned.remove(index);
-        self.note_gone(pinned.range);
+        let pages = whole_pages(&pinned.range);
+        let mut start = pages.start;
+        let mut kept: Vec<_> = self.pinned.iter().map(|it| whole_pages(&it.range)).collect();
+        kept.sort_by_key(|range| range.start);
+        kept.push(pages.end..pages.end);
+        for other in kept {
+            self.note_gone(start..other.start.min(pages.end));
+            start = start.max(other.end);
+        }
         Some(())
     }
 
     fn note_gone(&mut self, range: Range<u64>) {
-        self.gone.values_mut().for_each(|list| list.get_mut().push(range.clone()));
+        if !range.is_empty() {
+            self.gone.values_mut().for_each(|list| list.get_mut().push(range.clone()));
+        }
     }
 
     /// Starts to keep a list for `take_gone`.
@@ -151,9 +161,12 @@ impl Space {
         self.pinned_pages(address)
     }
 
+    /// HIP pins a page as coarse-grained while it copies, which must not undo a program's own pin.
     pub fn pinned_pages(&self, address: u64) -> Result<(Range<u64>, Pool), Fault> {
-        let mut pinned = self.pinned.iter().map(|it| (whole_pages(&it.range), it.pool));
-        let found = pinned.find(|(pages, _)| pages.contains(&address));
+        let pinned = self.pinned.iter().map(|it| (whole_pages(&it.range), it.pool));
+        let found = pinned
+            .filter(|(pages, _)| pages.contains(&address))
+            .min_by_key(|(_, pool)| pool.grain == Grain::Coarse);
         found.ok_or(Fault::Access { address, why: "is neither device memory nor pinned" })
     }
 

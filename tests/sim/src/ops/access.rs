@@ -7,7 +7,7 @@ use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
 use crate::memory::{LDS_APERTURE, Owner, PRIVATE_APERTURE, Route, Scope};
 use crate::outstanding::{Access, MOST_VECTOR};
-use crate::settings::{Arch, SETTINGS};
+use crate::settings::{Arch, GPUS, SETTINGS};
 use crate::traffic::Direction;
 use crate::wave::{LANES, Lanes, State, Wave, lanes_of};
 
@@ -67,6 +67,11 @@ impl Addresses {
             of: array::from_fn(|lane| aperture | own[lane].wrapping_add(base) & kept),
             lanes,
         }
+    }
+
+    /// Whether a write of `width` bytes in each lane could be of flags, one for each peer.
+    pub fn could_be_flags(&self, width: usize) -> bool {
+        self.lanes.count_ones() as usize <= GPUS && width <= 8
     }
 
     /// Takes the next lanes off `lanes`: the first, and as many more as continue its `width` bytes
@@ -177,10 +182,21 @@ impl Machine<'_> {
         repeats
     }
 
+    /// On gfx90a a release to the GPU is only a wait, which LLVM may even drop, and it still covers
+    /// the stores of the waves that this one has met.
+    pub(super) fn meet_other_waves(&mut self) {
+        if SETTINGS.arch == Arch::Gfx90a {
+            self.caches.write_back(Scope::System);
+        }
+    }
+
     /// Enters an instruction in the counters that `s_waitcnt` reads.
     pub(super) fn finish(&mut self, family: Family, touched: Touched, loads: Option<Operand>) {
         if family == Family::Lds || touched.lds {
             self.wave.outstanding.issue_lds(loads);
+            if touched.access.is_narrow {
+                self.meet_other_waves();
+            }
         }
         if family != Family::Lds {
             let loads = loads.filter(|_| touched.other_than_lds);

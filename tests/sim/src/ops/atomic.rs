@@ -110,6 +110,7 @@ impl Machine<'_> {
         let scope = if i.sc1 || SETTINGS.arch == Arch::Gfx90a { Scope::System } else { Scope::Gpu };
         let is_alone = addresses.lanes.count_ones() == 1;
         let (mut touched, mut old) = (Touched::default(), [0; LANES]);
+        touched.access.is_narrow = addresses.could_be_flags(width);
         for lane in lanes_of(addresses.lanes) {
             let (address, operands) = (addresses.of[lane], [values[lane], expected[lane]]);
             if !address.is_multiple_of(width as u64) {
@@ -125,7 +126,6 @@ impl Machine<'_> {
             // Only what could be a flag lands late, since each late one slows every other access.
             if is_alone && !returns {
                 touched.access.effect = Some(self.caches.post(atomic));
-                touched.access.is_narrow = true;
             } else {
                 old[lane] = self.caches.atomic(&atomic);
             }

@@ -22,7 +22,7 @@ pub(super) fn add(table: &mut Table) {
     for (name, period) in [("s_memtime", 1), ("s_memrealtime", 10)] {
         table.on_wave(name, move |wave, i| {
             wave.set_uniform(&i.operands[0], nanoseconds() / period);
-            wave.outstanding.issue_scalar(i.operands[0]);
+            wave.outstanding.issue_scalar(i.operands[0], 0);
         });
     }
     table.on_wave("s_getreg_b32", |wave, i| wave.set_uniform(&i.operands[0], 0u32));
@@ -84,10 +84,7 @@ fn add_waits(table: &mut Table) {
         Ok(())
     });
     table.add("s_barrier", |machine, _| {
-        // There a release to the GPU is only a wait, and still covers the other waves' stores.
-        if SETTINGS.arch == Arch::Gfx90a {
-            machine.caches.write_back(Scope::System);
-        }
+        machine.meet_other_waves();
         machine.wave.state = State::AtBarrier;
         Ok(())
     });
@@ -125,6 +122,7 @@ fn add_fences(table: &mut Table) {
             {
                 machine.caches.invalidate(scope);
             }
+            machine.issue(Access::default());
             Ok(())
         });
     }

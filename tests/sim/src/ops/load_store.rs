@@ -129,13 +129,18 @@ fn load_scalars(machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
     let Place::Scalar(first) = dest.place else { unreachable!("{}", i.text) };
     let offset = wave.uniform::<i64>(i.source(1)) + i.offset;
     let address = wave.uniform::<u64>(i.source(0)).wrapping_add_signed(offset) & !3;
+    let mut touched = Touched::default();
     for index in 0..dest.count {
         let (address, mut word) = (address + 4 * index as u64, [0; 4]);
         let (route, _) = machine.route(address, word.len())?;
         machine.caches.gpu.load_scalar(&mut machine.launch.scalar_cache, address, route, &mut word);
         machine.wave.scalars[first + index] = u32::from_le_bytes(word);
+        // Those from the host are of the kernel's arguments, which HIP may put in either memory.
+        if route.is_peer {
+            machine.count(&mut touched, route, Direction::In, word.len(), true);
+        }
     }
-    machine.wave.outstanding.issue_scalar(dest);
+    machine.wave.outstanding.issue_scalar(dest, touched.access.trips);
     Ok(())
 }
 
@@ -199,7 +204,7 @@ impl Machine<'_> {
             }
         }
         let (mut touched, mut passing) = (Touched::default(), Vec::new());
-        touched.access.is_narrow = addresses.lanes.count_ones() == 1 && width <= 8;
+        touched.access.is_narrow = addresses.could_be_flags(width);
         while let Some((lane, count)) = addresses.next_run(width) {
             let (mut address, mut from) =
                 (addresses.of[lane], &bytes[lane * width..][..count * width]);
@@ -209,7 +214,7 @@ impl Machine<'_> {
                 continue;
             }
             self.wave.polls.wrote();
-            if touched.access.is_narrow && scope != Scope::Group {
+            if touched.access.is_narrow {
                 self.launch.traffic.flag_written(address, self.wave.outstanding.trips);
             }
             while !from.is_empty() {

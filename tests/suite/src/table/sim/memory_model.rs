@@ -40,6 +40,11 @@ const GFX90A: &[Row] = &[
 ];
 
 pub fn add(table: &mut Table) {
+    table.test("sim::memory_model::gfx942::a_first_read_needs_its_acquire", || {
+        let seen = output(&plain_hip("machine", "gfx942", &["first_read"])?)?;
+        ensure!(seen == "0 7", "without and with an acquire, the readers saw {seen}");
+        Ok(())
+    });
     for (arch, rows) in [("gfx942", GFX942), ("gfx90a", GFX90A)] {
         for &(memory, place, writer, reader, expected) in rows {
             let steps = format!("{writer}::{reader}").replace(' ', "+");

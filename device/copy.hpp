@@ -108,10 +108,13 @@ ROCSHMEM_DEVICE void copy_overlapping(Group group, char *dest, const char *sourc
     copy_units<Unit, depth>(dest, source, first, apart, bytes - sizeof(Unit));
 }
 
-// A `copy` that is small rather than fast, for data that crosses the bus anyway.
+// A `copy` for data that crosses the bus anyway. In a program's kernel it is small rather than
+// fast.
 template <uint32_t depth, uint32_t lanes>
 ROCSHMEM_DEVICE void copy_compactly(Group group, char *dest, const char *source, uint32_t bytes) {
-#if defined(ROCSHMEM_ANY_ALIGNMENT) && !defined(ROCSHMEM_LIBRARY_KERNELS)
+#if defined(ROCSHMEM_LIBRARY_KERNELS)
+  copy<depth, lanes>(group, dest, source, bytes);
+#elif defined(ROCSHMEM_ANY_ALIGNMENT)
   typedef uint32_t Words __attribute__((vector_size(16)));
   if (bytes >= sizeof(Words))
     copy_overlapping<Words, lanes == 1 ? depth / 2 : depth>(group, dest, source, bytes);
@@ -120,7 +123,7 @@ ROCSHMEM_DEVICE void copy_compactly(Group group, char *dest, const char *source,
   else
     copy_overlapping<uint8_t, 1>(group, dest, source, bytes);
 #else
-  copy<depth, lanes>(group, dest, source, bytes);
+  copy<2, lanes>(group, dest, source, bytes);
 #endif
 }
 

@@ -40,8 +40,11 @@ ROCSHMEM_DEVICE bool is_last_block(uint32_t *counter) {
   block_release();
   if (thread_index() == 0) {
     last = count_arrival(counter) == grid_size() - 1;
-    if (last)
+    if (last) {
       store_relaxed(counter, 0u);
+      // Another wave may be the one to give the counter away.
+      kernel_release();
+    }
   }
   block_barrier();
   return last != 0;

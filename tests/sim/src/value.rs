@@ -21,8 +21,13 @@ pub trait Value: Copy + Default + 'static {
         bits.into()
     }
 
-    /// Applies an instruction's `mul`, `div` and `clamp`.
-    fn scaled(self, _factor: f64, _clamp: bool) -> Self {
+    /// An instruction's `clamp`, which keeps a float from 0 to 1.
+    fn clamped(self) -> Self {
+        self
+    }
+
+    /// 0 in place of a denormal `f32`. The other types always keep theirs.
+    fn flushed(self) -> Self {
         self
     }
 }
@@ -77,13 +82,13 @@ macro_rules! floats {
                 u64::from(bits) << <$bits>::BITS.saturating_sub(32)
             }
 
-            fn scaled(self, factor: f64, clamp: bool) -> Self {
-                let value = self.widen() * factor;
-                Self::narrow(match clamp {
-                    true if value > 0.0 => value.min(1.0),
-                    true => 0.0,
-                    false => value,
-                })
+            fn clamped(self) -> Self {
+                Self::narrow(if self.widen() > 0.0 { self.widen().min(1.0) } else { 0.0 })
+            }
+
+            fn flushed(self) -> Self {
+                let is_tiny = <$bits>::BITS == 32 && self.to_raw() & 0x7f80_0000 == 0;
+                if is_tiny { Self::from_raw(self.to_raw() & 1 << 31) } else { self }
             }
         }
 

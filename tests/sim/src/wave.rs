@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::isa::{EXEC, Instruction, Operand, Part, Place, Unused};
+use crate::isa::{EXEC, Instruction, Mode, Operand, Part, Place, Unused};
 use crate::outstanding::Outstanding;
 use crate::value::Value;
 
@@ -25,6 +25,7 @@ pub struct Wave {
     pub pc: u64,
     pub state: State,
     pub scc: bool,
+    pub mode: Mode,
     pub scalars: [u32; 128],
     /// The accumulators are those from `first_accumulator`.
     vectors: Vec<Lanes<u32>>,
@@ -32,6 +33,8 @@ pub struct Wave {
     pub permuted: [Lanes<u32>; 2],
     /// Under `s_set_gpr_idx_on`, what is added to the numbers of a move's source and destination.
     pub index: [usize; 2],
+    /// While it waits at the grid's barrier, how often that had opened before.
+    pub grid_ticket: Option<u64>,
     pub outstanding: Outstanding,
     pub polls: Polls,
     /// Each lane's private memory, one after the other. It is made at its first use.
@@ -48,16 +51,18 @@ pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 impl Wave {
-    pub fn new(pc: u64, vectors: usize, first_accumulator: usize) -> Wave {
+    pub fn new(pc: u64, mode: Mode, vectors: usize, first_accumulator: usize) -> Wave {
         Wave {
             pc,
             state: State::Running,
             scc: false,
+            mode,
             scalars: [UNSET; 128],
             vectors: vec![[UNSET; LANES]; vectors],
             first_accumulator,
             permuted: [[0; LANES]; 2],
             index: [0; 2],
+            grid_ticket: None,
             outstanding: Outstanding::default(),
             polls: Polls::default(),
             private: Vec::new(),
@@ -134,6 +139,20 @@ impl Wave {
 
     #[inline(never)]
     pub fn read<T: Value>(&self, operand: &Operand) -> Lanes<T> {
+        let mut values = self.read_unflushed(operand);
+        self.flush(&mut values);
+        values
+    }
+
+    /// Takes away the denormals that the wave's mode does not keep.
+    pub fn flush<T: Value>(&self, values: &mut Lanes<T>) {
+        if self.mode.flushes() {
+            values.iter_mut().for_each(|value| *value = value.flushed());
+        }
+    }
+
+    #[inline(never)]
+    pub fn read_unflushed<T: Value>(&self, operand: &Operand) -> Lanes<T> {
         if !operand.has_modifiers() {
             return self.bits::<T, T>(operand, T::from_raw);
         }
@@ -154,16 +173,16 @@ impl Wave {
     /// Writes the active lanes of the instruction's first operand.
     #[inline(never)]
     pub fn write<T: Value>(&mut self, instruction: &Instruction, mut values: Lanes<T>) {
-        let Instruction { factor, clamp, unused, .. } = *instruction;
-        if factor.is_some() || clamp {
-            values = values.map(|value| value.scaled(factor.unwrap_or(1.0), clamp));
+        if instruction.clamp {
+            values = values.map(T::clamped);
         }
+        self.flush(&mut values);
         let (exec, dest) = (self.exec(), &instruction.operands[0]);
         let registers = self.vectors_mut(dest);
         if let Some(part) = dest.part {
             for lane in lanes_of(exec) {
                 let old = &mut registers[0][lane];
-                *old = merge(*old, values[lane].to_raw() as u32, part, unused);
+                *old = merge(*old, values[lane].to_raw() as u32, part, instruction.unused);
             }
             return;
         }

@@ -97,10 +97,8 @@ fn run(machine: &mut Machine, code: &mut Code) -> Result<(), Failure> {
         machine.wave.polls.count_instruction();
         let ran = if machine.wave.outstanding.withholds(&instruction.needs) {
             Err(Fault::NotLoaded)
-        } else if instruction.dpp.is_some() {
-            ops::run_permuted(decoded.run, machine, instruction)
         } else {
-            (decoded.run)(machine, instruction)
+            ops::run(decoded.run, machine, instruction)
         };
         let place = || format!("`{}` in {}", instruction.text, space.describe_code(pc));
         ran.map_err(|fault| Failure { fault, place: place() })?;

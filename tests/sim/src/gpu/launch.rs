@@ -7,7 +7,7 @@ use super::block::{Block, Failure};
 use super::units::Room;
 use super::{Activity, Descriptor, Hardware, Packet};
 use crate::fault::Fault;
-use crate::isa::{EXEC, Operand, Place};
+use crate::isa::{EXEC, Mode, Operand, Place};
 use crate::memory::{Cache, Caches, GpuCaches, GroupCache, Scope, Space};
 use crate::ops::{SWIZZLED, Shared};
 use crate::outstanding::Chance;
@@ -24,6 +24,7 @@ const PRELOAD_HEADER: u64 = 256;
 pub struct Launch {
     packet: Packet,
     descriptor: Descriptor,
+    mode: Mode,
     /// What the first scalar registers of every wave hold.
     scalars: Vec<u32>,
     room: Room,
@@ -87,6 +88,7 @@ impl Launch {
         Ok(Launch {
             packet,
             descriptor,
+            mode: descriptor.mode()?,
             scalars,
             room: room.ok_or_else(too_large)?,
             counts: [0, 1, 2].map(count),
@@ -173,8 +175,12 @@ impl Launch {
         let entry =
             self.entry() + if descriptor.preloaded().is_empty() { 0 } else { PRELOAD_HEADER };
         let start = |first: u32| {
-            let mut wave =
-                Wave::new(entry, descriptor.vector_registers(), descriptor.first_accumulator());
+            let mut wave = Wave::new(
+                entry,
+                self.mode,
+                descriptor.vector_registers(),
+                descriptor.first_accumulator(),
+            );
             wave.scalars[..scalars.len()].copy_from_slice(&scalars);
             // The wave's offset in private memory, for the kernels that get one.
             wave.scalars[scalars.len()] = 0;

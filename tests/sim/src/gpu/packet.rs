@@ -1,5 +1,7 @@
 //! What HIP writes into a queue, and what the compiler writes before a kernel.
 
+use crate::fault::Fault;
+use crate::isa::Mode;
 use crate::memory::Scope;
 use crate::signal::{Condition, Handle};
 
@@ -107,6 +109,10 @@ impl Descriptor {
 
     pub fn scalar_registers(&self) -> usize {
         8 * ((self.resources_1 as usize >> 6) % 16 + 1)
+    }
+
+    pub fn mode(&self) -> Result<Mode, Fault> {
+        Mode::of_kernel(self.resources_1)
     }
 
     pub fn first_accumulator(&self) -> usize {

@@ -30,8 +30,6 @@ pub struct Instruction {
     pub sc1: bool,
 
     pub clamp: bool,
-    /// `mul` or `div`.
-    pub factor: Option<f64>,
     pub unused: Unused,
     /// Of a packed instruction, for the low and the high half of its result, with a bit for each
     /// source: whether that gives its high half, and whether it is negated.
@@ -74,6 +72,9 @@ impl Instruction {
             || name.starts_with("ds_read")
             || name.starts_with("global_atomic") && parsed.sc0;
         parsed.operands.iter().skip(loads.into()).for_each(|operand| parsed.needs.add(operand));
+        if !parsed.obeys_its_modifiers(is_packed) {
+            return None;
+        }
         if !is_packed && !name.starts_with("v_fma_mix") {
             parsed.select_halves();
         }
@@ -95,6 +96,7 @@ impl Instruction {
             "offset" if value.starts_with("swizzle") => {}
             // Hints to the caches, and a mode that the operands show.
             "nt" | "slc" | "offen" => {}
+            "gds" if self.name.starts_with("ds_gws_") => {}
             "offset" => self.offset = number(value, 0)?,
             "offset0" => self.offsets[0] = number(value, 0)?,
             "offset1" => self.offsets[1] = number(value, 0)?,
@@ -102,8 +104,6 @@ impl Instruction {
             "sc0" | "glc" => self.sc0 = true,
             "sc1" | "scc" => self.sc1 = true,
             "clamp" => self.clamp = true,
-            "mul" => self.factor = Some(number(value, 0)? as f64),
-            "div" => self.factor = Some(1.0 / number(value, 0)? as f64),
             "op_sel" => self.select[0] = number(value, 1)? as u32,
             "op_sel_hi" => self.select[1] = number(value, 1)? as u32,
             "neg_lo" => self.negate[0] = number(value, 1)? as u32,
@@ -117,6 +117,18 @@ impl Instruction {
             _ => return None,
         }
         Some(())
+    }
+
+    /// The encodings have room for modifiers that mean nothing sure on some instructions.
+    fn obeys_its_modifiers(&self, is_packed: bool) -> bool {
+        let (negates, is_float) = (self.negate != [0, 0], self.name.contains("_f"));
+        match is_packed {
+            true if self.operands.iter().any(Operand::has_modifiers) => false,
+            true if is_float => true,
+            true if self.name.starts_with("v_dot") => !negates && self.select == [0, 0b111],
+            true => !negates,
+            false => !negates && (self.select[0] == 0 || is_float || self.name.ends_with("16")),
+        }
     }
 
     /// After the destination and any carry.
@@ -136,7 +148,8 @@ impl Instruction {
         let stem = self.name.strip_prefix("v_").and_then(|name| name.strip_suffix("16"));
         let stem = stem.map(|stem| [stem, stem.trim_end_matches(['f', 'i', 'u'])]);
         let is_listed = |stem: &str| KEEP_OTHER_HALF.contains(&stem.trim_end_matches('_'));
-        if is_high || stem.is_some_and(|forms| forms.into_iter().any(is_listed)) {
+        let packs_bytes = self.name.ends_with("8_f32") && self.name != "v_cvt_pk_u8_f32";
+        if is_high || packs_bytes || stem.is_some_and(|forms| forms.into_iter().any(is_listed)) {
             dest.part = Some(if is_high { Part::HIGH } else { Part::LOW });
             self.unused = Unused::Kept;
         }
@@ -190,10 +203,10 @@ mod tests {
         let load = parse("global_load_dwordx4 v[4:7], v2, s[0:1] offset:-16 sc0 sc1");
         assert_eq!(load.operands[0], Operand::at(Place::Vector(4), 4));
         assert_eq!((load.offset, load.sc0, load.sc1), (-16, true, true));
-        let fma = parse("v_fma_f32 v0, -|v1|, -0.5, 0x3f000001 mul:2");
+        let fma = parse("v_fma_f32 v0, -|v1|, -0.5, 0x3f000001 clamp");
         assert!(fma.source(0).negated && fma.source(0).absolute);
         assert_eq!(fma.source(1).place, Place::Real(-0.5));
-        assert_eq!((fma.source(2).place, fma.factor), (Place::Literal(0x3f00_0001), Some(2.0)));
+        assert_eq!((fma.source(2).place, fma.clamp), (Place::Literal(0x3f00_0001), true));
     }
 
     #[test]
@@ -205,7 +218,15 @@ mod tests {
     }
 
     #[test]
-    fn refuses_an_unknown_modifier() {
-        assert!(Instruction::parse("buffer_load_dword v0, v1, s[0:3], 0 idxen", 0).is_none());
+    fn refuses_a_modifier_that_is_not_simulated() {
+        for text in [
+            "buffer_load_dword v0, v1, s[0:3], 0 idxen",
+            "v_add_f32_e64 v0, v1, v2 mul:2",
+            "v_dot2_i32_i16 v0, v1, v2, v3 op_sel:[1,0,0]",
+            "v_pk_add_u16 v0, v1, v2 neg_lo:[1,0]",
+            "v_alignbit_b32 v0, v1, v2, v3 op_sel:[1,0,0,0]",
+        ] {
+            assert!(Instruction::parse(text, 0).is_none(), "{text}");
+        }
     }
 }

@@ -29,6 +29,8 @@ pub struct Addresses {
     pub of: Lanes<u64>,
     /// The active lanes, less those beyond the end of a buffer.
     pub lanes: u64,
+    /// Of a buffer. The words of a wide access from here on are left out.
+    end: u64,
 }
 
 impl Addresses {
@@ -42,6 +44,7 @@ impl Addresses {
     ) -> Self {
         let last = i.operands.last().expect("an access has operands");
         let (own, mut lanes) = (wave.read::<u64>(vector), wave.exec());
+        let mut end = u64::MAX;
         let (aperture, base) = match family {
             Family::Flat => (0, 0),
             Family::Global => (0, wave.uniform(last)),
@@ -57,7 +60,9 @@ impl Addresses {
                     let size = u64::from(wave.scalars[first + 2]);
                     let beyond = lanes_of(lanes).filter(|&lane| own[lane] + offset as u64 >= size);
                     lanes &= !beyond.fold(0, |mask, lane| mask | 1 << lane);
-                    (0, (wave.pair(first) & ((1 << 48) - 1)) + uniform)
+                    let start = (wave.pair(first) & ((1 << 48) - 1)) + uniform;
+                    end = start + size;
+                    (0, start)
                 }
             }
         };
@@ -66,6 +71,7 @@ impl Addresses {
         Addresses {
             of: array::from_fn(|lane| aperture | own[lane].wrapping_add(base) & kept),
             lanes,
+            end,
         }
     }
 
@@ -75,7 +81,7 @@ impl Addresses {
     }
 
     /// Takes the next lanes off `lanes`: the first, and as many more as continue its `width` bytes
-    /// of global memory.
+    /// of global memory. Gives the first, and the bytes of all.
     pub fn next_run(&mut self, width: usize) -> Option<(usize, usize)> {
         let first = lanes_of(self.lanes).next()?;
         let most = match is_global(self.of[first]) {
@@ -85,7 +91,8 @@ impl Addresses {
         let follows = |&n: &usize| self.of[first + n] == self.of[first] + (n * width) as u64;
         let count = 1 + (1..most).take_while(follows).count();
         self.lanes &= !(u64::MAX >> (LANES - count) << first);
-        Some((first, count))
+        let room = self.end.saturating_sub(self.of[first]).saturating_add(3) & !3;
+        Some((first, (count * width).min(room as usize)))
     }
 }
 

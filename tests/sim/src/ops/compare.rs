@@ -5,7 +5,7 @@ use half::f16;
 use super::{Row, Table};
 use crate::isa::EXEC;
 use crate::value::{Float, Value};
-use crate::wave::LANES;
+use crate::wave::{LANES, Wave};
 
 // A comparison is the set of the outcomes that satisfy it.
 const LESS: u8 = 1;
@@ -52,9 +52,11 @@ fn add_vector<T: Value + PartialOrd>(table: &mut Table, suffix: &str, names: &[&
 
 /// The result has a bit for each active lane. `v_cmpx` also makes it the execution mask.
 fn add_test<A: Value, B: Value>(table: &mut Table, name: &str, test: impl Fn(A, B) -> bool + Row) {
+    // The class of a denormal does not depend on the mode.
+    let read = if name.starts_with("class") { Wave::read_unflushed::<A> } else { Wave::read::<A> };
     for (stem, masks) in [("v_cmp", false), ("v_cmpx", true)] {
         table.on_wave(format!("{stem}_{name}"), move |wave, i| {
-            let (a, b) = (wave.read(i.source(0)), wave.read(i.source(1)));
+            let (a, b) = (read(wave, i.source(0)), wave.read(i.source(1)));
             let end = LANES - wave.exec().leading_zeros() as usize;
             let all = (0..end).fold(0, |all, lane| all | u64::from(test(a[lane], b[lane])) << lane);
             let result = all & wave.exec();

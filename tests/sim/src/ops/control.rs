@@ -1,6 +1,6 @@
 //! Branches, waits, barriers and fences.
 
-use super::{Machine, Table};
+use super::Table;
 use crate::fault::Fault;
 use crate::isa::{Instruction, VCC};
 use crate::memory::{Cache, Effect, Scope};
@@ -25,25 +25,10 @@ pub(super) fn add(table: &mut Table) {
             wave.outstanding.issue_scalar(i.operands[0], 0);
         });
     }
-    table.on_wave("s_getreg_b32", |wave, i| wave.set_uniform(&i.operands[0], 0u32));
-    for name in ["s_setreg_b32", "s_setreg_imm32_b32"] {
-        table.add(name, set_mode);
-    }
 }
 
 /// Without a debugger it does nothing.
 const DEBUG_TRAP: i16 = 3;
-
-fn set_mode(machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
-    const MODE: u32 = 1;
-    const ROUNDING: u32 = 0xf;
-    let value: u32 = machine.wave.uniform(&i.operands[0]);
-    let (register, shift) = (i.word & 63, i.word >> 6 & 31);
-    match register == MODE && value << shift & ROUNDING != 0 {
-        true => Err(Fault::Unsupported("a change of the rounding mode".into())),
-        false => Ok(()),
-    }
-}
 
 fn add_branches(table: &mut Table) {
     let mut branch = |name: &str, taken: fn(&Wave) -> bool| {

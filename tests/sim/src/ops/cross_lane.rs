@@ -3,7 +3,8 @@
 use std::array;
 
 use super::Table;
-use crate::isa::{Instruction, M0, Operand, Place};
+use crate::fault::Fault;
+use crate::isa::{Instruction, M0};
 use crate::wave::{LANES, Lanes, Wave, lanes_of};
 
 pub(super) fn add(table: &mut Table) {
@@ -36,9 +37,14 @@ pub(super) fn add(table: &mut Table) {
     });
 
     table.on_wave("ds_bpermute_b32", |wave, i| gather(wave, i, 1, lanes_named(wave, i)));
-    table.on_wave("ds_swizzle_b32", |wave, i| {
+    table.add("ds_swizzle_b32", |machine, i| {
+        const FIRST_ROTATION: usize = 0xc000;
         let pattern = i.immediate() as u16 as usize;
-        gather(wave, i, 0, array::from_fn(|lane| swizzle(pattern, lane)));
+        if pattern >= FIRST_ROTATION {
+            return Err(Fault::Unsupported("a swizzle that rotates or is for an FFT".into()));
+        }
+        gather(machine.wave, i, 0, array::from_fn(|lane| swizzle(pattern, lane)));
+        Ok(())
     });
     table.on_wave("ds_permute_b32", |wave, i| {
         let (targets, values) = (lanes_named(wave, i), wave.read::<u32>(i.source(1)));
@@ -54,21 +60,25 @@ fn add_moves(table: &mut Table) {
         table.unary(name, |a: u32| a);
     }
     table.unary("v_mov_b64", |a: u64| a);
-    // The only instruction that LLVM puts between `s_set_gpr_idx_on` and `_off`.
     table.on_wave("v_mov_b32", |wave, i| {
         if wave.index == [0, 0] {
             return wave.write(i, wave.read::<u32>(i.source(0)));
         }
         let (exec, [from, to]) = (wave.exec(), wave.index);
-        let values = wave.read::<u32>(&further(i.source(0), from));
-        let dest = &mut wave.vectors_mut(&i.operands[0])[to];
-        lanes_of(exec).for_each(|lane| dest[lane] = values[lane]);
+        // LLVM may use an index before the test of its range, so a wild one must do no harm.
+        let values = match wave.vectors(i.source(0)) {
+            Some(registers) => *registers.get(from).unwrap_or(&registers[0]),
+            None => wave.read(i.source(0)),
+        };
+        if let Some(dest) = wave.vectors_mut(&i.operands[0]).get_mut(to) {
+            lanes_of(exec).for_each(|lane| dest[lane] = values[lane]);
+        }
     });
     table.on_wave("s_set_gpr_idx_on", |wave, i| {
         const FIRST_SOURCE: u32 = 1 << 8;
         const DESTINATION: u32 = 8 << 8;
         let index = wave.uniform::<u32>(&i.operands[0]) & 255;
-        wave.scalars[M0] = index | (i.word & 0xf00) << 4;
+        wave.scalars[M0] = wave.scalars[M0] & !0xf0ff | index | (i.word & 0xf00) << 4;
         wave.index =
             [FIRST_SOURCE, DESTINATION].map(|bit| usize::from(i.word & bit != 0) * index as usize);
     });
@@ -79,13 +89,6 @@ fn add_moves(table: &mut Table) {
         let other = &mut wave.vectors_mut(i.source(0))[0];
         lanes_of(exec).for_each(|lane| other[lane] = old[lane]);
     });
-}
-
-fn further(operand: &Operand, by: usize) -> Operand {
-    match operand.place {
-        Place::Vector(first) => Operand { place: Place::Vector(first + by), ..*operand },
-        _ => *operand,
-    }
 }
 
 /// A permute names a lane by the address of its word.

@@ -1,4 +1,4 @@
-//! The vector unit's floating-point arithmetic, rounded to nearest and with denormals.
+//! The vector unit's floating-point arithmetic, rounded to nearest.
 //!
 //! Reciprocals, roots and the like are as exact as the host's, where the hardware's may be an ulp
 //! off.
@@ -10,13 +10,37 @@ use half::f16;
 use super::Table;
 use crate::value::{Float, Value};
 
+/// The first 1201 bits of 2/π.
+const TWO_OVER_PI: [u64; 19] = [
+    0xa2f9836e4e441529,
+    0xfc2757d1f534ddc0,
+    0xdb6295993c439041,
+    0xfe5163abdebbc561,
+    0xb7246e3a424dd2e0,
+    0x06492eea09d1921c,
+    0xfe1deb1cb129a73e,
+    0xe88235f52ebb4484,
+    0xe99c7026b45f7e41,
+    0x3991d639835339f4,
+    0x9c845f8bbdf9283b,
+    0x1ff897ffde05980f,
+    0xef2f118b5a0a6d1f,
+    0x6d367ecf27cb09b7,
+    0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b,
+    0x3d0739f78a5292ea,
+    0x6bfb5fb11f8d5d08,
+    0x56033046fc7b0000,
+];
+
 pub(super) fn add(table: &mut Table) {
     add_for::<f16>(table, "f16");
     add_for::<f32>(table, "f32");
     add_for::<f64>(table, "f64");
     add_multiply_adds(table);
     add_conversions(table);
-    table.unary("v_rcp_iflag_f32", f32::recip);
+    table.unary("v_rcp_iflag_f32", |a: f32| a.flushed().recip().flushed());
+    table.binary("v_trig_preop_f64", piece_of_two_over_pi);
     table.binary("v_pack_b32_f16", |a: f16, b: f16| (a.to_raw() | b.to_raw() << 16) as u32);
     table.unary("v_frexp_exp_i16_f16", |a: f16| frexp(a.widen()).1 as i16);
     table.unary("v_frexp_exp_i32_f32", |a: f32| frexp(a.widen()).1);
@@ -35,14 +59,18 @@ fn add_for<T: Float>(t: &mut Table, suffix: &str) {
     unary("floor", f64::floor);
     unary("ceil", f64::ceil);
     unary("rndne", f64::round_ties_even);
-    unary("rcp", f64::recip);
-    unary("sqrt", f64::sqrt);
-    unary("rsq", |a| a.sqrt().recip());
-    unary("exp", f64::exp2);
-    unary("log", f64::log2);
     unary("sin", |turns| (turns.fract() * TAU).sin());
     unary("cos", |turns| (turns.fract() * TAU).cos());
     unary("frexp_mant", |a| frexp(a).0);
+    // On floats these have no denormals, whatever the mode.
+    let mut estimate = |stem: &str, f: fn(f64) -> f64| {
+        t.unary(name(stem), move |a: T| T::narrow(f(a.flushed().widen())).flushed());
+    };
+    estimate("rcp", f64::recip);
+    estimate("sqrt", f64::sqrt);
+    estimate("rsq", |a| a.sqrt().recip());
+    estimate("exp", f64::exp2);
+    estimate("log", f64::log2);
     t.unary(name("fract"), |a: T| {
         let rest = T::narrow(a.widen() - a.widen().floor());
         if rest.widen() == 1.0 { T::from_raw(rest.to_raw() - 1) } else { rest }
@@ -56,11 +84,11 @@ fn add_for<T: Float>(t: &mut Table, suffix: &str) {
     t.binary(name("max"), max::<T>);
     t.ternary(name("min3"), |a: T, b, c| min(min(a, b), c));
     t.ternary(name("max3"), |a: T, b, c| max(max(a, b), c));
-    t.ternary(name("med3"), |a: T, b: T, c: T| {
-        match [a, b, c].iter().any(|x| x.widen().is_nan()) {
-            true => min(min(a, b), c),
-            false => max(min(a, b), min(max(a, b), c)),
-        }
+    t.ternary(name("med3"), |a: T, b: T, c: T| match max(max(a, b), c).widen() {
+        _ if [a, b, c].iter().any(|x| x.widen().is_nan()) => min(min(a, b), c),
+        most if most == a.widen() => max(b, c),
+        most if most == b.widen() => max(a, c),
+        _ => max(a, b),
     });
 
     // A division ends in `div_fixup`, which has both operands. It divides exactly, as the whole
@@ -81,7 +109,7 @@ fn add_multiply_adds(t: &mut Table) {
         t.ternary(name, fused_half);
     }
     // These round the product too, and have no denormals.
-    let flush = |a: f32| if a.is_subnormal() { 0f32.copysign(a) } else { a };
+    let flush = f32::flushed;
     for name in ["v_mad_f32", "v_mac_f32", "v_madmk_f32", "v_madak_f32"] {
         t.ternary(name, move |a, b, c| flush(flush(flush(a) * flush(b)) + flush(c)));
     }
@@ -109,6 +137,16 @@ fn add_conversions(t: &mut Table) {
         t.unary(format!("v_cvt_f32_ubyte{byte}"), move |a: u32| f32::from(a.to_le_bytes()[byte]));
     }
     t.binary("v_cvt_pkrtz_f16_f32", |a, b| half_towards_zero(a) | half_towards_zero(b) << 16);
+}
+
+/// The 53 bits numbered `piece`, of those that matter in reducing `angle`.
+fn piece_of_two_over_pi(angle: f64, piece: u32) -> f64 {
+    let exponent = (angle.to_bits() >> 52 & 0x7ff) as usize;
+    let first = 53 * (piece as usize & 31) + exponent.saturating_sub(1077);
+    let word = |index: usize| u128::from(*TWO_OVER_PI.get(first / 64 + index).unwrap_or(&0));
+    let bits = ((word(0) << 64 | word(1)) << (first % 64) >> (128 - 53)) as u64;
+    // The pieces for the largest angles are scaled up, or they would underflow.
+    libm::ldexp(bits as f64, if exponent >= 1968 { 128 } else { 0 } - 53 - first as i32)
 }
 
 fn half_towards_zero(value: f32) -> u32 {

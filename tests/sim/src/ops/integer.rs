@@ -39,9 +39,19 @@ fn add_sums(t: &mut Table) {
         let halves = (a >> 16).abs_diff(b >> 16) + (a & 0xffff).abs_diff(b & 0xffff);
         halves.wrapping_add(c)
     });
-    t.ternary("v_sad_u8", |a: u32, b: u32, c: u32| {
-        let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
-        pairs.fold(c, |sum, (a, b)| sum.wrapping_add(a.abs_diff(b).into()))
+    let pairs = |a: u32, b: u32| a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+    let apart = |(a, b): (u8, u8)| u32::from(a.abs_diff(b));
+    for (name, shift) in [("v_sad_u8", 0), ("v_sad_hi_u8", 16)] {
+        t.ternary(name, move |a, b, c: u32| {
+            c.wrapping_add(pairs(a, b).map(apart).sum::<u32>() << shift)
+        });
+    }
+    t.ternary("v_msad_u8", move |a, b, c: u32| {
+        c.wrapping_add(pairs(a, b).filter(|pair| pair.1 != 0).map(apart).sum())
+    });
+    t.ternary("v_lerp_u8", |a: u32, b: u32, c: u32| {
+        let mean = |at: u32| ((a >> at & 255) + (b >> at & 255) + (c >> at & 1)) / 2;
+        u32::from_le_bytes([0, 8, 16, 24].map(|at| mean(at) as u8))
     });
 }
 
@@ -117,14 +127,18 @@ fn add_products(t: &mut Table) {
         ("v_dot8_i32_i4", 4, true),
         ("v_dot8c_i32_i4", 4, true),
     ] {
-        let item = move |word: u32, at| match signed {
-            true => signed_field(word.into(), at, bits) as u32,
-            false => field(word.into(), at, bits) as u32,
+        let item = move |word: u32, at, bits| match signed {
+            true => signed_field(word.into(), at, bits),
+            false => field(word.into(), at, bits) as i64,
         };
-        t.ternary(name, move |a: u32, b: u32, c: u32| {
-            let products =
-                (0..32 / bits).map(|n| item(a, n * bits).wrapping_mul(item(b, n * bits)));
-            products.fold(c, u32::wrapping_add)
+        let exact = move |a, b, c| {
+            let product = |n| item(a, n * bits, bits) * item(b, n * bits, bits);
+            (0..32 / bits).map(product).sum::<i64>() + item(c, 0, 32)
+        };
+        let least = if signed { i32::MIN.into() } else { 0 };
+        t.ternary(name, move |a, b, c| exact(a, b, c) as u32);
+        t.ternary(format!("{name} clamp"), move |a, b, c| {
+            exact(a, b, c).clamp(least, least + i64::from(u32::MAX)) as u32
         });
     }
 }
@@ -165,6 +179,9 @@ fn add_logic(t: &mut Table) {
     t.unary("v_ffbh_u32", |a: u32| found(a.leading_zeros(), 32));
     t.unary("v_ffbh_i32", |a: i32| first_unlike_sign(a.into(), 32));
 
+    t.unary("v_sat_pk_u8_i16", |a: u32| {
+        u16::from_le_bytes([a, a >> 16].map(|half| (half as i16).clamp(0, 255) as u8))
+    });
     t.binary("v_cvt_pk_u16_u32", |a: u32, b: u32| a.min(0xffff) | b.min(0xffff) << 16);
     t.binary("v_cvt_pk_i16_i32", |a: i32, b: i32| {
         a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16

@@ -160,9 +160,8 @@ impl Machine<'_> {
             touched.repeats = self.polls_again(addresses.of[lane]);
             touched.access.trips = self.launch.traffic.step_of_flag(addresses.of[lane]);
         }
-        while let Some((lane, count)) = addresses.next_run(width) {
-            let (mut address, mut to) =
-                (addresses.of[lane], &mut bytes[lane * width..][..count * width]);
+        while let Some((lane, run)) = addresses.next_run(width) {
+            let (mut address, mut to) = (addresses.of[lane], &mut bytes[lane * width..][..run]);
             touched.note(address);
             if !is_global(address) {
                 to.copy_from_slice(self.on_chip(lane, address, width)?);
@@ -205,9 +204,8 @@ impl Machine<'_> {
         }
         let (mut touched, mut passing) = (Touched::default(), Vec::new());
         touched.access.is_narrow = addresses.could_be_flags(width);
-        while let Some((lane, count)) = addresses.next_run(width) {
-            let (mut address, mut from) =
-                (addresses.of[lane], &bytes[lane * width..][..count * width]);
+        while let Some((lane, run)) = addresses.next_run(width) {
+            let (mut address, mut from) = (addresses.of[lane], &bytes[lane * width..][..run]);
             touched.note(address);
             if !is_global(address) {
                 self.on_chip(lane, address, width)?.copy_from_slice(from);

@@ -7,7 +7,10 @@ mod compare;
 mod control;
 mod cross_lane;
 mod float;
+mod float8;
 mod gfx950;
+mod grid_barrier;
+mod hardware_register;
 mod integer;
 mod load_store;
 mod packed;
@@ -58,10 +61,13 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     let parts = [
         control::add,
+        grid_barrier::add,
+        hardware_register::add,
         scalar::add,
         compare::add,
         integer::add,
         float::add,
+        float8::add,
         packed::add,
         gfx950::add,
         cross_lane::add,
@@ -79,15 +85,26 @@ pub fn find(instruction: &Instruction) -> Option<&'static Operation> {
     let is_float = |part: &str| matches!(part, "f16" | "f32" | "f64");
     let result_type =
         name.split('_').find(|part| part.ends_with(['6', '2', '4']) && part.len() == 3);
-    let operation = match instruction.clamp && !result_type.is_some_and(is_float) {
+    let writes_float = result_type.is_some_and(is_float) && !name.starts_with("v_cvt_pk");
+    let operation = match instruction.clamp && !writes_float {
         true => TABLE.0.get(&format!("{name} clamp")),
         false => TABLE.0.get(name),
     };
     operation.map(Box::as_ref)
 }
 
+#[inline]
+pub fn run(operation: &Operation, machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
+    // LLVM puts no other vector instruction between `s_set_gpr_idx_on` and `_off`.
+    let is_move = || i.name == "v_mov_b32" && i.dpp.is_none() && !i.text.contains("sdwa");
+    if machine.wave.index != [0, 0] && i.name.starts_with("v_") && !is_move() {
+        return Err(Fault::Unsupported("indexing the registers of more than a plain move".into()));
+    }
+    if i.dpp.is_some() { run_permuted(operation, machine, i) } else { operation(machine, i) }
+}
+
 /// Runs an instruction whose first source comes from other lanes.
-pub fn run_permuted(run: &Operation, machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
+fn run_permuted(run: &Operation, machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
     let (dpp, source) = i.dpp.as_deref().expect("the caller has looked");
     let (wave, mut written) = (&mut *machine.wave, dpp.enabled);
     let (exec, values) = (wave.exec(), wave.read::<u64>(source));

@@ -33,6 +33,7 @@ pub(super) fn add(t: &mut Table) {
     packed(t, "v_pk_add_f16", |a: f16, b, _| f16::narrow(a.widen() + b.widen()));
     packed(t, "v_pk_mul_f16", |a: f16, b, _| f16::narrow(a.widen() * b.widen()));
     packed(t, "v_pk_fma_f16", fused_half);
+    packed(t, "v_pk_fmac_f16", fused_half);
     packed(t, "v_pk_min_f16", |a: f16, b, _| min(a, b));
     packed(t, "v_pk_max_f16", |a: f16, b, _| max(a, b));
     packed(t, "v_pk_add_f32", |a: f32, b, _| a + b);
@@ -42,13 +43,17 @@ pub(super) fn add(t: &mut Table) {
         write_halves(wave, i, [0, 1].map(|source| half::<u32>(wave, i, source, 0)));
     });
 
+    for name in ["v_dot2_f32_f16", "v_dot2c_f32_f16"] {
+        t.on_wave(name, dot);
+    }
     t.on_wave("v_fma_mix_f32", |wave, i| wave.write(i, mixed(wave, i)));
     for (name, shift) in [("v_fma_mixlo_f16", 0), ("v_fma_mixhi_f16", 16)] {
         t.on_wave(name, move |wave, i| {
             let (results, exec) = (mixed(wave, i), wave.exec());
             let dest = &mut wave.vectors_mut(&i.operands[0])[0];
             for lane in lanes_of(exec) {
-                let bits = f16::from_f32(results[lane].scaled(1.0, i.clamp)).to_bits();
+                let half = f16::from_f32(results[lane]);
+                let bits = if i.clamp { half.clamped() } else { half }.to_bits();
                 dest[lane] = dest[lane] & !(0xffff << shift) | u32::from(bits) << shift;
             }
         });
@@ -59,8 +64,9 @@ fn packed<T: Value>(table: &mut Table, name: &str, f: impl Fn(T, T, T) -> T + Ro
     table.on_wave(name, move |wave, i| {
         let results = [0, 1].map(|side| {
             let [a, b, c] = [0, 1, 2].map(|source| half::<T>(wave, i, source, side));
-            let results = wave.each_lane(|lane| f(a[lane], b[lane], c[lane]));
-            if i.clamp { results.map(|result| result.scaled(1.0, true)) } else { results }
+            let mut results = wave.each_lane(|lane| f(a[lane], b[lane], c[lane]));
+            wave.flush(&mut results);
+            if i.clamp { results.map(T::clamped) } else { results }
         });
         write_halves(wave, i, results);
     });
@@ -71,7 +77,9 @@ fn packed<T: Value>(table: &mut Table, name: &str, f: impl Fn(T, T, T) -> T + Ro
 fn half<T: Value>(wave: &Wave, i: &Instruction, source: usize, side: usize) -> Lanes<T> {
     let shift = T::BITS * (i.select[side] >> source & 1);
     let flipped = u64::from(i.negate[side] >> source & 1) << (T::BITS - 1);
-    wave.bits::<T, T>(i.source(source), |both| T::from_raw(both >> shift ^ flipped))
+    let mut values = wave.bits::<T, T>(i.source(source), |all| T::from_raw(all >> shift ^ flipped));
+    wave.flush(&mut values);
+    values
 }
 
 #[inline(never)]
@@ -82,6 +90,15 @@ fn write_halves<T: Value>(wave: &mut Wave, i: &Instruction, [low, high]: [Lanes<
         16 => wave.write(i, both.map(|bits| bits as u32)),
         _ => wave.write(i, both),
     }
+}
+
+fn dot(wave: &mut Wave, i: &Instruction) {
+    let mut sums = wave.read::<f32>(&Operand { negated: i.negate[0] & 4 != 0, ..*i.source(2) });
+    for side in [0, 1] {
+        let [a, b] = [0, 1].map(|source| half::<f16>(wave, i, source, side));
+        sums = wave.each_lane(|lane| sums[lane] + a[lane].to_f32() * b[lane].to_f32());
+    }
+    wave.write(i, sums);
 }
 
 /// A multiply-add of floats, in which `op_sel_hi` marks the sources that are halves.

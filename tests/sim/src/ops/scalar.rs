@@ -4,6 +4,9 @@ use super::bits::{field, first_unlike_sign, found, ones, signed_field};
 use super::{Row, Table};
 use crate::isa::{EXEC, M0, Operand, Place};
 use crate::value::Value;
+use crate::wave::lanes_of;
+
+const GENERAL_REGISTERS: usize = 102;
 
 impl Table {
     /// `f` gets the sources and SCC, and gives the result and the new SCC. A missing source is
@@ -59,13 +62,19 @@ fn add_moves(t: &mut Table) {
     for name in ["s_cselect_b64", "s_cmov_b64"] {
         t.scalar(name, |a: u64, b: u64, scc| (if scc { a } else { b }, scc));
     }
-    // M0 is added to the number of the source, or of the destination.
+    t.scalar("s_cmovk_i32", |k: i16, d: i32, scc| (if scc { k.into() } else { d }, scc));
+    // M0 is added to the number of the source, or of the destination. Beyond the last register, a
+    // source is the first, and a destination is not written.
     for (stem, indexed) in [("s_movrels", 1), ("s_movreld", 0)] {
         for width in [32, 64] {
             t.on_wave(format!("{stem}_b{width}"), move |wave, i| {
                 let mut operands: [Operand; 2] = [i.operands[0], i.operands[1]];
                 if let Place::Scalar(first) = &mut operands[indexed].place {
-                    *first += wave.scalars[M0] as usize;
+                    *first = match *first + wave.scalars[M0] as usize {
+                        number if number + width / 32 <= GENERAL_REGISTERS => number,
+                        _ if indexed == 0 => return,
+                        _ => 0,
+                    };
                 }
                 let bits = match width {
                     32 => wave.uniform_bits::<u32>(&operands[1]),
@@ -126,6 +135,8 @@ fn add_logic(t: &mut Table) {
     logic("nand", |a, b| !(a & b));
     logic("nor", |a, b| !(a | b));
     logic("xnor", |a, b| !(a ^ b));
+    logic("andn1", |a, b| !a & b);
+    logic("orn1", |a, b| !a | b);
     t.testing("s_not_b32", |a: u32, _: u32| !a);
     t.testing("s_not_b64", |a: u64, _: u32| !a);
     t.testing("s_lshl_b32", u32::wrapping_shl);
@@ -146,12 +157,20 @@ fn add_fields(t: &mut Table) {
     t.keeping_scc("s_bfm_b64", |a: u32, b: u32| ones(a & 63, b & 63));
     t.keeping_scc("s_flbit_i32", |a: i32, _: u32| first_unlike_sign(a.into(), 32));
     t.keeping_scc("s_flbit_i32_i64", |a: i64, _: u32| first_unlike_sign(a, 64));
+    t.keeping_scc("s_bitreplicate_b64_b32", |a: u32, _: u32| {
+        lanes_of(a.into()).fold(0u64, |all, bit| all | 3 << (2 * bit))
+    });
     macro_rules! at_width {
         ($($type:ty),*) => {$(
             let bits = <$type>::BITS;
             let name = |stem: &str| format!("s_{stem}_b{bits}");
             let bit = |place: u32| <$type>::wrapping_shl(1, place);
             t.keeping_scc(&name("brev"), |a: $type, _: u32| a.reverse_bits());
+            let quads = |a: $type| lanes_of(a.into()).map(|bit| bit as u32 / 4);
+            t.testing(&name("quadmask"), move |a, _: u32| quads(a).fold(0, |all, n| all | bit(n)));
+            t.testing(&name("wqm"), move |a, _: u32| {
+                quads(a).fold(0, |all: $type, n| all | 15 << (4 * n))
+            });
             t.testing(&name("bcnt0_i32"), |a: $type, _: u32| a.count_zeros());
             t.testing(&name("bcnt1_i32"), |a: $type, _: u32| a.count_ones());
             t.keeping_scc(&name("ff0_i32"), move |a: $type, _: u32| found(a.trailing_ones(), bits));

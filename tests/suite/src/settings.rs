@@ -1,6 +1,7 @@
 //! The `ROCSHMEM_TEST_*` variables.
 
 use std::env;
+use std::ops::Range;
 use std::path::{self, PathBuf};
 use std::sync::OnceLock;
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub model_seed: u64,
     /// The least that each model test makes.
     pub model_operations: u64,
+    /// Of the random kernels that check the simulator.
+    pub differential_seeds: Range<u64>,
     /// Every job of the host platform runs under Valgrind.
     pub valgrind: bool,
     /// A test that lacks a tool fails.
@@ -49,6 +52,7 @@ pub fn load() -> Result<&'static Settings> {
         "{} is not the repository: set ROCSHMEM_TEST_ROOT",
         root.display()
     );
+    let first_seed = count("DIFFERENTIAL_SEED", 1)?;
     let loaded = Settings {
         prefix: folder("PREFIX", root.join("target/stage"))?,
         work: folder("WORK", root.join("target/suite"))?,
@@ -68,6 +72,7 @@ pub fn load() -> Result<&'static Settings> {
         fault_seed: count("FAULT_SEED", 0)?,
         model_seed: count("MODEL_SEED", 1)?,
         model_operations: count("MODEL_OPERATIONS", 0)?,
+        differential_seeds: first_seed..first_seed + count("DIFFERENTIAL_RUNS", 1)?,
         valgrind: variable("VALGRIND").is_some_and(|value| value != "0"),
         complete: variable("COMPLETE").is_some_and(|value| value != "0"),
         root,

@@ -4,6 +4,7 @@ mod assembly;
 mod bitcode;
 mod clients;
 mod device;
+mod differential;
 mod examples;
 mod exhaustion;
 mod failure;
@@ -86,6 +87,7 @@ impl Table {
         if platforms.contains(&Platform::Sim) {
             sim::add(&mut table);
             simulated::add(&mut table);
+            differential::add(&mut table);
         }
         if platforms.contains(&Platform::Hip7) {
             table.test("suite::no_device_group_is_left_out", || {

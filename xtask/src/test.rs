@@ -114,9 +114,9 @@ fn prepare_cpu(sh: &Shell, clang: &Path, left: &mut LeftOut) -> Result<()> {
     let standin = standin::build(clang, &hip_include)?;
     let runtime = left.unless("the simulator's tests", provision::hip_runtime())?;
     let simulator = match &runtime {
-        Some(runtime) if crate::root().join("tests/sim").is_dir() => sim::build(runtime)?,
+        Some(runtime) => sim::build(runtime)?,
         // The suite must not find an earlier one.
-        _ => crate::target_dir().join("no-sim"),
+        None => crate::target_dir().join("no-sim"),
     };
     let runtime = runtime.unwrap_or(Runtime { folder: standin.join("hip7") });
     sh.set_var("ROCSHMEM_TEST_ROCM", provision::rocm(clang, &runtime)?);

@@ -85,6 +85,21 @@ KERNEL void normal(signed char *inbox, const signed char *tokens, const signed c
   destroy(&ctx);
 }
 
+// DeepEP's launches are cooperative, which on AMD takes another queue than the stream's.
+template <class... Parameters, class... Arguments>
+void run_together(void (*kernel)(Parameters...), unsigned blocks, unsigned threads,
+                  Arguments... arguments) {
+#ifdef __HIP__
+  [&](Parameters... values) {
+    void *pointers[] = {&values...};
+    CHECK_EQ(hipLaunchCooperativeKernel(kernel, blocks, threads, pointers, 0, nullptr), hipSuccess);
+  }(arguments...);
+  gpu_stream_sync(nullptr);
+#else
+  run(kernel, blocks, {threads}, arguments...);
+#endif
+}
+
 template <class Kernel> void pass_tokens(Kernel kernel) {
   join();
   {
@@ -93,8 +108,8 @@ template <class Kernel> void pass_tokens(Kernel kernel) {
     const Signals flags(EXPERTS);
     upload(tokens.at(), pattern(size, me, 0));
     upload(expected.at(), pattern(size, left(), 0));
-    run(kernel, EXPERTS, {128}, inbox.at<signed char>(), tokens.at<signed char>(),
-        expected.at<signed char>(), reinterpret_cast<long *>(flags[0]));
+    run_together(kernel, EXPERTS, 128, inbox.at<signed char>(), tokens.at<signed char>(),
+                 expected.at<signed char>(), reinterpret_cast<long *>(flags[0]));
     CHECK_MEMORY(inbox.at(), pattern(size, left(), 0));
   }
   rocshmem_finalize();

@@ -25,7 +25,8 @@ pub struct Settings {
     pub arch: String,
     pub platforms: Vec<Platform>,
     pub pes: Vec<usize>,
-    pub stress_rounds: u32,
+    pub pes_were_chosen: bool,
+    stress_rounds: Option<u32>,
     pub fault_runs: u64,
     pub fault_seed: u64,
     pub model_seed: u64,
@@ -65,8 +66,10 @@ pub fn load() -> Result<&'static Settings> {
         arch: variable("ARCH").unwrap_or_else(|| "native".into()),
         platforms: list("PLATFORMS", "host,hip7,sim", Platform::named)?,
         pes: list("PES", "1,2,3,8", |text| text.parse().ok().filter(|&pes| pes > 0))?,
+        pes_were_chosen: variable("PES").is_some(),
         stress_rounds: variable("STRESS_ROUNDS")
-            .map_or(Ok(200), |text| text.parse())
+            .map(|text| text.parse())
+            .transpose()
             .context("bad ROCSHMEM_TEST_STRESS_ROUNDS")?,
         fault_runs: count("FAULT_RUNS", 50)?,
         fault_seed: count("FAULT_SEED", 0)?,
@@ -84,6 +87,10 @@ impl Settings {
     /// The size of the jobs that run at one size only: odd, unless every size asked for is smaller.
     pub fn few_pes(&self) -> usize {
         if self.pes.iter().any(|&pes| pes >= 3) { 3 } else { 2 }
+    }
+
+    pub fn stress_rounds(&self, platform: Platform) -> u32 {
+        self.stress_rounds.unwrap_or(if platform == Platform::Sim { 10 } else { 200 })
     }
 
     pub fn hipcc(&self) -> PathBuf {

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Table;
+use super::{Table, share};
 use crate::job::Job;
 use crate::outcome::{Outcome, Status};
 use crate::platform::Platform;
@@ -35,18 +35,20 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     }
     let few = settings().few_pes();
     for pes in sizes(platform) {
-        for group in GROUPS {
+        let is_run = |group: &&str| share::has(platform, &format!("device::{group}"), pes);
+        for group in GROUPS.into_iter().filter(is_run) {
             add_quiet(table, group, job(platform, group, pes));
         }
         // On the CPU, each of a stress test's blocks is a spinning thread.
-        for group in STRESS_GROUPS.into_iter().filter(|_| platform.is_real_gpu() || pes <= 3) {
-            let rounds = settings().stress_rounds;
+        let is_small = platform.runs_gpu_code() || pes <= 3;
+        for group in STRESS_GROUPS.into_iter().filter(|group| is_small && is_run(group)) {
+            let rounds = settings().stress_rounds(platform);
             add_quiet(table, group, job(platform, group, pes).set("SUITE_ROUNDS", rounds));
         }
     }
 
     // Other libraries have gone wrong at just these sizes.
-    if settings().pes.contains(&8) {
+    if settings().pes.contains(&8) && !share::is_shared(platform) {
         let sums = [3, 4, 5, 8].map(|pes| ("sums", pes));
         for (group, pes) in sums.into_iter().chain([("collective", 5), ("reduce", 5)]) {
             if !sizes(platform).contains(&pes) {
@@ -73,7 +75,7 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
     add_checked(table, platform)
 }
 
-/// Five PEs divide nothing evenly. The stand-in and the simulator share the sizes out, to save time.
+/// Five PEs divide nothing evenly. The stand-in leaves 2 and 8 to the simulator.
 fn sizes(platform: Platform) -> BTreeSet<usize> {
     let mut sizes: BTreeSet<_> = settings().pes.iter().copied().collect();
     if platform.is_standin() && sizes.contains(&8) {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::Table;
+use super::{Table, share};
 use crate::compile::{make, pkg_config};
 use crate::job::Job;
 use crate::outcome::Outcome;
@@ -24,7 +24,8 @@ pub fn add(table: &mut Table, platform: Platform) {
                 .test(format!("examples::{name}::compiles_for_amd"), move || compile_for_amd(name));
             continue;
         }
-        for &pes in &settings().pes {
+        let is_run = |pes: &&usize| share::has(platform, &format!("examples::{name}"), **pes);
+        for &pes in settings().pes.iter().filter(is_run) {
             let mut add = |variant: &str, arguments: &'static [&'static str]| {
                 table.test(
                     format!("{platform}::examples::{name}::{variant}::{pes}pe"),

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::Table;
+use super::{Table, share};
 use crate::job::Job;
 use crate::outcome::Outcome;
 use crate::platform::Platform;
@@ -21,16 +21,21 @@ pub fn add(table: &mut Table, platform: Platform) {
                 _ => job,
             }
         };
+        let mut add = |name: &str, groups: &[&str], check: fn(&Outcome) -> Result<()>| {
+            if share::has(platform, name, pes) {
+                table.job(name, job(groups), check);
+            }
+        };
         let quiet =
             ["rma", "atomic", "wait", "collective", "stream", "stream_collective", "threads"];
-        for group in &quiet {
-            table.job(group, job(std::slice::from_ref(group)), Outcome::passed_quietly);
+        for group in quiet {
+            add(group, &[group], Outcome::passed_quietly);
         }
         // These make calls that are refused, and that say why.
-        table.job("memory", job(&["heap", "registration"]), Outcome::passed);
-        table.job("team", job(&["team", "query"]), Outcome::passed);
+        add("memory", &["heap", "registration"], Outcome::passed);
+        add("team", &["team", "query"], Outcome::passed);
         if platform != Platform::Host {
-            table.job("graph", job(&["graph"]), Outcome::passed_quietly);
+            add("graph", &["graph"], Outcome::passed_quietly);
         }
     }
 
@@ -46,14 +51,17 @@ pub fn add(table: &mut Table, platform: Platform) {
     }
     let huge = Job::cases(platform, &["beyond_2_gib"], 2).set("ROCSHMEM_HEAP_SIZE", "2100M");
     let huge = huge.set("STANDIN_GUARD", 0).alone();
-    table.job("beyond_2_gib", huge, Outcome::passed_quietly);
+    // The simulator would take minutes over so many bytes.
+    if platform != Platform::Sim {
+        table.job("sweep", Job::cases(platform, &["sweep"], pes), Outcome::passed_quietly);
+        table.job("beyond_2_gib", huge, Outcome::passed_quietly);
+    }
     for group in ["catcher", "caught_at_start_and_end", "held_heap", "untyped_reduce"] {
         table.job(group, Job::cases(platform, &[group], pes), Outcome::passed_quietly);
     }
     for pes in [2, 5] {
         table.job("release", Job::cases(platform, &["release"], pes), Outcome::passed_quietly);
     }
-    table.job("sweep", Job::cases(platform, &["sweep"], pes), Outcome::passed_quietly);
     add_heap_kinds(table, platform, pes);
 
     if platform == Platform::Host {

@@ -19,6 +19,7 @@ mod mpi;
 mod network;
 mod packaging;
 mod selftest;
+mod share;
 mod sim;
 mod simulated;
 mod startup;

@@ -22,7 +22,11 @@ pub fn add(table: &mut Table, platform: Platform) {
             .set("CUDA_MODULE_LOADING", "EAGER")
             .set("CUDA_DEVICE_MAX_CONNECTIONS", 8)
     };
-    let operations = if platform == Host { 2000 } else { 1000 };
+    let operations = match platform {
+        Host => 2000,
+        Sim => 200,
+        _ => 1000,
+    };
     for &pes in sizes {
         add_programs(table, "model".into(), job(pes), operations);
     }

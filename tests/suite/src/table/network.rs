@@ -126,7 +126,8 @@ impl Jobs<'_> {
 
     fn kernels(&mut self, groups: &[&str]) {
         for group in groups.iter().filter(|_| self.platform != Host).collect::<Vec<_>>() {
-            let job = self.device_job(group).set("SUITE_ROUNDS", settings().stress_rounds);
+            let job =
+                self.device_job(group).set("SUITE_ROUNDS", settings().stress_rounds(self.platform));
             let job = job.set("SUITE_CONTEXTS", 32);
             self.add(&format!("device::{group}"), job, Outcome::passed_quietly);
         }

@@ -18,7 +18,7 @@ use crate::table::Table;
 #[derive(Clone, Copy, PartialEq)]
 enum Needs {
     HostCalls,
-    /// The stand-in cannot run those that hipcc built.
+    /// The stand-in runs them too, compiled again for the CPU.
     Kernels,
     /// It is about the client's own way to link, or its source is in no other build.
     OwnFlags,
@@ -46,7 +46,8 @@ pub fn add(table: &mut Table, platform: Platform) {
     all.add(OwnFlags, "shares_the_job_of_a_preloaded_library", few, |job| {
         Ok(job.set("LD_PRELOAD", install::prefix()?.join("lib/librocshmem.so").display()))
     });
-    all.add(Kernels, "another_wave_raises_the_flag", few, pool(144));
+    let node = if platform == Sim { 8 } else { few };
+    all.add(Kernels, "another_wave_raises_the_flag", node, pool(144));
     all.add(Kernels, "an_atomic_follows_a_put", few, pool(64));
     all.add(Kernels, "goes_on_with_the_invalid_context", 2, pool(1));
     all.add(Kernels, "references_reach_device_functions", few + 2, Ok);

@@ -8,12 +8,15 @@ use anyhow::{Context, Result, ensure};
 use super::super::{Table, failure};
 use super::{Site, died_saying};
 use crate::outcome::{Outcome, Status};
-use crate::platform::Platform::{self, Hip7, Host};
+use crate::platform::Platform::{self, Hip7, Host, Sim};
 use crate::process::{Process, poll};
 use crate::settings::settings;
 
 pub fn add(table: &mut Table, platform: Platform) {
-    if platform != Host {
+    if platform == Sim {
+        add_spinning(table, Site { platform, hosts: "aa" });
+        add_spinning(table, Site { platform, hosts: "aaaaaaaa" });
+    } else if platform != Host {
         add_spinning(table, Site { platform, hosts: "aaa" });
     }
     if platform == Hip7 || platform.is_real_gpu() {

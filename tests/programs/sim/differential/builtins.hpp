@@ -95,6 +95,30 @@ inline void on_parts() {
           0xfbff0000 | __builtin_bit_cast(u16, f16(2048 + t / 2 * 2)));
 }
 
+// The instruction on three pairs of halves. They are small and whole, so that nothing is rounded.
+#define HALVES(code)                                                                               \
+  ({                                                                                               \
+    u32 result = __builtin_bit_cast(u32, pair(t, 2));                                              \
+    asm(code : "+v"(result) : "v"(pair(t, 0)), "v"(pair(t, 1)));                                   \
+    result;                                                                                        \
+  })
+
+// Compilers seldom treat the two halves differently.
+inline void on_halves() {
+  const auto pair = [](int t, int n) { return f16x2{f16(word(t, n) % 31), f16(word(t, n) % 29)}; };
+  const auto both = [](f16 low, f16 high) { return __builtin_bit_cast(u32, f16x2{low, high}); };
+  const auto x = [=](int t, int n) { return f32(pair(t, n).x); };
+  const auto y = [=](int t, int n) { return f32(pair(t, n).y); };
+  COMPARE(HALVES("v_pk_add_f16 %0, %1, %2 op_sel:[1,0] op_sel_hi:[0,1] neg_lo:[1,0] neg_hi:[0,1]"),
+          both(x(t, 1) - y(t, 0), x(t, 0) - y(t, 1)));
+  COMPARE(HALVES("v_pk_fmac_f16 %0, %1, %2"),
+          both(x(t, 0) * x(t, 1) + x(t, 2), y(t, 0) * y(t, 1) + y(t, 2)));
+  COMPARE(HALVES("v_fma_mixhi_f16 %0, -%1, %2, %0 op_sel:[1,0,0] op_sel_hi:[1,1,1]"),
+          both(x(t, 2), x(t, 2) - y(t, 0) * x(t, 1)));
+  COMPARE(HALVES("v_dot2_f32_f16 %0, %1, %2, 1.0 neg_hi:[1,0,0]"),
+          bits(x(t, 0) * x(t, 1) - y(t, 0) * y(t, 1) + 1));
+}
+
 // Against the software in HIP's header. gfx90a has only that, and so agrees trivially.
 template <__hip_fp8_interpretation_t Kind> void float8() {
   const auto widened = [](u8 byte) {
@@ -149,6 +173,7 @@ inline void builtins() {
   dot_products();
   on_bytes();
   on_parts();
+  on_halves();
   on_masks();
   float8<__HIP_E4M3_FNUZ>();
   float8<__HIP_E5M2_FNUZ>();

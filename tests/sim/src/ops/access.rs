@@ -30,7 +30,7 @@ pub struct Addresses {
     /// The active lanes, less those beyond the end of a buffer.
     pub lanes: u64,
     /// Of a buffer. The words of a wide access from here on are left out.
-    end: u64,
+    end: Option<u64>,
 }
 
 impl Addresses {
@@ -44,7 +44,7 @@ impl Addresses {
     ) -> Self {
         let last = i.operands.last().expect("an access has operands");
         let (own, mut lanes) = (wave.read::<u64>(vector), wave.exec());
-        let mut end = u64::MAX;
+        let mut end = None;
         let (aperture, base) = match family {
             Family::Flat => (0, 0),
             Family::Global => (0, wave.uniform(last)),
@@ -61,7 +61,7 @@ impl Addresses {
                     let beyond = lanes_of(lanes).filter(|&lane| own[lane] + offset as u64 >= size);
                     lanes &= !beyond.fold(0, |mask, lane| mask | 1 << lane);
                     let start = (wave.pair(first) & ((1 << 48) - 1)) + uniform;
-                    end = start + size;
+                    end = Some(start + size);
                     (0, start)
                 }
             }
@@ -91,7 +91,7 @@ impl Addresses {
         let follows = |&n: &usize| self.of[first + n] == self.of[first] + (n * width) as u64;
         let count = 1 + (1..most).take_while(follows).count();
         self.lanes &= !(u64::MAX >> (LANES - count) << first);
-        let room = self.end.saturating_sub(self.of[first]).saturating_add(3) & !3;
+        let room = self.end.map_or(u64::MAX, |end| (end - self.of[first]).next_multiple_of(4));
         Some((first, (count * width).min(room as usize)))
     }
 }

@@ -125,11 +125,11 @@ const INTEGER: &[&str] = &[
     "high_product(A, A)",
     "u64(u32(I)) * u32(I) + A",
     "i64(i32(I)) * i32(I) + A",
-    // Not the whole products: LLVM 22 loses the masks if it adds to one twice.
+    // None of these ends in a product: LLVM 22 loses the masks if it then adds 64 bits.
     "u64(I & 0xffffff) * (I & 0xffffff) >> 32",
     "i64(i32(I) >> 8) * (i32(I) >> 8) >> 32",
-    "u32(I & 0xffffff) * u32(I & 0xffffff) + A",
-    "(i32(I) >> 8) * (i32(I) >> 8) + A",
+    "(u32(I & 0xffffff) * u32(I & 0xffffff) + u32(I)) ^ 5",
+    "((i32(I) >> 8) * (i32(I) >> 8) + i32(I)) ^ 5",
     "rotated(A, I)",
     "funnel(A, A, I)",
     "funnel(A, A, K)",

@@ -6,6 +6,7 @@
 #define ROCSHMEM_LIBRARY_KERNELS
 
 #include "atomic.hpp"
+#include "copies.hpp"
 #include "delegate.hpp"
 #include "direct.hpp"
 
@@ -42,6 +43,12 @@ static ROCSHMEM_DEVICE void return_counter(uint64_t lent) {
 ROCSHMEM_KERNEL(rocshmem_copy, CopyArgs) {
   start_kernel();
   copy_on_grid(args);
+  kernel_release();
+}
+
+ROCSHMEM_KERNEL(rocshmem_copies, CopiesArgs) {
+  start_kernel();
+  copy_own_share(args);
   kernel_release();
 }
 

@@ -83,14 +83,15 @@ impl World {
         };
         let directory =
             star.agree(gpu.as_ref().zip(teams.lanes.as_ref()).map(describe).transpose())?;
-        let watcher = star.agree(Watcher::start(Arc::clone(&job), gpu.clone()));
-        let watcher = watcher.inspect_err(|error| job.drop_out(error))?;
+        let start_watcher = |access| Ok((access, Watcher::start(Arc::clone(&job), gpu.clone())?));
+        let threads = star.agree(Access::new(gpu.clone()).and_then(start_watcher));
+        let (access, watcher) = threads.inspect_err(|error| job.drop_out(error))?;
         let device_world = directory.as_ref().map(Directory::address);
         let contexts = Contexts::new(config.max_num_host_contexts, device_world);
         let runtime = Runtime {
             job,
             star: Mutex::new(star),
-            access: Access::new(gpu),
+            access,
             backend,
             network,
             heap,
@@ -137,7 +138,9 @@ impl World {
 
     /// For a process that exits without finalize.
     pub fn desert(&self) {
-        let Runtime { job, network, .. } = &self.runtime;
+        let Runtime { job, network, access, .. } = &self.runtime;
+        // No thread of ours may launch them while the GPU runtime is taken down.
+        let _ = access.fence();
         job.announce_exit();
         job.follow_ending(self.runtime.gpu());
         let (Some(network), Some(proxy)) = (network, &self.proxy) else { return };

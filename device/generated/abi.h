@@ -78,6 +78,9 @@ constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
 /// `Overdue::tick` rises by this much in the time that a wait may take.
 constexpr static const uint32_t TICKS_IN_TIMEOUT = 8;
 
+/// The copies that one launch can take.
+constexpr static const uintptr_t MOST_COPIES = 32;
+
 /// The largest block of a batch's kernel.
 constexpr static const uint32_t STEP_THREADS = 512;
 
@@ -304,6 +307,12 @@ struct CopyArgs {
   uint64_t dest;
   uint64_t source;
   uint64_t bytes;
+};
+
+struct CopiesArgs {
+  CopyArgs copies[MOST_COPIES];
+  /// Each copy has the blocks from the end of the one before it up to here.
+  uint32_t ends[MOST_COPIES];
 };
 
 struct PutSignalArgs {

@@ -189,7 +189,7 @@ impl Runtime {
     #[inline(always)]
     pub fn fence(&self) -> Result<()> {
         self.stats.count(Event::Fences);
-        self.access.fence();
+        self.access.fence()?;
         self.network.as_ref().map_or(Ok(()), |network| network.fence())
     }
 

@@ -14,8 +14,8 @@ use crate::platform::{Entered, Gpu, Launch, Stream, kernels};
 /// Up to here one block finishes before several could have counted themselves.
 const ONE_BLOCK_BYTES: usize = 32 << 10;
 
-/// From here a launch no longer matters. Across a link, the driver's copy engines then do as well
-/// as a kernel and leave the GPU free; within one GPU's memory, the kernel stays faster.
+/// From here a launch no longer matters. Across a link, CUDA's copy engines then do as well as a
+/// kernel and leave the GPU free; within one GPU's memory, the kernel stays faster.
 const DRIVER_COPY_BYTES: usize = 64 << 20;
 
 /// An update of a signal word.

@@ -301,6 +301,17 @@ pub struct CopyArgs {
     pub bytes: u64,
 }
 
+/// The copies that one launch can take.
+pub const MOST_COPIES: usize = 32;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CopiesArgs {
+    pub copies: [CopyArgs; MOST_COPIES],
+    /// Each copy has the blocks from the end of the one before it up to here.
+    pub ends: [u32; MOST_COPIES],
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct PutSignalArgs {

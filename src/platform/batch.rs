@@ -124,10 +124,6 @@ impl Batch {
         })
     }
 
-    pub fn gpu(&self) -> &Gpu {
-        &self.gpu
-    }
-
     /// # Safety
     /// Kernels can reach the step's memory, which stays valid until `finish`.
     #[inline]

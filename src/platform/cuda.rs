@@ -238,6 +238,10 @@ impl Vendor for Cuda {
         status != 0 || kind == HOST
     }
 
+    fn has_sound_copies(&self) -> bool {
+        true
+    }
+
     fn spare_context(&self, ordinal: c_int) -> Result<Option<Handle>> {
         const STACK_PRINTF_AND_MALLOC: [c_int; 3] = [0, 1, 2];
         let mut context = 0;

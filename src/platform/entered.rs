@@ -40,6 +40,10 @@ pub struct Entered<'a> {
 }
 
 impl Entered<'_> {
+    pub(super) fn gpu(&self) -> &Gpu {
+        self.gpu
+    }
+
     /// # Safety
     /// `stream` is a stream of this device, and the addresses in `args` stay valid for the kernel.
     pub unsafe fn launch<Args>(
@@ -66,11 +70,48 @@ impl Entered<'_> {
         }
     }
 
-    /// Queues a driver copy, which takes any kind of memory.
+    /// Queues a copy between any kinds of memory on a stream of the program's.
     ///
     /// # Safety
     /// `stream` is a stream of this device, and both ranges stay valid until it has done the copy.
     pub unsafe fn copy(
+        &self,
+        stream: Stream,
+        dest: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu.copier {
+                Some(copier) if bytes != 0 => copier.copy_on(self, stream, dest, source, bytes),
+                _ => self.driver_copy(stream, dest, source, bytes),
+            }
+        }
+    }
+
+    /// Starts such a copy on the library's own stream. `launch_copies` must follow, before anything
+    /// that is to come after it.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until the stream has done the copy.
+    pub unsafe fn start_copy(&self, dest: Address, source: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.gpu.copier {
+                Some(copier) if bytes != 0 => copier.start(self, dest, source, bytes),
+                _ => self.driver_copy(self.gpu.own_stream(), dest, source, bytes),
+            }
+        }
+    }
+
+    pub fn launch_copies(&self) -> Result<()> {
+        self.gpu.copier.as_ref().map_or(Ok(()), |copier| copier.launch(self))
+    }
+
+    /// # Safety
+    /// As for `copy`.
+    pub(super) unsafe fn driver_copy(
         &self,
         stream: Stream,
         dest: Address,
@@ -102,9 +143,15 @@ impl Entered<'_> {
 
     /// Waits for the library's own stream.
     pub fn drain(&self) -> Result<()> {
-        let gpu = self.gpu;
         // SAFETY: the stream lives as long as the `Gpu`.
-        unsafe { call!(gpu.vendor, gpu.driver().stream_synchronize, gpu.own_stream().0) }
+        unsafe { self.wait_for(self.gpu.own_stream()) }
+    }
+
+    /// # Safety
+    /// `stream` is a stream of this device.
+    pub(super) unsafe fn wait_for(&self, stream: Stream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self.gpu.vendor, self.gpu.driver().stream_synchronize, stream.0) }
     }
 }
 

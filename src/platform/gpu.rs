@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::abi::AtomicArgs;
+use super::copier::Copier;
 use super::driver::{Address, Driver, Handle};
 use super::images;
 use super::kernel::{self, Launch, kernels};
 use super::pinned::{COUNTERS, Pinned};
+use super::reach::{Known, Listing};
 use super::runtime::call;
 use super::vendor::{Device, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
@@ -30,8 +32,11 @@ struct Owned {
     /// HIP keeps pointers into the module's code object.
     image: Vec<u64>,
     pinned: Address,
+    /// The pinned memory of the `Copier`.
+    stage: Address,
     /// Block counters, then the zeros and values that modules are initialised from.
     workspace: Address,
+    listing: Option<Listing>,
 }
 
 const COUNTER_BYTES: usize = COUNTERS * size_of::<u32>();
@@ -46,6 +51,9 @@ pub struct Gpu {
     pub(super) starts_early: bool,
     pub(super) functions: Vec<Handle>,
     pinned: Option<Pinned>,
+    /// `None` where the driver makes the copies.
+    pub(super) copier: Option<Copier>,
+    pub(super) known: Known,
     owned: Owned,
     is_spare: bool,
 }
@@ -79,6 +87,8 @@ impl Gpu {
             device,
             functions: Vec::new(),
             pinned: None,
+            copier: None,
+            known: Known::default(),
             owned: Owned::default(),
             is_spare,
         };
@@ -89,6 +99,8 @@ impl Gpu {
         made?;
         // SAFETY: `make` allocated that many bytes, and only `drop` frees them.
         gpu.pinned = Some(unsafe { Pinned::new(gpu.owned.pinned, Pinned::bytes_for(pes)) });
+        // SAFETY: as above.
+        gpu.copier = (gpu.owned.stage != 0).then(|| unsafe { Copier::new(gpu.owned.stage) });
         // SAFETY: the workspace is ours, and this is its size.
         unsafe { gpu.zero_now(gpu.owned.workspace, COUNTER_BYTES + CONSTANT_BYTES) }?;
         // The description asks the driver about every device of the machine.
@@ -124,9 +136,13 @@ impl Gpu {
             let flags = vendor.coherent_host_flags();
             call!(vendor, driver.host_allocate, &mut owned.pinned, pinned_bytes, flags)?;
             (owned.pinned as *mut u8).write_bytes(0, pinned_bytes);
+            if !vendor.has_sound_copies() {
+                call!(vendor, driver.host_allocate, &mut owned.stage, Copier::PINNED_BYTES, flags)?;
+            }
         }
         owned.workspace =
             vendor.allocate(self.default_heap_kind(), COUNTER_BYTES + CONSTANT_BYTES)?;
+        owned.listing = Some(self.list(owned.workspace, COUNTER_BYTES + CONSTANT_BYTES));
         Ok(())
     }
 
@@ -190,14 +206,31 @@ impl Gpu {
         Some(((self.owned.workspace + index * size_of::<u32>()) as u64, lent))
     }
 
+    /// Whether the library's kernels make all copies, and those that are started wait for company.
+    pub fn gathers_copies(&self) -> bool {
+        self.copier.is_some()
+    }
+
+    /// Names the launch that some started copies still need.
+    pub fn awaited_launch(&self) -> Option<u64> {
+        self.copier.as_ref()?.awaited_launch()
+    }
+
+    /// Makes that launch unless another thread has. The next launch of copies reports a failure.
+    pub fn launch_late(&self, launch: u64) {
+        self.copier.iter().for_each(|copier| copier.launch_late(|| self.enter_own(), launch));
+    }
+
     /// Copies on the library's stream, and waits.
     ///
     /// # Safety
     /// Both ranges are valid.
     pub unsafe fn copy_now(&self, dest: Address, source: Address, bytes: usize) -> Result<()> {
         let own = self.enter_own()?;
+        own.launch_copies()?;
         // SAFETY: the caller's promise lasts until the wait below has ended.
-        unsafe { own.copy(self.own_stream(), dest, source, bytes) }?;
+        unsafe { own.start_copy(dest, source, bytes) }?;
+        own.launch_copies()?;
         own.drain()
     }
 
@@ -205,7 +238,8 @@ impl Gpu {
     /// The range is valid device memory.
     pub unsafe fn zero_now(&self, address: Address, bytes: usize) -> Result<()> {
         let own = self.enter_own()?;
-        // SAFETY: the caller's promise.
+        own.launch_copies()?;
+        // SAFETY: the caller's promise. HIP fills by a kernel, so no copy engine is involved.
         unsafe { call!(self.vendor, self.driver().fill, address, 0, bytes, self.owned.stream) }?;
         own.drain()
     }
@@ -219,6 +253,7 @@ impl Gpu {
         // Polling the answer is quicker than waiting for the stream, which alone reports errors.
         const POLL_FOR: Duration = Duration::from_micros(100);
         let own = self.enter_own()?;
+        own.launch_copies()?;
         let mailbox = loop {
             match self.pinned().mailbox() {
                 Some(mailbox) => break mailbox,
@@ -240,7 +275,8 @@ impl Gpu {
 
     /// Waits for every stream. Only at finalize or on request: a kernel may be waiting for this thread.
     pub fn synchronize(&self) -> Result<()> {
-        let _own = self.enter_own()?;
+        let own = self.enter_own()?;
+        own.launch_copies()?;
         // SAFETY: no arguments.
         unsafe { call!(self.vendor, self.driver().synchronize) }
     }
@@ -259,6 +295,7 @@ impl Drop for Gpu {
         for (entry, handle) in [
             (&driver.free, owned.workspace),
             (&driver.host_free, owned.pinned),
+            (&driver.host_free, owned.stage),
             (&driver.module_unload, owned.module),
             (&driver.stream_destroy, owned.stream),
         ] {

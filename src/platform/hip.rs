@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
+use super::reach::Reach;
 use super::runtime::{Entry, Runtime, call, driver_table, text};
 use super::vendor::{Device, Unavailable, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
@@ -221,6 +222,26 @@ impl Vendor for Hip {
         // SAFETY: the output is a live local, and the address is only looked up.
         let known = unsafe { call!(self, self.own.pointer_attributes, &mut found, address) };
         known.is_err() || UNREGISTERED_OR_HOST.contains(&found.memory_type)
+    }
+
+    fn has_sound_copies(&self) -> bool {
+        false
+    }
+
+    fn reach(&self, address: Address, ordinal: c_int) -> Reach {
+        const UNREGISTERED: c_int = 0;
+        const HOST: c_int = 1;
+        const DEVICE: c_int = 2;
+        let mut found = PointerAttributes::default();
+        // SAFETY: the output is a live local, and the address is only looked up.
+        let known = unsafe { call!(self, self.own.pointer_attributes, &mut found, address) };
+        match (found.memory_type, found.device_address == address) {
+            _ if known.is_err() => Reach::Driver,
+            (UNREGISTERED, _) | (HOST, false) => Reach::Cpu,
+            (DEVICE, _) if found.device != ordinal => Reach::Driver,
+            (_, true) => Reach::Kernels,
+            (_, false) => Reach::Driver,
+        }
     }
 
     unsafe fn copy(

@@ -41,6 +41,7 @@ macro_rules! kernels {
 
 kernels! {
     COPY: CopyArgs = c"rocshmem_copy";
+    COPIES: CopiesArgs = c"rocshmem_copies";
     PUT_SIGNAL: PutSignalArgs = c"rocshmem_put_signal";
     ATOMIC: AtomicArgs = c"rocshmem_atomic";
     SIGNAL_WAIT: WaitArgs = c"rocshmem_signal_wait";

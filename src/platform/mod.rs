@@ -2,6 +2,8 @@
 
 pub mod abi;
 mod batch;
+mod copier;
+mod copies;
 pub mod cpu;
 mod cuda;
 mod dmabuf;
@@ -13,6 +15,7 @@ mod images;
 mod kernel;
 pub mod module;
 mod pinned;
+mod reach;
 mod runtime;
 mod segment;
 mod shm;

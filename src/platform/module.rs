@@ -63,6 +63,7 @@ pub fn check_reach(layout: u32) -> Result<()> {
 /// `address` is that copy.
 pub unsafe fn write_now(gpu: &Gpu, variable: Variable, address: Address, live: bool) -> Result<()> {
     let source = gpu.constants() + if live { variable.offset } else { ZEROS_AT };
+    let _listing = gpu.list(address, variable.bytes);
     // SAFETY: the caller's promise.
     unsafe { gpu.copy_now(address, source, variable.bytes) }
 }
@@ -98,6 +99,7 @@ pub unsafe fn initialise(
 ) -> Result<()> {
     let entered = gpu.enter()?;
     let write = |variable: Variable, address| {
+        let _listing = gpu.list(address, variable.bytes);
         // SAFETY: the caller's promise, and the variable has the size of its value.
         unsafe { entered.copy(stream, address, gpu.constants() + variable.offset, variable.bytes) }
     };
@@ -105,6 +107,7 @@ pub unsafe fn initialise(
     unsafe {
         if let Ok(address) = find(&*gpu.vendor, module, LAYOUT) {
             let mut layout = 0u32;
+            let _listing = gpu.list(address, LAYOUT.bytes);
             gpu.copy_now(&raw mut layout as usize, address, LAYOUT.bytes)?;
             check_layout(layout)?;
             has_far_pes.then(|| check_reach(layout)).transpose()?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::driver::{Address, IpcHandle};
 use super::gpu::Gpu;
+use super::reach::Listing;
 use super::runtime::{Entry, call};
 use super::shm::Mapping;
 use super::vmm::VirtualMemory;
@@ -21,6 +22,7 @@ pub struct Export {
 /// Its fields are only held, and they are released in order.
 pub struct Segment {
     address: Address,
+    _listing: Option<Listing>,
     _claim: Option<Claim>,
     _mapping: Option<Mapping>,
     _vmm: Option<VirtualMemory>,
@@ -59,7 +61,7 @@ impl Segment {
             )),
             (Some(gpu), _) => {
                 let address = gpu.vendor.allocate(kind, bytes)?;
-                let segment = Segment::claimed(gpu, address, gpu.driver().free);
+                let segment = Segment::claimed(gpu, address, bytes, gpu.driver().free);
                 let mut handle = IpcHandle([0; 64]);
                 // SAFETY: the output is live, and the address is the base of an allocation.
                 unsafe { call!(gpu.vendor, gpu.driver().ipc_export, &mut handle, address) }?;
@@ -73,7 +75,7 @@ impl Segment {
     pub fn private(gpu: &Arc<Gpu>, bytes: usize) -> Result<Segment> {
         let _own = gpu.enter_own()?;
         let address = gpu.vendor.allocate(HeapKind::Coarsegrained, bytes)?;
-        Ok(Segment::claimed(gpu, address, gpu.driver().free))
+        Ok(Segment::claimed(gpu, address, bytes, gpu.driver().free))
     }
 
     /// Zeroed host memory that only this PE uses, and that the CPU and running kernels see alike.
@@ -88,7 +90,7 @@ impl Segment {
             call!(gpu.vendor, gpu.driver().host_allocate, &mut address, bytes, flags)?;
             (address as *mut u8).write_bytes(0, bytes);
         }
-        Ok(Segment::claimed(gpu, address, gpu.driver().host_free))
+        Ok(Segment::claimed(gpu, address, bytes, gpu.driver().host_free))
     }
 
     /// A second mapping of the program's VMM memory, which peers import as `VmmPosix`.
@@ -119,7 +121,7 @@ impl Segment {
                 let (open, mut address) = (&gpu.driver().ipc_open, 0);
                 // SAFETY: the output is a live local.
                 unsafe { call!(gpu.vendor, open, &mut address, handle, ENABLE_PEER_ACCESS) }?;
-                Ok(Segment::claimed(gpu, address, gpu.driver().ipc_close))
+                Ok(Segment::claimed(gpu, address, bytes, gpu.driver().ipc_close))
             }
         }
     }
@@ -129,16 +131,17 @@ impl Segment {
     }
 
     fn at(address: Address) -> Segment {
-        Segment { address, _claim: None, _mapping: None, _vmm: None }
+        Segment { address, _listing: None, _claim: None, _mapping: None, _vmm: None }
     }
 
     fn claimed(
         gpu: &Arc<Gpu>,
         address: Address,
+        bytes: usize,
         undo: Entry<unsafe extern "C" fn(Address) -> std::ffi::c_int>,
     ) -> Segment {
-        let gpu = Arc::clone(gpu);
-        Segment { _claim: Some(Claim { gpu, address, undo }), ..Segment::at(address) }
+        let (_listing, gpu) = (Some(gpu.list(address, bytes)), Arc::clone(gpu));
+        Segment { _listing, _claim: Some(Claim { gpu, address, undo }), ..Segment::at(address) }
     }
 
     fn share(memory: VirtualMemory) -> Result<(Segment, Export)> {
@@ -155,7 +158,7 @@ impl Segment {
             let (vendor, driver, mut on_device) = (&gpu.vendor, gpu.driver(), 0);
             // SAFETY: the mapping has that many bytes, and outlives the claim.
             unsafe { call!(vendor, driver.host_register, address, bytes, PORTABLE_MAPPED) }?;
-            segment = Segment::claimed(gpu, address, driver.host_unregister);
+            segment = Segment::claimed(gpu, address, bytes, driver.host_unregister);
             // SAFETY: the output is a live local.
             unsafe { call!(vendor, driver.host_device_address, &mut on_device, address, 0) }?;
             if on_device != address {
@@ -173,7 +176,7 @@ impl Segment {
 impl From<VirtualMemory> for Segment {
     fn from(memory: VirtualMemory) -> Segment {
         let address = memory.address();
-        Segment { _vmm: Some(memory), ..Segment::at(address) }
+        Segment { _listing: Some(memory.list()), _vmm: Some(memory), ..Segment::at(address) }
     }
 }
 

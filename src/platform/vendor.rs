@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
 use super::kernel::Launch;
+use super::reach::Reach;
 use super::runtime::call;
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};
@@ -74,6 +75,14 @@ pub trait Vendor: Send + Sync {
 
     /// Whether `address` is host memory, pinned or not.
     fn is_host_memory(&self, address: Address) -> bool;
+
+    /// Whether the driver's copies keep words whole, and never queue behind another stream's.
+    fn has_sound_copies(&self) -> bool;
+
+    /// Who can touch `address`, from the device `ordinal`.
+    fn reach(&self, _address: Address, _ordinal: c_int) -> Reach {
+        Reach::Driver
+    }
 
     /// A second context on the device, where the program's calls can hold back all work in the first.
     fn spare_context(&self, _ordinal: c_int) -> Result<Option<Handle>> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::driver::{AccessDescriptor, Address, AllocationProperties, Handle, Location};
 use super::gpu::Gpu;
+use super::reach::Listing;
 use super::runtime::call;
 use crate::error::{Error, Result};
 use crate::log;
@@ -47,6 +48,14 @@ fn granularity(gpu: &Gpu) -> Result<usize> {
     Ok(bytes.max(1))
 }
 
+/// Whether `address` is VMM memory that the GPU can read and write.
+pub fn is_open(gpu: &Gpu, address: Address) -> bool {
+    let (ask, mut access) = (&gpu.driver().vmm_get_access, 0);
+    // SAFETY: the pointers are to live locals, and the address is only looked up.
+    let known = unsafe { call!(gpu.vendor, ask, &mut access, &location(gpu), address) };
+    known.is_ok() && access == READ_WRITE as u64
+}
+
 /// The constructors expect the GPU to be current.
 impl VirtualMemory {
     pub fn create(gpu: &Arc<Gpu>, bytes: usize) -> Result<VirtualMemory> {
@@ -86,11 +95,7 @@ impl VirtualMemory {
             return Err(Error::argument("length", bytes, problem));
         }
         // This comes first because HIP's retain call may crash on other memory.
-        let mut access = 0;
-        // SAFETY: the pointers are to live locals, and the address is only looked up.
-        let known =
-            unsafe { call!(vendor, driver.vmm_get_access, &mut access, &location(gpu), address) };
-        if known.is_err() || access != READ_WRITE as u64 {
+        if !is_open(gpu, address) {
             return refuse("is not VMM memory that this PE's device can read and write");
         }
         // A handle stands for a whole allocation, and maps from its start.
@@ -156,6 +161,10 @@ impl VirtualMemory {
             call!(self.gpu.vendor, export, &mut descriptor, self.handle, POSIX_DESCRIPTOR, 0)?;
             Ok(OwnedFd::from_raw_fd(descriptor))
         }
+    }
+
+    pub fn list(&self) -> Listing {
+        self.gpu.list(self.address, self.bytes)
     }
 
     pub fn address(&self) -> Address {

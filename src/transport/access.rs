@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 
+use super::dispatcher::Dispatcher;
 use crate::error::Result;
 use crate::platform::abi::AtomicArgs;
 use crate::platform::{Entered, Gpu, Launch, cpu, kernels};
 
 pub struct Access {
+    /// Only where the GPU gathers copies.
+    dispatcher: Option<Dispatcher>,
     gpu: Option<Arc<Gpu>>,
     /// Operations queued on the GPU without a wait, and how many of them are known to be done.
     /// While they are equal, a quiet or a barrier need not call the driver.
@@ -17,8 +20,10 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn new(gpu: Option<Arc<Gpu>>) -> Access {
-        Access { gpu, started: AtomicU64::new(0), finished: AtomicU64::new(0) }
+    pub fn new(gpu: Option<Arc<Gpu>>) -> Result<Access> {
+        let gathering = gpu.as_ref().filter(|gpu| gpu.gathers_copies());
+        let dispatcher = gathering.map(Dispatcher::start).transpose()?;
+        Ok(Access { dispatcher, gpu, started: AtomicU64::new(0), finished: AtomicU64::new(0) })
     }
 
     /// `None` on the host platform.
@@ -44,6 +49,8 @@ impl Access {
         Ok(())
     }
 
+    /// Copies that are started one after another may be in flight together.
+    ///
     /// # Safety
     /// Both ranges stay valid until the next `quiet`.
     #[inline(always)]
@@ -51,9 +58,11 @@ impl Access {
         // SAFETY: the caller's promise.
         unsafe {
             match &self.gpu {
-                Some(gpu) if dest != source => {
-                    self.start(gpu, move |own| own.copy(gpu.own_stream(), dest, source, bytes))
-                }
+                Some(gpu) if dest != source => self.start(gpu, move |own| {
+                    own.start_copy(dest, source, bytes)?;
+                    self.dispatcher.iter().for_each(Dispatcher::wake);
+                    Ok(())
+                }),
                 _ => self.copy(dest, source, bytes),
             }
         }
@@ -116,6 +125,7 @@ impl Access {
                     Ok(())
                 }
                 Some(gpu) => self.start(gpu, move |own| {
+                    own.launch_copies()?;
                     own.launch(gpu.own_stream(), kernels::ATOMIC, Launch::ONE_THREAD, args)
                 }),
             }
@@ -130,10 +140,17 @@ impl Access {
         Ok(())
     }
 
-    /// Orders earlier operations before later ones. One stream does that by itself on a GPU.
+    /// Orders earlier operations before later ones. On a GPU, one stream orders its launches.
     #[inline(always)]
-    pub fn fence(&self) {
+    pub fn fence(&self) -> Result<()> {
         fence(Release);
+        self.dispatcher.as_ref().map_or(Ok(()), |_| self.launch_copies())
+    }
+
+    #[inline(never)]
+    fn launch_copies(&self) -> Result<()> {
+        let gathering = self.gpu.as_ref().filter(|gpu| gpu.awaited_launch().is_some());
+        gathering.map_or(Ok(()), |gpu| gpu.enter_own()?.launch_copies())
     }
 
     /// Completes every operation started so far.
@@ -153,7 +170,9 @@ impl Access {
     fn drain(&self, gpu: &Gpu) -> Result<()> {
         let started = self.started.load(Acquire);
         if started != self.finished.load(Acquire) {
-            gpu.enter_own()?.drain()?;
+            let own = gpu.enter_own()?;
+            own.launch_copies()?;
+            own.drain()?;
             self.finished.fetch_max(started, Release);
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! How a PE is reached: through its mapped memory on this node, and through the network elsewhere.
 
 mod access;
+mod dispatcher;
 pub mod network;
 mod nodes;
 mod region;

@@ -3,13 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering::Release, fence};
 
-use crate::config::PlatformKind;
 use crate::error::Result;
 use crate::platform::abi::{AtomicArgs, AtomicOp, Step};
 use crate::platform::{Batch, Gpu, cpu};
-
-/// Above this HIP copies with an engine and not with a kernel of its own, so it needs no compute unit.
-const HIP_COPY_BYTES: usize = 16 << 10;
 
 /// An address of this process.
 #[derive(Clone, Copy)]
@@ -57,10 +53,6 @@ impl Mover {
                 cpu::copy(dest.address, source.address, bytes);
                 return Ok(());
             };
-            if batch.gpu().kind() == PlatformKind::Hip && bytes > HIP_COPY_BYTES {
-                batch.finish()?;
-                return batch.gpu().copy_now(dest.address, source.address, bytes);
-            }
             // A word goes in the step itself, which spares the kernel a trip across the bus.
             let is_word = source.on_host && bytes <= 8 && bytes.is_power_of_two();
             let mut step = Step::copy(dest.address, source.address, bytes);

@@ -41,6 +41,16 @@ ROCSHMEM_DEVICE Overdue *overdue_of(Health *health) {
 // `Health` is across the bus, and much slower to read than a flag.
 constexpr uint32_t POLLS_BETWEEN_CHECKS = 1024;
 
+// False once the host has ended all waits. Tells a host that asks that there is one.
+ROCSHMEM_DEVICE bool may_wait(Health *health) {
+  const uint32_t order = load_relaxed(&health->abort);
+  if (order == REPORT_WAITS) {
+    fence_release();
+    store_relaxed(&health->fault, static_cast<uint64_t>(Fault::Waiting));
+  }
+  return order != LEAVE_WAITS;
+}
+
 // For a wait that cannot be stuck unless another is, which then has the better story.
 struct Untimed {};
 
@@ -56,7 +66,7 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
   [[maybe_unused]] uint32_t first_tick = 0;
   for (uint32_t polls = 1; !ready(); ++polls) {
     if (polls % POLLS_BETWEEN_CHECKS == 0) {
-      if (load_relaxed(&health->abort) != 0)
+      if (!may_wait(health))
         return false;
       if (const uint64_t fault = hopeless()) {
         // The peer may have done its part just before it left.
@@ -82,9 +92,9 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
 
 // Spins until every one of `Lanes` is `ready()`; false, in all, if the job ends first.
 template <typename Lanes, typename Ready>
-ROCSHMEM_DEVICE bool spin_together(const Health *health, Ready ready) {
+ROCSHMEM_DEVICE bool spin_together(Health *health, Ready ready) {
   for (uint32_t polls = 1; !Lanes::all(ready()); ++polls) {
-    if (polls % POLLS_BETWEEN_CHECKS == 0 && !Lanes::all(load_relaxed(&health->abort) == 0))
+    if (polls % POLLS_BETWEEN_CHECKS == 0 && !Lanes::all(may_wait(health)))
       return false;
     pause();
   }

@@ -108,6 +108,7 @@ impl World {
     /// Completes this PE's work and waits until its memory can be freed, which dropping does.
     pub fn finish(&mut self, when_idle: impl FnOnce(&Runtime)) -> Result<()> {
         let runtime = &mut self.runtime;
+        runtime.job.excuse_exit();
         runtime.access.gpu().map(|gpu| gpu.synchronize()).transpose()?;
         if let Some(network) = &runtime.network {
             match network.quiet().and_then(|()| network.flush(LINGER)) {

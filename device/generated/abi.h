@@ -78,6 +78,11 @@ constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
 /// `Overdue::tick` rises by this much in the time that a wait may take.
 constexpr static const uint32_t TICKS_IN_TIMEOUT = 8;
 
+/// In `Health::abort`: leave every wait; or only report one, and go on.
+constexpr static const uint32_t LEAVE_WAITS = 1;
+
+constexpr static const uint32_t REPORT_WAITS = 2;
+
 /// The copies that one launch can take.
 constexpr static const uintptr_t MOST_COPIES = 32;
 
@@ -167,6 +172,8 @@ enum class Fault : uint32_t {
   PeerDied,
   /// A wait has timed out, and `Overdue` has the rest.
   Overdue,
+  /// The answer to `REPORT_WAITS`.
+  Waiting,
 };
 
 enum class Phase : uint32_t {
@@ -213,7 +220,7 @@ struct Overdue {
 /// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for
 /// each PE follows it, non-zero once that PE has left the job.
 struct Health {
-  /// Set by the host: leave every wait.
+  /// Set by the host: `LEAVE_WAITS` or `REPORT_WAITS`.
   uint32_t abort;
   /// Set by the host: one more than a PE that died.
   uint32_t died;

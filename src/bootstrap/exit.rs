@@ -1,11 +1,12 @@
-//! Ends this process from any thread, whatever the others are doing.
+//! Ends this process from any thread, whatever the others are doing, or hears that it ends.
 
+use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::platform::Gpu;
+use crate::platform::{Gpu, keep, object_of};
 
 /// Time for waiting kernels to come out. A process that ends under a running kernel can fault the
 /// other processes on its GPU.
@@ -13,6 +14,20 @@ const KERNEL_GRACE: Duration = Duration::from_millis(50);
 
 /// Another thread may hold a stdio lock for ever, by reading standard input for one.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
+
+/// As `atexit`, but the hook gets the status.
+pub fn at_exit(hook: extern "C" fn(c_int, *mut c_void)) {
+    unsafe extern "C" {
+        fn on_exit(hook: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    // Unlike `atexit`, `on_exit` does not forget the hooks of code that is unloaded.
+    static KEPT: AtomicBool = AtomicBool::new(false);
+    if !KEPT.swap(true, Ordering::Relaxed) {
+        keep(&object_of(hook as *const () as usize).unwrap_or_default(), 0);
+    }
+    // SAFETY: the hook stays loaded.
+    unsafe { on_exit(hook, std::ptr::null_mut()) };
+}
 
 /// Flushes the program's output and exits. Exit handlers do not run: they would tear down a GPU
 /// runtime that other threads are still inside.

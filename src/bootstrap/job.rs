@@ -10,8 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::pipe::{PipeFlags, pipe_with};
 
+use super::held_exit::Exit;
 use super::notice::{Fate, Notice};
 use super::roster::Roster;
 use super::{Seat, Star, processors, socket};
@@ -67,6 +69,7 @@ pub struct Job {
     pub(super) timed_out: AtomicBool,
     /// The last PE whose departure failed a wait, or `usize::MAX`.
     pub(super) missed: AtomicUsize,
+    pub(super) exit: Mutex<Option<Exit>>,
 }
 
 impl Job {
@@ -101,6 +104,7 @@ impl Job {
             spreading: Once::new(),
             timed_out: AtomicBool::new(false),
             missed: AtomicUsize::new(usize::MAX),
+            exit: Mutex::new(None),
         })
     }
 

@@ -9,6 +9,7 @@ mod exit;
 mod fault;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod held_exit;
 mod host;
 mod hostlist;
 mod id;
@@ -35,7 +36,7 @@ mod watcher;
 mod wire;
 
 pub use communicator::Communicator;
-pub use exit::leave;
+pub use exit::{at_exit, leave};
 pub use id::{JobId, UniqueId};
 pub use job::{Job, State};
 pub use launcher::{Launch, Launched};

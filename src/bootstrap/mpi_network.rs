@@ -7,12 +7,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use libloading::os::unix::{Library, RTLD_LAZY};
 use parking_lot::Mutex;
 
 use super::{Abi, Launch, Mpi, StartedMpi};
 use crate::error::{Error, Result};
-use crate::platform::object_of;
+use crate::platform::{keep, object_of};
 
 /// What each MPI's launchers set. Open MPI also runs under any launcher that has PMIx.
 const LAUNCHER_VARIABLES: [(&str, Abi); 5] = [
@@ -102,25 +101,12 @@ fn load(abi: Abi) -> Result<Mpi> {
     found.unwrap_or_else(|| Err(absent())).map_err(Error::other)
 }
 
-/// Keeps a loaded file for good, and adds `flags` to it.
-fn keep(file: &str, flags: c_int) {
-    let flags = RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE | flags;
-    // SAFETY: this loads nothing. It fails for the program itself, which needs neither.
-    std::mem::forget(unsafe { Library::open(Some(file), flags) });
-}
-
 /// After a failure the other ranks may never come to `MPI_Finalize`, and the launcher ends them.
 fn watch_exit() {
-    unsafe extern "C" {
-        fn on_exit(hook: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
     extern "C" fn note(status: c_int, _: *mut c_void) {
         EXITS_CLEANLY.store(status == 0, Ordering::Relaxed);
     }
-    // Unlike `atexit`, `on_exit` does not forget the hooks of code that is unloaded.
-    keep(&object_of(note as *const () as usize).unwrap_or_default(), 0);
-    // SAFETY: the hook stays loaded.
-    unsafe { on_exit(note, std::ptr::null_mut()) };
+    super::at_exit(note);
 }
 
 /// Runs after the program's exit handlers and static destructors, which may still use the network.

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use parking_lot::Mutex;
 
 use super::boundary::{guard, status};
-use super::lifecycle;
+use super::{exit_notice, lifecycle};
 use crate::error::Result;
 use crate::log;
 use crate::ops::Runtime;
@@ -36,6 +36,7 @@ pub unsafe extern "C" fn rocshmemx_module_enrol(
     MODULES.lock().push(module);
     // A refused module keeps its null context, so its kernels trap.
     status("rocshmemx_module_enrol", || {
+        exit_notice::after_module();
         lifecycle::current().map_or(Ok(()), |runtime| module.write(runtime, true))
     });
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use parking_lot::Mutex;
 
-use super::enrolment;
+use super::{enrolment, exit_notice};
 use crate::bootstrap::{Mpi, Seat, StartedMpi, State};
 use crate::config::{self, Config};
 use crate::error::{self, Error, Result};
@@ -119,6 +119,7 @@ pub(super) fn init(seat: Seat, parting: Parting) -> Result<()> {
     FORKED.store(false, Relaxed);
     WORLDS.fetch_add(1, Relaxed);
     WORLD.store(Box::into_raw(Box::new(world)), Release);
+    exit_notice::after_init();
     // After the store, so that a module that loads meanwhile is filled here or by itself.
     current().map_or(Ok(()), enrolment::fill)
 }

@@ -9,6 +9,7 @@ mod boundary;
 mod collective;
 mod element;
 mod enrolment;
+mod exit_notice;
 /// cbindgen:ignore
 mod extension;
 mod generated;

@@ -162,6 +162,8 @@ pub enum Fault {
     PeerDied,
     /// A wait has timed out, and `Overdue` has the rest.
     Overdue,
+    /// The answer to `REPORT_WAITS`.
+    Waiting,
 }
 
 /// `Overdue::tick` rises by this much in the time that a wait may take.
@@ -188,11 +190,15 @@ pub struct Overdue {
     pub compare: Compare,
 }
 
+/// In `Health::abort`: leave every wait; or only report one, and go on.
+pub const LEAVE_WAITS: u32 = 1;
+pub const REPORT_WAITS: u32 = 2;
+
 /// Pinned host memory through which the host and waiting kernels stop each other. One `u32` for
 /// each PE follows it, non-zero once that PE has left the job.
 #[repr(C)]
 pub struct Health {
-    /// Set by the host: leave every wait.
+    /// Set by the host: `LEAVE_WAITS` or `REPORT_WAITS`.
     pub abort: u32,
     /// Set by the host: one more than a PE that died.
     pub died: u32,

@@ -33,7 +33,7 @@ pub use entered::Entered;
 pub use gpu::{Gpu, Stream};
 pub use images::{has_kernels_for, kernel_targets};
 pub use kernel::{Launch, kernels};
-pub use runtime::{loaded_objects, object_of, open_if_installed};
+pub use runtime::{keep, loaded_objects, object_of, open_if_installed};
 pub use segment::{Export, Segment};
 pub use shm::Mapping;
 pub use survey::{DeviceFacts, Found, survey, system_architecture};

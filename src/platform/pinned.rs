@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::abi::{Health, Mailbox, Overdue};
+use super::abi::{Health, LEAVE_WAITS, Mailbox, Overdue, REPORT_WAITS};
 
 const MAILBOXES: usize = 64;
 
@@ -54,7 +54,14 @@ impl Pinned {
     /// Makes every waiting kernel return.
     pub fn halt_kernels(&self) {
         let offset = HEALTH_AT + std::mem::offset_of!(Health, abort);
-        self.word::<AtomicU32>(offset).store(1, Release);
+        self.word::<AtomicU32>(offset).store(LEAVE_WAITS, Release);
+    }
+
+    /// While it `asks`, a waiting kernel reports `Fault::Waiting`. A halt stays in force.
+    pub fn ask_who_waits(&self, asks: bool) {
+        let offset = HEALTH_AT + std::mem::offset_of!(Health, abort);
+        let (from, to) = if asks { (0, REPORT_WAITS) } else { (REPORT_WAITS, 0) };
+        let _ = self.word::<AtomicU32>(offset).compare_exchange(from, to, Release, Relaxed);
     }
 
     /// Tells waiting kernels that `pe` will send nothing more.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 
 use super::vendor::Unavailable;
 
@@ -78,8 +78,15 @@ pub unsafe fn open_if_installed(file: &str) -> Result<Option<Library>, String> {
     if absent { Ok(None) } else { Err(why) }
 }
 
+/// Keeps a loaded file for good, and adds `flags` to it.
+pub fn keep(file: &str, flags: c_int) {
+    let flags = RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE | flags;
+    // SAFETY: this loads nothing. It fails for the program itself, which needs neither.
+    std::mem::forget(unsafe { Library::open(Some(file), flags) });
+}
+
 /// The path of a loaded library whose file name starts with `stem`.
-fn mapped_library(stem: &str) -> Option<String> {
+pub(super) fn mapped_library(stem: &str) -> Option<String> {
     let is_runtime = |path: &String| path.rsplit('/').next().is_some_and(|f| f.starts_with(stem));
     loaded_objects().into_iter().find(is_runtime)
 }

@@ -225,7 +225,7 @@ fn make_heap(star: &Star, nodes: &Nodes, config: &Config, gpu: Option<&Arc<Gpu>>
     let bytes = config.heap_size.next_multiple_of(GRANULE);
     let kind =
         gpu.map_or(HeapKind::Host, |gpu| config.heap_kind.unwrap_or(gpu.default_heap_kind()));
-    let own = Segment::create(gpu, kind, bytes).map_err(|why| {
+    let own = Segment::create(gpu, kind, bytes, |why| {
         Error::other(format!("cannot make a heap of {bytes} bytes (ROCSHMEM_HEAP_SIZE): {why}"))
     });
     let region = Region::assemble(star, nodes, gpu, kind, bytes, own)?;
@@ -253,7 +253,12 @@ fn find_neighbours(
     let reached =
         |(pe, other): (usize, &String)| if nodes.is_near(pe) { other } else { &place }.clone();
     let reached: Vec<String> = places.iter().enumerate().map(reached).collect();
-    gpu.map(|gpu| star.agree(gpu.check_peers(&reached))).transpose()?;
+    let stranger = (0..places.len()).find(|&pe| !nodes.is_near(pe) || places[pe] != place);
+    let check = |gpu: &Gpu| {
+        gpu.check_peers(&reached)?;
+        stranger.map_or(Ok(()), |pe| gpu.check_coherent_with(pe))
+    };
+    gpu.map(|gpu| star.agree(check(gpu))).transpose()?;
     let heap_on_gpu = gpu.is_some() && config.heap_kind != Some(HeapKind::Host);
     Ok(places
         .iter()
@@ -277,7 +282,7 @@ fn make_teams(
     let make_lanes = |gpu: &Arc<Gpu>| {
         let kind = gpu.flag_kind(config.heap_kind);
         let bytes = Lanes::bytes(pes, slots);
-        let own = Segment::create(Some(gpu), kind, bytes).map_err(|why| {
+        let own = Segment::create(Some(gpu), kind, bytes, |why| {
             Error::other(format!(
                 "cannot make {bytes} bytes of inboxes for teams (ROCSHMEM_MAX_NUM_TEAMS) beside \
                  the heap (ROCSHMEM_HEAP_SIZE): {why}"

@@ -12,6 +12,9 @@ import _rocshmem4py
 from . import _teams
 from .cuda_core import _driver
 
+# Radeons on PCIe need it before HIP starts, and choosing a GPU does that ahead of init.
+os.environ.setdefault("HSA_FORCE_FINE_GRAIN_PCIE", "1")
+
 # What torch.distributed reads: the variable that stands in for it, and its default.
 _TORCH_VARIABLES = {
     "RANK": ("OMPI_COMM_WORLD_RANK", None),

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use super::boundary::{guard, status};
 use super::{exit_notice, lifecycle};
 use crate::error::Result;
-use crate::log;
 use crate::ops::Runtime;
 use crate::platform::module::{self, CONTEXT, CONTEXT_ARRAY, HEAP_MAP};
+use crate::{log, platform};
 
 /// Stores the device addresses of a module's `ROCSHMEM_CTX_DEFAULT`, `rocshmem_ctx_array` and
 /// `rocshmemx_heap_map`.
@@ -36,6 +36,8 @@ pub unsafe extern "C" fn rocshmemx_module_enrol(
     MODULES.lock().push(module);
     // A refused module keeps its null context, so its kernels trap.
     status("rocshmemx_module_enrol", || {
+        // Most modules load before `main`, and so before the program can have started HIP.
+        platform::prepare_hip();
         exit_notice::after_module();
         lifecycle::current().map_or(Ok(()), |runtime| module.write(runtime, true))
     });

@@ -11,7 +11,7 @@ use super::kernel::{self, Launch, kernels};
 use super::pinned::{COUNTERS, Pinned};
 use super::reach::{Known, Listing};
 use super::runtime::call;
-use super::vendor::{Device, Vendor, VmmTraits};
+use super::vendor::{Device, Pools, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Error, Result};
 use crate::log;
@@ -47,6 +47,7 @@ pub struct Gpu {
     pub(super) device: Device,
     pub(super) architecture: String,
     compute_units: u32,
+    pub(super) pools: Pools,
     /// The kernels wait for their predecessor themselves, and so may start before it ends.
     pub(super) starts_early: bool,
     pub(super) functions: Vec<Handle>,
@@ -80,6 +81,7 @@ impl Gpu {
         let architecture = vendor.architecture(device.ordinal)?;
         let mut gpu = Gpu {
             starts_early: images::starts_early(&architecture),
+            pools: vendor.pools(device.ordinal, &architecture)?,
             architecture,
             compute_units: vendor.attribute(vendor.compute_units_attribute(), device.ordinal)?
                 as u32,
@@ -141,7 +143,7 @@ impl Gpu {
             }
         }
         owned.workspace =
-            vendor.allocate(self.default_heap_kind(), COUNTER_BYTES + CONSTANT_BYTES)?;
+            self.allocate(self.default_heap_kind(), COUNTER_BYTES + CONSTANT_BYTES)?;
         owned.listing = Some(self.list(owned.workspace, COUNTER_BYTES + CONSTANT_BYTES));
         Ok(())
     }
@@ -156,6 +158,12 @@ impl Gpu {
 
     pub fn default_heap_kind(&self) -> HeapKind {
         self.vendor.default_heap_kind(&self.architecture)
+    }
+
+    /// Uncached memory stands in for fine-grained, since it promises more.
+    pub(super) fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address> {
+        let is_lacking = kind == HeapKind::Finegrained && !self.pools.fine_grained;
+        self.vendor.allocate(if is_lacking { HeapKind::Uncached } else { kind }, bytes)
     }
 
     /// The kind of memory for flags that kernels poll. It is shared as the heap is, if it can be.

@@ -5,13 +5,20 @@ use std::os::fd::RawFd;
 
 use super::driver::{Address, Driver, Handle};
 use super::reach::Reach;
-use super::runtime::{Entry, Runtime, call, driver_table, text};
-use super::vendor::{Device, Unavailable, Vendor, VmmTraits};
+use super::runtime::{Entry, Runtime, call, driver_table, mapped_library, text};
+use super::vendor::{Device, Pools, Unavailable, Vendor, VmmTraits};
 use crate::config::{HeapKind, PlatformKind};
 use crate::error::{Cause, Error, Result};
 
 /// `hipRuntimeGetVersion` gives major * 10^7 + minor * 10^5 + a build number.
 const HIP_7_1: c_int = 70_100_000;
+
+const LIBRARY: &str = "libamdhip64";
+
+/// The runtime reads both when it starts. Without the first, a GPU on PCIe alone has no fine-grained
+/// memory.
+pub const FINE_GRAIN_VARIABLE: &str = "HSA_FORCE_FINE_GRAIN_PCIE";
+const IPC_MODE_VARIABLE: &str = "HSA_ENABLE_IPC_MODE_LEGACY";
 
 /// The part of `hipDeviceProp_tR0600` that we read.
 #[repr(C, align(8))]
@@ -39,6 +46,7 @@ driver_table! {
         set_device(c_int) = hip::hipSetDevice;
         allocate_with_flags(*mut Address, usize, c_uint) = hip::hipExtMallocWithFlags;
         pointer_attributes(*mut PointerAttributes, Address) = hip::hipPointerGetAttributes;
+        link_attribute(*mut c_int, c_int, c_int, c_int) = hip::hipDeviceGetP2PAttribute;
         copy(Address, Address, usize, c_int, Handle) = hip::hipMemcpyAsync;
     }
 }
@@ -57,13 +65,22 @@ pub struct Hip {
     export_dmabuf: Option<Entry<ExportDmabuf>>,
 }
 
+/// Asks a loaded HIP for fine-grained memory, in case it has not started yet.
+pub fn prepare() {
+    if std::env::var_os(FINE_GRAIN_VARIABLE).is_none() && mapped_library(LIBRARY).is_some() {
+        // SAFETY: only a `getenv` on another thread could clash, this once. There is no other way to ask.
+        unsafe { std::env::set_var(FINE_GRAIN_VARIABLE, "1") };
+    }
+}
+
 impl Hip {
     pub fn load() -> std::result::Result<Hip, Unavailable> {
         let rocm = std::env::var("ROCM_PATH").unwrap_or_else(|_| "/opt/rocm".to_owned());
         let mut files =
             ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"].map(String::from).to_vec();
         files.push(format!("{rocm}/lib/libamdhip64.so"));
-        let runtime = Runtime::open("libamdhip64", "hip", &files)?;
+        let runtime = Runtime::open(LIBRARY, "hip", &files)?;
+        prepare();
         let mut hip = Hip {
             version: 0,
             driver: Driver::load(&runtime)?,
@@ -156,6 +173,36 @@ impl Vendor for Hip {
             "gfx1100" | "gfx1201" => HeapKind::Finegrained,
             _ => HeapKind::Uncached,
         }
+    }
+
+    /// The runtime always offers uncached memory, except on gfx12.0, and has no attribute for it.
+    fn pools(&self, ordinal: c_int, architecture: &str) -> Result<Pools> {
+        const FINE_GRAIN_SUPPORT: c_int = 10016;
+        Ok(Pools {
+            fine_grained: self.attribute(FINE_GRAIN_SUPPORT, ordinal)? != 0,
+            uncached: !architecture.starts_with("gfx120"),
+        })
+    }
+
+    fn carries_atomics(&self, device: c_int, peer: c_int) -> Result<bool> {
+        const NATIVE_ATOMIC_SUPPORTED: c_int = 2;
+        let (ask, mut answer) = (&self.own.link_attribute, 0);
+        // SAFETY: the output is a live local.
+        unsafe { call!(self, ask, &mut answer, NATIVE_ATOMIC_SUPPORTED, device, peer) }?;
+        Ok(answer != 0)
+    }
+
+    /// Each of the runtime's two ways works with only some kernel drivers.
+    fn explain_ipc(&self, failure: Error) -> Error {
+        let (now, other) = match std::env::var(IPC_MODE_VARIABLE).unwrap_or_default() {
+            value if value.is_empty() => ("not set".to_owned(), "0"),
+            value if value == "0" => (value, "1"),
+            value => (value, "0"),
+        };
+        Error::other(format!(
+            "{failure}; the kernel driver may lack the runtime's way to share memory: \
+             {IPC_MODE_VARIABLE} is {now}, so try {IPC_MODE_VARIABLE}={other} on every PE"
+        ))
     }
 
     fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address> {

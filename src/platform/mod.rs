@@ -31,6 +31,7 @@ use std::sync::Arc;
 pub use batch::Batch;
 pub use entered::Entered;
 pub use gpu::{Gpu, Stream};
+pub use hip::prepare as prepare_hip;
 pub use images::{has_kernels_for, kernel_targets};
 pub use kernel::{Launch, kernels};
 pub use runtime::{keep, loaded_objects, object_of, open_if_installed};

@@ -43,28 +43,34 @@ impl Drop for Claim {
 }
 
 impl Segment {
-    /// Without a GPU the segment is host memory, whatever `kind` says.
+    /// Without a GPU the segment is host memory, whatever `kind` says. `too_large` says what a
+    /// failure to allocate it means.
     pub fn create(
         gpu: Option<&Arc<Gpu>>,
         kind: HeapKind,
         bytes: usize,
+        too_large: impl Fn(Error) -> Error,
     ) -> Result<(Segment, Export)> {
         let _own = gpu.map(|gpu| gpu.enter_own()).transpose()?;
         match (gpu, kind) {
             (None, _) | (_, HeapKind::Host) => {
-                let (mapping, file) = Mapping::create("rocshmem-heap", bytes)?;
-                Ok((Segment::in_host(gpu, mapping, bytes)?, file.into()))
+                let (mapping, file) =
+                    Mapping::create("rocshmem-heap", bytes).map_err(&too_large)?;
+                Ok((Segment::in_host(gpu, mapping, bytes).map_err(too_large)?, file.into()))
             }
-            (Some(gpu), HeapKind::VmmPosix) => Segment::share(VirtualMemory::create(gpu, bytes)?),
+            (Some(gpu), HeapKind::VmmPosix) => {
+                Segment::share(VirtualMemory::create(gpu, bytes).map_err(too_large)?)
+            }
             (Some(_), HeapKind::VmmFabric) => Err(Error::other(
                 "ROCSHMEM_HEAP_ALLOCATOR_TYPE=vmm_fabric is not supported; use vmm_posix",
             )),
             (Some(gpu), _) => {
-                let address = gpu.vendor.allocate(kind, bytes)?;
+                let address = gpu.allocate(kind, bytes).map_err(too_large)?;
                 let segment = Segment::claimed(gpu, address, bytes, gpu.driver().free);
                 let mut handle = IpcHandle([0; 64]);
                 // SAFETY: the output is live, and the address is the base of an allocation.
-                unsafe { call!(gpu.vendor, gpu.driver().ipc_export, &mut handle, address) }?;
+                unsafe { call!(gpu.vendor, gpu.driver().ipc_export, &mut handle, address) }
+                    .map_err(|why| gpu.vendor.explain_ipc(why))?;
                 let bytes = handle.0.to_vec();
                 Ok((segment, Export { bytes, file: None }))
             }
@@ -74,7 +80,7 @@ impl Segment {
     /// Device memory that only this PE uses. It is coarse-grained, so kernels cache it.
     pub fn private(gpu: &Arc<Gpu>, bytes: usize) -> Result<Segment> {
         let _own = gpu.enter_own()?;
-        let address = gpu.vendor.allocate(HeapKind::Coarsegrained, bytes)?;
+        let address = gpu.allocate(HeapKind::Coarsegrained, bytes)?;
         Ok(Segment::claimed(gpu, address, bytes, gpu.driver().free))
     }
 
@@ -120,7 +126,8 @@ impl Segment {
                 let handle = IpcHandle(export.bytes[..].try_into().map_err(|_| incomplete())?);
                 let (open, mut address) = (&gpu.driver().ipc_open, 0);
                 // SAFETY: the output is a live local.
-                unsafe { call!(gpu.vendor, open, &mut address, handle, ENABLE_PEER_ACCESS) }?;
+                unsafe { call!(gpu.vendor, open, &mut address, handle, ENABLE_PEER_ACCESS) }
+                    .map_err(|why| gpu.vendor.explain_ipc(why))?;
                 Ok(Segment::claimed(gpu, address, bytes, gpu.driver().ipc_close))
             }
         }

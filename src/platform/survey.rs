@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use super::hip::FINE_GRAIN_VARIABLE;
 use super::runtime::{call, text};
 use super::vendor::Vendor;
 use super::{GPU_PLATFORMS, Gpu, load};
@@ -68,8 +69,8 @@ fn reaches(vendor: &dyn Vendor, device: c_int, peer: c_int) -> Result<bool> {
 }
 
 impl Gpu {
-    /// Fails if the runtime says that this GPU cannot map the memory of a PE's, given by bus id.
-    /// It cannot be asked about a GPU that is hidden from this process.
+    /// Fails if the runtime says that this GPU cannot map the memory of a PE's, given by bus id,
+    /// or make atomics there. It cannot be asked about a GPU that is hidden from this process.
     pub fn check_peers(&self, bus_ids: &[String]) -> Result<()> {
         let (vendor, own) = (&*self.vendor, self.bus_id()?);
         if bus_ids.iter().all(|id| *id == own) {
@@ -78,15 +79,34 @@ impl Gpu {
         let visible: Vec<String> =
             (0..vendor.device_count()?).map(|i| vendor.bus_id(i)).collect::<Result<_>>()?;
         for (pe, theirs) in bus_ids.iter().enumerate().filter(|(_, id)| **id != own) {
-            if let Some(peer) = visible.iter().position(|id| id == theirs)
-                && !reaches(vendor, self.device.ordinal, peer as c_int)?
-            {
+            let Some(peer) = visible.iter().position(|id| id == theirs) else { continue };
+            if !reaches(vendor, self.device.ordinal, peer as c_int)? {
                 return Err(Error::other(format!(
                     "the GPU at {own} has no peer access to PE {pe}'s at {theirs}, and PEs must \
                      map each other's memory; rocshmem_info shows which GPUs can"
                 )));
             }
+            if !vendor.carries_atomics(self.device.ordinal, peer as c_int)? {
+                return Err(Error::other(format!(
+                    "the link from the GPU at {own} to PE {pe}'s at {theirs} carries no atomics, \
+                     so they and signals would be lost; use slots with PCIe atomics, or the \
+                     network by ROCSHMEM_DISABLE_MIXED_IPC=1"
+                )));
+            }
         }
         Ok(())
+    }
+
+    /// Fails if a running kernel would not see what `pe` writes, from another GPU or node.
+    pub fn check_coherent_with(&self, pe: usize) -> Result<()> {
+        if self.pools.fine_grained || self.pools.uncached {
+            return Ok(());
+        }
+        Err(Error::other(format!(
+            "the {} at {} has no fine-grained memory, so its kernels would never see what PE {pe} \
+             writes; set {FINE_GRAIN_VARIABLE}=1 before the program starts",
+            self.architecture,
+            self.bus_id()?
+        )))
     }
 }

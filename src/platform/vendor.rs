@@ -38,6 +38,14 @@ pub struct VmmTraits {
     pub retain_counts: bool,
 }
 
+/// Which kinds of memory a device has that stay coherent with other devices during a kernel. For a
+/// kind that it lacks, HIP silently gives a weaker one.
+#[derive(Clone, Copy)]
+pub struct Pools {
+    pub fine_grained: bool,
+    pub uncached: bool,
+}
+
 pub trait Vendor: Send + Sync {
     fn kind(&self) -> PlatformKind;
     fn driver(&self) -> &Driver;
@@ -59,6 +67,17 @@ pub trait Vendor: Send + Sync {
     fn own_priority(&self, lowest: c_int, highest: c_int) -> c_int;
 
     fn default_heap_kind(&self, architecture: &str) -> HeapKind;
+    fn pools(&self, _ordinal: c_int, _architecture: &str) -> Result<Pools> {
+        Ok(Pools { fine_grained: true, uncached: true })
+    }
+    /// False if the link from `device` to `peer` is known to drop atomics.
+    fn carries_atomics(&self, _device: c_int, _peer: c_int) -> Result<bool> {
+        Ok(true)
+    }
+    /// Adds what a user can do about a failure to export or open an IPC handle.
+    fn explain_ipc(&self, failure: Error) -> Error {
+        failure
+    }
     /// Allocates uncached, fine-grained or coarse-grained memory.
     fn allocate(&self, kind: HeapKind, bytes: usize) -> Result<Address>;
     /// Flags for pinned memory that the CPU and a running kernel see alike.

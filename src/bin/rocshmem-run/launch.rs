@@ -46,6 +46,9 @@ impl Launch {
             .env("MASTER_ADDR", Ipv4Addr::LOCALHOST.to_string())
             .env("MASTER_PORT", self.port.to_string())
             .env("TORCHELASTIC_RUN_ID", format!("{:032x}", self.secret));
+        // Radeons on PCIe need it before HIP starts, which a program usually does ahead of init.
+        const FINE_GRAIN: &str = "HSA_FORCE_FINE_GRAIN_PCIE";
+        command.env(FINE_GRAIN, std::env::var_os(FINE_GRAIN).unwrap_or("1".into()));
         if pe != 0 {
             command.stdin(Stdio::null());
         }

@@ -44,6 +44,35 @@ print("imported")
     assert host_jobs.command(sys.executable, "-c", program, ROCSHMEM_PLATFORM="") == "imported\n"
 
 
+def test_importing_asks_for_fine_grained_memory(host_jobs):
+    name = "HSA_FORCE_FINE_GRAIN_PCIE"
+    host_jobs.environment.pop(name, None)
+    python = (sys.executable, "-c", f"import os, rocshmem4py; print(os.environ['{name}'])")
+    assert host_jobs.command(*python) == "1\n"
+    assert host_jobs.command(*python, **{name: 0}) == "0\n"
+
+
+def test_an_exception_ends_the_process_under_a_waiting_kernel(jobs):
+    if not jobs.platform.startswith("hip"):
+        pytest.skip("only HIP waits for kernels at exit")
+
+    def program():
+        import ctypes
+
+        shmem.rocshmem_init()
+        word = shmem.SymmetricBuffer(8)
+        word.put(bytes(8), 8, 0)
+        # As HIP does for each library with kernels that is imported after init.
+        wait = ctypes.CDLL("libamdhip64.so").hipDeviceSynchronize
+        assert ctypes.CDLL(None)["__cxa_atexit"](wait, None, None) == 0
+        shmem.rocshmem_signal_wait_until_on_stream(word, shmem.ROCSHMEM_CMP_EQ, 1, 0)
+        raise KeyError("the program's own")
+
+    output = jobs.script(program, pes=1, status=1)
+    assert "the program's own" in output
+    assert "a kernel still waits" in output
+
+
 def test_one_pe_collects_while_another_is_in_a_barrier(jobs):
     @jobs.script
     def _():

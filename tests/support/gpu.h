@@ -45,6 +45,9 @@ void *gpu_capture_end(gpu_stream_t stream);
 void gpu_graph_launch(void *graph, gpu_stream_t stream);
 void gpu_graph_destroy(void *graph);
 
+/* Host memory that copies reach without a wait. It lives until the process ends. */
+void *gpu_pinned_alloc(size_t size);
+
 size_t gpu_memory_left(void);
 size_t gpu_vmm_granularity(void);
 /* Mapped read-write, and exportable as a file descriptor. It lives until the process ends. */

@@ -114,6 +114,12 @@ void gpu_graph_destroy(void *graph) {
   MUST(RUNTIME(GraphExecDestroy)(static_cast<GraphExec>(graph)));
 }
 
+void *gpu_pinned_alloc(size_t size) {
+  void *memory = nullptr;
+  MUST(EITHER(hipHostMalloc, cudaHostAlloc)(&memory, size, 0));
+  return memory;
+}
+
 size_t gpu_memory_left() {
   size_t left = 0, total = 0;
   MUST(RUNTIME(MemGetInfo)(&left, &total));

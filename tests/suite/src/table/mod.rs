@@ -1,5 +1,6 @@
 //! Every test: its name, its job, and what must come of it.
 
+mod amd;
 mod assembly;
 mod bitcode;
 mod clients;
@@ -72,6 +73,7 @@ impl Table {
             failure::add(&mut table, platform)?;
             faults::add(&mut table, platform);
             verbs::add(&mut table, platform);
+            amd::add(&mut table, platform);
         }
         if platforms.contains(&Platform::Host) {
             packaging::add(&mut table);

@@ -78,13 +78,20 @@ Description describe(hipError_t error) {
 #undef DESCRIBE
 }
 
+// As in the real runtime, HSA's variable counts only if it is set before the first call.
+bool has_fine_grain() {
+  const char *forced = std::getenv("HSA_FORCE_FINE_GRAIN_PCIE");
+  return std::string(variable("STANDIN_LINKS", "xgmi")) != "pcie" ||
+         (forced && std::string(forced) == "1");
+}
+
 } // namespace
 
 const Settings &settings() {
   static const Settings &value =
-      *new Settings{flag("STANDIN_GUARD", "0"), flag("STANDIN_SHARED_DEVICE", "0"),
-                    count("STANDIN_DEVICES", "1", 0), count("STANDIN_ISLAND", "64", 1),
-                    variable("STANDIN_ARCH", "gfx1201")};
+      *new Settings{flag("STANDIN_GUARD", "0"),          flag("STANDIN_SHARED_DEVICE", "0"),
+                    count("STANDIN_DEVICES", "1", 0),    count("STANDIN_ISLAND", "64", 1),
+                    variable("STANDIN_ARCH", "gfx1201"), has_fine_grain()};
   return value;
 }
 

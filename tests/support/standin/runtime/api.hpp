@@ -16,6 +16,8 @@ struct Settings {
   bool guard, shared_device;
   int devices, island;
   std::string arch;
+  // The GPUs have fine-grained memory.
+  bool fine_grain;
 };
 const Settings &settings();
 

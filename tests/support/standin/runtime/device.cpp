@@ -59,7 +59,7 @@ int attribute(hipDeviceAttribute_t which, int ordinal) {
     ANSWER(ComputeCapabilityMinor, device.minor);
     ANSWER(ConcurrentKernels, device.concurrentKernels);
     ANSWER(CooperativeLaunch, device.cooperativeLaunch);
-    ANSWER(FineGrainSupport, 1);
+    ANSWER(FineGrainSupport, settings().fine_grain);
     ANSWER(HostNativeAtomicSupported, device.hostNativeAtomicSupported);
     ANSWER(HostRegisterSupported, device.hostRegisterSupported);
     ANSWER(Integrated, device.integrated);
@@ -183,6 +183,14 @@ hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) {
 
 hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
   return api([&] { answer(can, reaches(device, peer), device); });
+}
+
+hipError_t hipDeviceGetP2PAttribute(int *value, hipDeviceP2PAttr which, int device, int peer) {
+  return api([&] {
+    require(device != peer, hipErrorInvalidDevice);
+    require(which == hipDevP2PAttrAccessSupported || which == hipDevP2PAttrNativeAtomicSupported);
+    answer(value, reaches(device, peer), device);
+  });
 }
 
 hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {

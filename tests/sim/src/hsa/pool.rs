@@ -74,7 +74,8 @@ extern "C" fn hsa_amd_agent_iterate_memory_pools(
     let pools: &[u64] = match agent.owner() {
         Owner::Host => &[FINE, EXTENDED_SCOPE, FINE | ARGUMENTS, COARSE],
         Owner::Gpu(_) if SETTINGS.has_fine_grained_memory => &[COARSE, EXTENDED_SCOPE, FINE, LDS],
-        Owner::Gpu(_) => &[COARSE, LDS],
+        // ROCr withholds uncached memory only on gfx12.0.
+        Owner::Gpu(_) => &[COARSE, EXTENDED_SCOPE, LDS],
     };
     visit_all(pools.iter().map(|flags| PoolHandle(agent.0 << 8 | flags)), visit, data)
 }

@@ -130,6 +130,9 @@ ROCSHMEM_DEVICE void write_back() {
   // LLVM drops the wait after buffer_wbl2 when it sees no pending access, and a flag could then
   // overtake the write-back.
   await_accesses();
+#elif defined(__GFX11__)
+  // It drops this one in a loop, if only the previous round has stores pending.
+  asm volatile("s_waitcnt_vscnt null, 0x0" ::: "memory");
 #endif
 }
 

@@ -93,7 +93,8 @@ impl Directory {
             lane_offset: lane_offset as u64,
             contexts_taken: (base + taken_at) as u64,
             counters: (base + counts_at) as u64,
-            proxy: directory.proxy as u64,
+            proxy: (base + proxy_at) as u64,
+            has_proxy: proxy.is_some().into(),
             contexts: contexts as u32,
             slots: (lanes.region.bytes() / lane_stride) as u32,
             rank: job.rank() as u32,
@@ -166,9 +167,10 @@ impl Directory {
 }
 
 fn heap_map(address: usize, world: &DeviceWorld, heap: &Region) -> HeapMap {
-    let DeviceWorld { rank, size, health, lanes: lane, lane_offset, proxy, .. } = *world;
-    let (world, inbox) = (address as u64, lane - lane_offset);
-    let mut map = HeapMap { world, rank, size, health, lane, inbox, proxy, ..HeapMap::default() };
+    let DeviceWorld { rank, size, health, lanes: lane, lane_offset, has_proxy, .. } = *world;
+    let (world, inbox, has_proxy) = (address as u64, lane - lane_offset, has_proxy.into());
+    let mut map =
+        HeapMap { world, rank, size, health, lane, inbox, has_proxy, ..HeapMap::default() };
     if size as usize <= MAPPED_PES {
         map.heap = RegionEntry { base: heap.own_base() as u64, bytes: heap.bytes() as u64 };
         (0..size as usize).for_each(|pe| map.bases[pe] = heap.base(pe) as u64);

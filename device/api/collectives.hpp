@@ -44,7 +44,8 @@ ROCSHMEM_DEVICE bool is_delegated(const CollectiveArgs &args) {
 }
 
 ROCSHMEM_DEVICE bool spans_nodes(const DeviceWorld &world, const CollectiveArgs &args) {
-  const bool has_proxy = is_mapped(world) ? rocshmemx_heap_map.proxy != 0 : fixed(world.proxy) != 0;
+  const bool has_proxy =
+      is_mapped(world) ? rocshmemx_heap_map.has_proxy != 0 : fixed(world.has_proxy) != 0;
   return !one_node && __builtin_expect(has_proxy, 0) && is_delegated(args);
 }
 

@@ -12,8 +12,8 @@ ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
   if (one_node)
     return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
-    return __builtin_expect(rocshmemx_heap_map.proxy != 0, 0);
-  return ctx.opaque() != 0 && fixed(world_of(ctx).proxy) != 0;
+    return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0);
+  return ctx.opaque() != 0 && fixed(world_of(ctx).has_proxy) != 0;
 }
 
 ROCSHMEM_DEVICE Ring ring_of(const DeviceWorld &world) { return Ring(uniform(fixed(world.proxy))); }
@@ -31,7 +31,7 @@ ROCSHMEM_DEVICE_FAR_LEAF Target find_target(Call call, const DeviceWorld &world,
                                             const char *name, const void *pointer, uint64_t bytes,
                                             int pe) {
   Place place{0, 0};
-  if (!locate(world, pointer, bytes, place) || fixed(world.proxy) == 0)
+  if (!locate(world, pointer, bytes, place) || fixed(world.has_proxy) == 0)
     stop_not_symmetric(call, world, name, pointer);
   const uint32_t rank = world_rank(call, world, team, pe);
   // The proxy trusts it, so even unchecked code looks.

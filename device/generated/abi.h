@@ -274,8 +274,11 @@ struct DeviceWorld {
   uint64_t contexts_taken;
   /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
   uint64_t counters;
-  /// The `Proxy`, or 0 if every PE is on this node.
+  /// The `Proxy`. It can be read even in a job that has none, because ptxas moves loads of
+  /// constant data ahead of the branch that guards them.
   uint64_t proxy;
+  /// 1 if some PE is on another node.
+  uint32_t has_proxy;
   uint32_t contexts;
   uint32_t slots;
   uint32_t rank;
@@ -303,7 +306,7 @@ struct HeapMap {
   uint64_t lane;
   uint64_t inbox;
   /// As in `DeviceWorld`.
-  uint64_t proxy;
+  uint64_t has_proxy;
   /// `bytes` is 0 in a job of more than `MAPPED_PES`.
   RegionEntry heap;
   /// 0 for a PE on another node, as in the table of regions.
@@ -400,7 +403,7 @@ struct CollectiveArgs {
   uint32_t ticket;
   /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
   uint32_t signature;
-  /// As in `DeviceWorld`. Only a stream call has it.
+  /// The `Proxy`, or 0 if every PE is on this node. Only a stream call has it.
   uint64_t proxy;
 };
 

@@ -64,7 +64,8 @@ template <typename T> ROCSHMEM_DEVICE T *at(uint64_t address) {
 #endif
 }
 
-// An acquire leaves these loads' lines in the cache.
+// An acquire leaves these loads' lines in the cache. ptxas may hoist one out of a loop and past any
+// branch, so `word` must be readable even where the call is not reached.
 ROCSHMEM_DEVICE uint32_t fixed(const uint32_t &word) {
   uint32_t value;
   asm("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(&word));

@@ -259,8 +259,11 @@ pub struct DeviceWorld {
     pub contexts_taken: u64,
     /// `COUNTER_ROWS` of `COUNTER_COLUMNS` of `u64`.
     pub counters: u64,
-    /// The `Proxy`, or 0 if every PE is on this node.
+    /// The `Proxy`. It can be read even in a job that has none, because ptxas moves loads of
+    /// constant data ahead of the branch that guards them.
     pub proxy: u64,
+    /// 1 if some PE is on another node.
+    pub has_proxy: u32,
     pub contexts: u32,
     pub slots: u32,
     pub rank: u32,
@@ -283,7 +286,7 @@ pub struct HeapMap {
     pub lane: u64,
     pub inbox: u64,
     /// As in `DeviceWorld`.
-    pub proxy: u64,
+    pub has_proxy: u64,
     /// `bytes` is 0 in a job of more than `MAPPED_PES`.
     pub heap: RegionEntry,
     /// 0 for a PE on another node, as in the table of regions.
@@ -410,7 +413,7 @@ pub struct CollectiveArgs {
     pub ticket: u32,
     /// A hash of the team from bit 16, to which the kernel adds the call's, then `CAPTURED` and `BUFFERS_MASK`.
     pub signature: u32,
-    /// As in `DeviceWorld`. Only a stream call has it.
+    /// The `Proxy`, or 0 if every PE is on this node. Only a stream call has it.
     pub proxy: u64,
 }
 

@@ -149,11 +149,14 @@ CASE(whole_words, test) {
   });
 }
 
-// The next word is 0, and ends the wait at its first look.
+// The word's low half is -1 or 0. Its high half is 0 or 1, and ends the wait at the first look.
 CASE(whole_words, wait_on_a_set) {
   race(set, [](uint64_t *word) {
     size_t found[2];
-    CHECK_EQ(rocshmem_uint64_wait_until_some(word, 2, found, nullptr, ROCSHMEM_CMP_LT, LOW), 1);
+    int *halves = reinterpret_cast<int *>(word), limits[] = {0, -1};
+    const size_t count =
+        rocshmem_int_wait_until_some_vector(halves, 2, found, nullptr, ROCSHMEM_CMP_GT, limits);
+    CHECK_EQ(count, 1);
   });
 }
 

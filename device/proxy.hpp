@@ -125,10 +125,10 @@ private:
     constexpr bool alone = is_same<Lanes, Thread>;
     const Group group = Lanes::group();
     const bool staged = uniform(transfer.staged);
-    // Each lane looks after one slot at most.
-    const uint32_t length =
-        uniform<uint32_t>(least(transfer.bytes, least(group.size, MOST_CHUNKS) * CHUNK_BYTES));
-    const uint32_t slots = staged && !alone ? (length + CHUNK_BYTES - 1) / CHUNK_BYTES : 1;
+    // Each lane of a wave looks after one slot at most, and a lone thread after all in turn.
+    const uint32_t most = alone ? MOST_CHUNKS : least(group.size, MOST_CHUNKS);
+    const uint32_t length = uniform<uint32_t>(least(transfer.bytes, most * CHUNK_BYTES));
+    const uint32_t slots = staged ? (length + CHUNK_BYTES - 1) / CHUNK_BYTES : 1;
     const uint64_t ticket =
         uniform(Lanes::broadcast(group.index == 0 ? fetch_add(&proxy->drawn, uint64_t{slots}) : 0));
     if (!await_free<Lanes>(ticket, slots))
@@ -161,11 +161,15 @@ private:
   }
 
   template <typename Lanes> ROCSHMEM_DEVICE bool await_free(uint64_t ticket, uint32_t slots) const {
-    const uint64_t own = ticket + least(Lanes::group().index, slots - 1);
     // A crowd waits here, where it does not jam the bus that the requests ahead of it need.
     spin_together<Lanes>(
         health(), [&] { return load_relaxed(&proxy->posted) + RING_SLOTS >= ticket + slots; });
-    return await<Lanes>(own, Phase::Free);
+    uint32_t own = least(Lanes::group().index, slots - 1);
+#pragma unroll 1
+    while (await<Lanes>(ticket + own, Phase::Free))
+      if (!is_same<Lanes, Thread> || ++own == slots)
+        return true;
+    return false;
   }
 
   ROCSHMEM_DEVICE Request *describe(uint64_t ticket, RequestKind kind, Target target,
@@ -188,13 +192,16 @@ private:
 
   // After the callers have read the answer.
   template <typename Lanes> ROCSHMEM_DEVICE void free(uint64_t ticket, uint32_t slots) const {
-    const uint32_t own = Lanes::group().index;
+    uint32_t own = Lanes::group().index;
     Lanes::release();
-    if (own < slots) {
+    if (own >= slots)
+      return;
+    fence_release();
+#pragma unroll 1
+    do {
       const uint64_t next = ticket + own + RING_SLOTS;
-      fence_release();
       store_relaxed(&slot(next)->turn, turn(next, Phase::Free));
-    }
+    } while (is_same<Lanes, Thread> && ++own < slots);
   }
 
   Proxy *const proxy;

@@ -12,7 +12,8 @@ ROCSHMEM_DEVICE bool has_proxy(Context ctx) {
   if (one_node)
     return false;
   if (__builtin_expect(rocshmemx_heap_map.world != 0, 1))
-    return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0);
+    return __builtin_expect(rocshmemx_heap_map.has_proxy != 0, 0) &&
+           (ctx.implied || ctx.opaque() != 0);
   return ctx.opaque() != 0 && fixed(world_of(ctx).has_proxy) != 0;
 }
 

@@ -54,7 +54,7 @@ ROCSHMEM_DEVICE uint32_t wave_width() { return __builtin_amdgcn_wavefrontsize();
 
 // The active lanes that pass true. Before clang 19, each wave size has only its own builtin.
 ROCSHMEM_DEVICE uint64_t ballot(bool value) {
-#if __has_builtin(__builtin_amdgcn_ballot_w32)
+#if __has_builtin(__builtin_amdgcn_ballot_w32) && !defined(__SPIRV__)
   return __builtin_amdgcn_ballot_w32(value);
 #else
   return __builtin_amdgcn_ballot_w64(value);
@@ -137,7 +137,8 @@ ROCSHMEM_DEVICE void write_back() {
 }
 
 #if defined(ROCSHMEM_WRITES_THROUGH) && defined(ROCSHMEM_LIBRARY_KERNELS)
-// These kernels write all their data through, so only earlier ones leave any in the cache.
+// These kernels write all their data through, so only earlier ones leave any in the cache. Where
+// a GPU has several dies, the launch's boundary has had to write back the others' caches.
 ROCSHMEM_DEVICE void fence_release() { await_accesses(); }
 ROCSHMEM_DEVICE void release_earlier_kernels() {
   if (thread_index() == 0)

@@ -18,6 +18,7 @@ template <typename Unit> ROCSHMEM_DEVICE void store_through(Unit *address, Unit 
 
 // No builtin has this width, and LLVM waits after each volatile store. The store reads its data
 // late, which LLVM cannot know, so two idle cycles keep the next instruction off those registers.
+// Nor does LLVM add wait states before it, so the data must not come straight from a matrix unit.
 ROCSHMEM_DEVICE void store_through(char *base, uint32_t offset, uint64_t low, uint64_t high) {
   typedef uint64_t Pair __attribute__((vector_size(16)));
   // An offset in the instruction spares two registers for each store of a batch.

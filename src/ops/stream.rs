@@ -1,6 +1,6 @@
 //! Transfers and signals in the order of a stream. The host platform does them at once.
 //!
-//! Nothing here allocates, waits or counts on the host, so a graph can capture any of it.
+//! A graph can capture any of it. Only an eager copy of pageable memory may wait for its stream.
 
 use super::rma::Route;
 use super::{Atomic, Completion, Event, Runtime, Transfer, check_aligned, grid};

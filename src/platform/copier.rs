@@ -40,8 +40,8 @@ struct Queue {
     launches: u64,
     /// The part of the stage that they and the launched ones may be using.
     staged: usize,
-    /// Of a launch that had no caller to tell.
-    failure: Option<Error>,
+    /// Of a launch that had no caller to tell. It stays, since any thread's copy may have been lost.
+    failure: Option<String>,
 }
 
 pub struct Copier {
@@ -87,8 +87,10 @@ impl Copier {
         // SAFETY: the caller's promise, and each piece has its room in the stage.
         unsafe {
             match reaches {
-                (Reach::Kernels, Reach::Kernels) => queue.add(own, args(dest, source, bytes))?,
-                (Reach::Kernels, Reach::Cpu) => {
+                (Reach::Kernels(dest), Reach::Kernels(source)) => {
+                    queue.add(own, args(dest, source, bytes))?
+                }
+                (Reach::Kernels(dest), Reach::Cpu) => {
                     for (at, length) in pieces(bytes, PIECE_BYTES) {
                         if at != 0 {
                             queue.launch(own)?;
@@ -98,7 +100,7 @@ impl Copier {
                         queue.add(own, args(dest + at, staged, length))?;
                     }
                 }
-                (Reach::Cpu, Reach::Kernels) => {
+                (Reach::Cpu, Reach::Kernels(source)) => {
                     for (at, length) in pieces(bytes, STAGE_BYTES - LINE) {
                         let staged = self.stage + queue.reserve(own, source + at, length)?;
                         queue.add(own, args(staged, source + at, length))?;
@@ -130,11 +132,12 @@ impl Copier {
         self.queue.lock().launch(own)
     }
 
-    /// Makes that launch unless another thread has. The next `launch` reports a failure.
+    /// Makes that launch unless another thread has. Every later `launch` reports a failure.
     pub fn launch_late<'a>(&self, enter: impl FnOnce() -> Result<Entered<'a>>, number: u64) {
         let mut queue = self.queue.lock();
-        if queue.launches == number {
-            queue.failure = enter().and_then(|own| queue.launch(&own)).err();
+        if queue.launches == number && queue.failure.is_none() {
+            let launched = enter().and_then(|own| queue.launch(&own));
+            queue.failure = launched.err().map(|error| error.to_string());
         }
     }
 
@@ -156,7 +159,7 @@ impl Copier {
         // SAFETY: the caller's promise.
         unsafe {
             let done = match reaches {
-                (Reach::Kernels, Reach::Kernels) => {
+                (Reach::Kernels(dest), Reach::Kernels(source)) => {
                     let mut alone = Copies::default();
                     alone.add(args(dest, source, bytes));
                     let (shape, args) = alone.take(gpu.compute_units());
@@ -168,7 +171,9 @@ impl Copier {
                 {
                     return entered.driver_copy(stream, dest, source, bytes);
                 }
-                (Reach::Kernels, _) => self.put_from_slots(entered, stream, dest, source, bytes)?,
+                (Reach::Kernels(dest), _) => {
+                    self.put_from_slots(entered, stream, dest, source, bytes)?
+                }
                 _ => 0,
             };
             if done < bytes {
@@ -237,7 +242,9 @@ impl Queue {
     }
 
     fn launch(&mut self, own: &Entered) -> Result<()> {
-        self.failure.take().map_or(Ok(()), Err)?;
+        if let Some(why) = &self.failure {
+            return Err(Error::other(format!("an earlier non-blocking transfer was lost: {why}")));
+        }
         if self.gathered.is_empty() {
             return Ok(());
         }

@@ -284,9 +284,10 @@ impl Vendor for Hip {
         let known = unsafe { call!(self, self.own.pointer_attributes, &mut found, address) };
         match (found.memory_type, found.device_address == address) {
             _ if known.is_err() => Reach::Driver,
-            (UNREGISTERED, _) | (HOST, false) => Reach::Cpu,
+            (UNREGISTERED, _) => Reach::Cpu,
+            (HOST, _) if found.device_address == 0 => Reach::Cpu,
             (DEVICE, _) if found.device != ordinal => Reach::Driver,
-            (_, true) => Reach::Kernels,
+            (HOST, _) | (_, true) => Reach::Kernels(found.device_address),
             (_, false) => Reach::Driver,
         }
     }

@@ -14,8 +14,9 @@ use crate::error::{Error, Result};
 /// Who can touch an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    Kernels,
-    /// Pageable memory, or pinned memory that has another address on the device.
+    /// At this address, which for registered host memory may not be the CPU's.
+    Kernels(Address),
+    /// Pageable memory.
     Cpu,
     /// Another GPU's memory, which may not be open to this one.
     Driver,
@@ -58,35 +59,37 @@ impl Gpu {
         let last = address.saturating_add(bytes - 1);
         let holds = |range: &Range<Address>| range.contains(&address) && last < range.end;
         if self.known.0.read().iter().any(holds) {
-            return Ok(Reach::Kernels);
+            return Ok(Reach::Kernels(address));
         }
         let reach = |address| self.vendor.reach(address, self.device.ordinal);
         match reach(address) {
             // Only its start may be pinned.
-            Reach::Kernels if self.vendor.is_host_memory(address) => {
-                Ok(if reach(last) == Reach::Kernels { Reach::Kernels } else { Reach::Cpu })
+            Reach::Kernels(first) if self.vendor.is_host_memory(address) => {
+                let is_whole = reach(last) == Reach::Kernels(first.wrapping_add(bytes - 1));
+                Ok(if is_whole { Reach::Kernels(first) } else { Reach::Cpu })
             }
-            Reach::Kernels if self.extends_to(address, last) => Ok(Reach::Kernels),
-            Reach::Kernels => {
-                let problem = format!("has fewer than {bytes} bytes of device memory after it");
-                Err(Error::address(name, address, problem))
-            }
+            Reach::Kernels(first) => match self.extends_to(address, last) {
+                Some(true) => Ok(Reach::Kernels(first)),
+                Some(false) => {
+                    let problem = format!("has fewer than {bytes} bytes of device memory after it");
+                    Err(Error::address(name, address, problem))
+                }
+                None => Ok(Reach::Driver),
+            },
             other => Ok(other),
         }
     }
 
     /// Whether the allocation at `address`, or VMM mappings that adjoin it, go as far as `last`.
-    fn extends_to(&self, mut address: Address, last: Address) -> bool {
+    /// `None` for memory that HSA gave to someone else, which HIP takes for one endless block.
+    fn extends_to(&self, mut address: Address, last: Address) -> Option<bool> {
         loop {
             let (ask, mut base, mut size) = (&self.driver().address_range, 0, 0);
             // SAFETY: the outputs are live locals, and the address is only looked up.
-            let found = unsafe { call!(self.vendor, ask, &mut base, &mut size, address) };
-            if found.is_err() || !(base..base + size).contains(&address) {
-                return false;
-            }
-            address = base + size;
+            unsafe { call!(self.vendor, ask, &mut base, &mut size, address) }.ok()?;
+            address = base.checked_add(size).filter(|&end| (base..end).contains(&address))?;
             if address > last || !vmm::is_open(self, address) {
-                return address > last;
+                return Some(address > last);
             }
         }
     }

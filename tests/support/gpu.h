@@ -47,6 +47,8 @@ void gpu_graph_destroy(void *graph);
 
 /* Host memory that copies reach without a wait. It lives until the process ends. */
 void *gpu_pinned_alloc(size_t size);
+/* The same, of the program's own pages. The GPU may see them at another address. */
+void *gpu_registered_alloc(size_t size);
 
 size_t gpu_memory_left(void);
 size_t gpu_vmm_granularity(void);

@@ -33,6 +33,7 @@ void *gpu_capture_end(gpu_stream_t) { unavailable(__func__); }
 void gpu_graph_launch(void *, gpu_stream_t) { unavailable(__func__); }
 void gpu_graph_destroy(void *) { unavailable(__func__); }
 void *gpu_pinned_alloc(size_t) { unavailable(__func__); }
+void *gpu_registered_alloc(size_t) { unavailable(__func__); }
 size_t gpu_memory_left() { unavailable(__func__); }
 size_t gpu_vmm_granularity() { unavailable(__func__); }
 void *gpu_vmm_alloc(size_t) { unavailable(__func__); }

@@ -120,6 +120,12 @@ void *gpu_pinned_alloc(size_t size) {
   return memory;
 }
 
+void *gpu_registered_alloc(size_t size) {
+  void *memory = std::aligned_alloc(4096, (size + 4095) / 4096 * 4096);
+  MUST(RUNTIME(HostRegister)(memory, size, RUNTIME(HostRegisterMapped)));
+  return memory;
+}
+
 size_t gpu_memory_left() {
   size_t left = 0, total = 0;
   MUST(RUNTIME(MemGetInfo)(&left, &total));

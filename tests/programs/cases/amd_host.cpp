@@ -262,6 +262,25 @@ CASE(links_of_alltoall, world) {
   });
 }
 
+// Unlike pageable memory, it is read and written when the stream gets there.
+CASE(registered_memory, follows_its_stream) {
+  constexpr size_t size = 70001;
+  const Buffer first(size), second(size);
+  const Signals go(1);
+  const Stream stream;
+  auto *registered = static_cast<uint8_t *>(gpu_registered_alloc(size));
+  upload(first.at(), pattern(size, me, 1));
+  rocshmem_signal_wait_until_on_stream(go[0], ROCSHMEM_CMP_EQ, 1, stream);
+  rocshmem_getmem_on_stream(registered, first.at(), size, me, stream);
+  rocshmem_putmem_on_stream(second.at(), registered, size, right(), stream);
+  rocshmem_uint64_atomic_set(go[0], 1, me);
+  stream.sync();
+  rocshmem_barrier_all();
+  CHECK_MEMORY(second.at(), pattern(size, left(), 1));
+  rocshmem_getmem(registered + 1, second.at(), size - 1, right());
+  CHECK_BYTES(Bytes(registered + 1, registered + size), slice(pattern(size, me, 1), 0, size - 1));
+}
+
 // A kernel would fault, and not say which call it was.
 SCENARIO(put_overruns_device_memory) {
   constexpr size_t size = 128 << 20;

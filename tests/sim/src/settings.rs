@@ -64,6 +64,8 @@ pub struct Settings {
     pub visible: Vec<usize>,
     pub has_fine_grained_memory: bool,
     pub can_export_ipc: bool,
+    /// Pinned pages have another address on the GPU.
+    pub moves_pinned_pages: bool,
 }
 
 /// Read at `hsa_init`, as AMD's runtime reads its own.
@@ -95,6 +97,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         report: path("SIM_REPORT"),
         llvm: path("SIM_LLVM"),
         visible: visible(),
+        moves_pinned_pages: is("HSA_USE_SVM", "0"),
         has_fine_grained_memory: links == Links::Xgmi || is("HSA_FORCE_FINE_GRAIN_PCIE", "1"),
         can_export_ipc: choice("SIM_IPC", &[("any", true), ("dmabuf", false)])
             || is("HSA_ENABLE_IPC_MODE_LEGACY", "0"),

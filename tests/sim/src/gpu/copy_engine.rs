@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::Activity;
 use crate::fault::say;
-use crate::memory::Space;
+use crate::memory::{MOVED, Space};
 use crate::settings::GPUS;
 use crate::signal::{Handle, Signal, nanoseconds};
 
@@ -78,6 +78,7 @@ impl Ring {
             transfer.pieces.pop();
             return Activity::Working;
         }
+        (piece.dest, piece.source) = (piece.dest & !MOVED, piece.source & !MOVED);
         let bytes = [piece.dest, piece.source].map(|address| mapped_from(space, address));
         let bytes = bytes.into_iter().fold(piece.bytes.min(transfer.in_a_turn), u64::min);
         // SAFETY: both ranges are mapped while `space` is borrowed.

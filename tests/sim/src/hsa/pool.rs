@@ -7,7 +7,7 @@ use super::mapping::{self, LARGE_PAGE};
 use super::{Answer, Status, Visitor, slice, visit_all};
 use crate::gpu::LDS_BYTES;
 use crate::memory::space::{Origin, PAGE, Pinned};
-use crate::memory::{Grain, Owner, Pool, SPACE};
+use crate::memory::{Grain, MOVED, Owner, Pool, SPACE};
 use crate::settings::{Links, SETTINGS};
 
 pub const DEVICE_BYTES: u64 = 64 << 30;
@@ -186,7 +186,7 @@ extern "C" fn hsa_amd_memory_lock_to_pool(
     Status::giving(on_device, || {
         let pool = pool.pool().ok_or(Status::INVALID_ARGUMENT)?;
         SPACE.write().pin(Pinned { range: address..address + bytes, pool });
-        Ok(address)
+        Ok(if SETTINGS.moves_pinned_pages { address | MOVED } else { address })
     })
 }
 

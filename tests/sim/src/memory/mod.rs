@@ -12,5 +12,9 @@ pub use space::{Grain, Owner, Pool, Region, SPACE, Space};
 pub const LDS_APERTURE: u64 = 1 << 48;
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
+/// Set in the GPU's address of a pinned page that has two. No address of the CPU's has it, and
+/// every access clears it.
+pub const MOVED: u64 = 1 << 47;
+
 /// What memory holds before it is written, so that no program gets by on zeros.
 pub const UNWRITTEN: u8 = 0xa5;

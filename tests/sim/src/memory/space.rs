@@ -97,7 +97,8 @@ impl Space {
     }
 
     pub fn unpin(&mut self, start: u64) -> Option<()> {
-        let index = self.pinned.iter().rposition(|pinned| pinned.range.start == start)?;
+        let index =
+            self.pinned.iter().rposition(|pinned| pinned.range.start == start & !super::MOVED)?;
         let pinned = self.pinned.remove(index);
         let pages = whole_pages(&pinned.range);
         let mut start = pages.start;

@@ -5,7 +5,7 @@ use std::array;
 use super::Machine;
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
-use crate::memory::{LDS_APERTURE, Owner, PRIVATE_APERTURE, Route, Scope};
+use crate::memory::{LDS_APERTURE, MOVED, Owner, PRIVATE_APERTURE, Route, Scope};
 use crate::outstanding::{Access, MOST_VECTOR};
 use crate::settings::{Arch, GPUS, SETTINGS};
 use crate::traffic::Direction;
@@ -66,7 +66,7 @@ impl Addresses {
                 }
             }
         };
-        let kept = if aperture == 0 { u64::MAX } else { u32::MAX.into() };
+        let kept = if aperture == 0 { !MOVED } else { u32::MAX.into() };
         let base = base.wrapping_add_signed(offset);
         Addresses {
             of: array::from_fn(|lane| aperture | own[lane].wrapping_add(base) & kept),

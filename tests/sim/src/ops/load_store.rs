@@ -5,7 +5,7 @@ use super::bits::signed_field;
 use super::{Machine, Table};
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
-use crate::memory::{Effect, Scope};
+use crate::memory::{Effect, MOVED, Scope};
 use crate::traffic::Direction;
 use crate::wave::{LANES, lanes_of};
 
@@ -128,7 +128,7 @@ fn load_scalars(machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
     let (dest, wave) = (i.operands[0], &*machine.wave);
     let Place::Scalar(first) = dest.place else { unreachable!("{}", i.text) };
     let offset = wave.uniform::<i64>(i.source(1)) + i.offset;
-    let address = wave.uniform::<u64>(i.source(0)).wrapping_add_signed(offset) & !3;
+    let address = wave.uniform::<u64>(i.source(0)).wrapping_add_signed(offset) & !(MOVED | 3);
     let mut touched = Touched::default();
     for index in 0..dest.count {
         let (address, mut word) = (address + 4 * index as u64, [0; 4]);

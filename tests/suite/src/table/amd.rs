@@ -127,6 +127,11 @@ fn add_simulated_machines(table: &mut Table) {
     let fine = pcie.set("ROCSHMEM_HEAP_ALLOCATOR_TYPE", "finegrained");
     table.job("amd::fine_grain::uncached_instead", fine, Outcome::passed_quietly);
 
+    for (name, svm) in [("same_address", 1), ("other_address", 0)] {
+        let job = Job::cases(Sim, &["registered_memory"], 3).set("HSA_USE_SVM", svm);
+        table.job(format!("amd::registered_memory::{name}"), job, Outcome::passed_quietly);
+    }
+
     let lossy = smoke().set("SIM_LINKS", "pcie-no-atomics");
     table.job("amd::ends_job::link_without_atomics", lossy.clone(), |outcome| {
         outcome.died_saying(&["rocshmem_init on PE 0", "to PE 1's", "carries no atomics"])

@@ -41,12 +41,13 @@ ROCSHMEM_DEVICE Overdue *overdue_of(Health *health) {
 // `Health` is across the bus, and much slower to read than a flag.
 constexpr uint32_t POLLS_BETWEEN_CHECKS = 1024;
 
-// False once the host has ended all waits. Tells a host that asks that there is one.
-ROCSHMEM_DEVICE bool may_wait(Health *health) {
+// False once the host has ended all waits. Tells a host that asks how long this one is.
+ROCSHMEM_DEVICE bool may_wait(Health *health, uint32_t polls) {
   const uint32_t order = load_relaxed(&health->abort);
-  if (order == REPORT_WAITS) {
+  uint64_t *longest = &overdue_of(health)->longest_wait;
+  if (order == REPORT_WAITS && load_relaxed(longest) < polls) {
     fence_release();
-    store_relaxed(&health->fault, static_cast<uint64_t>(Fault::Waiting));
+    store_relaxed(longest, uint64_t{polls});
   }
   return order != LEAVE_WAITS;
 }
@@ -66,7 +67,7 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
   [[maybe_unused]] uint32_t first_tick = 0;
   for (uint32_t polls = 1; !ready(); ++polls) {
     if (polls % POLLS_BETWEEN_CHECKS == 0) {
-      if (!may_wait(health))
+      if (!may_wait(health, polls))
         return false;
       if (const uint64_t fault = hopeless()) {
         // The peer may have done its part just before it left.
@@ -94,7 +95,7 @@ ROCSHMEM_DEVICE bool spin_until(Health *health, Ready ready, Hopeless hopeless,
 template <typename Lanes, typename Ready>
 ROCSHMEM_DEVICE bool spin_together(Health *health, Ready ready) {
   for (uint32_t polls = 1; !Lanes::all(ready()); ++polls) {
-    if (polls % POLLS_BETWEEN_CHECKS == 0 && !Lanes::all(may_wait(health)))
+    if (polls % POLLS_BETWEEN_CHECKS == 0 && !Lanes::all(may_wait(health, polls)))
       return false;
     pause();
   }

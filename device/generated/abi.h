@@ -78,7 +78,7 @@ constexpr static const uint64_t FAULT_IN_KERNEL = 65536;
 /// `Overdue::tick` rises by this much in the time that a wait may take.
 constexpr static const uint32_t TICKS_IN_TIMEOUT = 8;
 
-/// In `Health::abort`: leave every wait; or only report one, and go on.
+/// In `Health::abort`: leave every wait; or only raise `Overdue::longest_wait`, and go on.
 constexpr static const uint32_t LEAVE_WAITS = 1;
 
 constexpr static const uint32_t REPORT_WAITS = 2;
@@ -172,8 +172,6 @@ enum class Fault : uint32_t {
   PeerDied,
   /// A wait has timed out, and `Overdue` has the rest.
   Overdue,
-  /// The answer to `REPORT_WAITS`.
-  Waiting,
 };
 
 enum class Phase : uint32_t {
@@ -203,6 +201,8 @@ enum class RequestKind : uint32_t {
 struct Overdue {
   /// Set by a kernel that found no context in the pool, and may be waiting for one.
   uint64_t lacked_context;
+  /// Under `REPORT_WAITS`, the most polls that one wait has made.
+  uint64_t longest_wait;
   /// Set by the host. It stays 0 if waits have no limit.
   uint32_t tick;
   /// Set by the kernel that fills in the rest.

@@ -20,15 +20,12 @@ pub(super) fn tend(job: &Job, gpu: &Gpu, start: Instant) {
         let ticks = start.elapsed().div_duration_f64(limit) * f64::from(TICKS_IN_TIMEOUT);
         gpu.pinned().set_tick((ticks as u64 as u32).wrapping_add(1));
     }
-    let exit = job.overdue_exit();
-    gpu.pinned().ask_who_waits(exit.is_some());
     let word = gpu.pinned().fault();
-    if word == Fault::Waiting as u64 {
-        exit.inspect(|&exit| job.cut_short(exit));
-    } else if word != 0 {
+    if word != 0 {
         let overdue = (word as u8 == Fault::Overdue as u8).then(|| gpu.pinned().overdue());
         job.give_up(Some(gpu), call(word, overdue.as_ref()), &problem(job, word, overdue));
     }
+    job.watch_exit(gpu);
 }
 
 fn call(word: u64, overdue: Option<&Overdue>) -> &'static str {

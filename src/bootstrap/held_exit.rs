@@ -8,27 +8,45 @@ use std::time::{Duration, Instant};
 
 use super::{Job, leave};
 use crate::log;
+use crate::platform::Gpu;
 
-/// How long kernels may still wait. After a success, an exit handler may be about to finalize.
+/// How long one wait may last. After a success, an exit handler may be about to finalize.
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
 const AFTER_SUCCESS: Duration = Duration::from_secs(10);
 
+/// A wait that goes on reports more often than this.
+const SILENCE: Duration = Duration::from_secs(2);
+
 /// A call of `exit` whose handlers are running.
-#[derive(Clone, Copy)]
 pub(super) struct Exit {
     status: i32,
-    since: Instant,
     patience: Duration,
+    /// The most polls that one wait has made. It keeps rising only while that wait goes on.
+    longest_wait: u64,
+    /// When it began to rise, and when it last rose.
+    rising: Option<(Instant, Instant)>,
+}
+
+impl Exit {
+    /// Whether one wait has now outlasted the patience.
+    fn is_held(&mut self, longest_wait: u64, now: Instant) -> bool {
+        if std::mem::replace(&mut self.longest_wait, longest_wait) == longest_wait {
+            return false;
+        }
+        let unbroken = self.rising.filter(|&(_, last)| now - last < SILENCE);
+        let began = unbroken.map_or(now, |(began, _)| began);
+        self.rising = Some((began, now));
+        now - began >= self.patience
+    }
 }
 
 impl Job {
     /// The program has called `exit`.
     pub fn begin_exit(&self, status: i32) {
-        let patience = match status {
-            0 => AFTER_SUCCESS.max(self.wait_timeout.unwrap_or_default()),
-            _ => AFTER_FAILURE,
-        };
-        self.exit.lock().get_or_insert(Exit { status, since: Instant::now(), patience });
+        // A wait that times out has the better story, and may take an eighth longer to find that.
+        let timed_out = self.wait_timeout.map_or(Duration::ZERO, |it| it.saturating_add(it / 4));
+        let patience = if status == 0 { AFTER_SUCCESS.max(timed_out) } else { AFTER_FAILURE };
+        self.exit.lock().get_or_insert(Exit { status, patience, longest_wait: 0, rising: None });
     }
 
     /// An exit handler finalizes. After a success, that may take as long as it would in `main`.
@@ -36,12 +54,12 @@ impl Job {
         self.exit.lock().take_if(|exit| exit.status == 0);
     }
 
-    /// The exit, once no kernel may wait any longer.
-    pub(super) fn overdue_exit(&self) -> Option<Exit> {
-        self.exit.lock().filter(|exit| exit.since.elapsed() >= exit.patience)
-    }
-
-    pub(super) fn cut_short(&self, Exit { status, patience, .. }: Exit) -> ! {
+    /// Ends the process if a kernel holds up its exit.
+    pub(super) fn watch_exit(&self, gpu: &Gpu) {
+        let mut exit = self.exit.lock();
+        gpu.pinned().ask_who_waits(exit.is_some());
+        let held = exit.take_if(|exit| exit.is_held(gpu.pinned().longest_wait(), Instant::now()));
+        let Some(Exit { status, patience, .. }) = held else { return };
         log::notice(format_args!(
             "exit on PE {}: a kernel still waits after {patience:?}, and HIP would wait for it, so \
              the remaining exit handlers do not run",
@@ -49,5 +67,25 @@ impl Job {
         ));
         self.announce_exit();
         leave(None, status)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first second at which the exit counts as held, given the longest wait at each.
+    fn held_at(longest_wait: impl Fn(u64) -> u64) -> Option<u64> {
+        let mut exit = Exit { status: 0, patience: AFTER_SUCCESS, longest_wait: 0, rising: None };
+        let start = Instant::now();
+        (0..100).find(|&at| exit.is_held(longest_wait(at), start + Duration::from_secs(at)))
+    }
+
+    #[test]
+    fn only_one_long_wait_holds_an_exit() {
+        assert_eq!(held_at(|second| 1024 * (second + 1)), Some(10));
+        // Barriers that each wait a little, and now and then a little longer.
+        assert_eq!(held_at(|second| 1024 * (1 + second / 5)), None);
+        assert_eq!(held_at(|second| 1024 * second.saturating_sub(40).max(1)), Some(52));
     }
 }

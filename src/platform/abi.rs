@@ -162,8 +162,6 @@ pub enum Fault {
     PeerDied,
     /// A wait has timed out, and `Overdue` has the rest.
     Overdue,
-    /// The answer to `REPORT_WAITS`.
-    Waiting,
 }
 
 /// `Overdue::tick` rises by this much in the time that a wait may take.
@@ -176,6 +174,8 @@ pub const TICKS_IN_TIMEOUT: u32 = 8;
 pub struct Overdue {
     /// Set by a kernel that found no context in the pool, and may be waiting for one.
     pub lacked_context: u64,
+    /// Under `REPORT_WAITS`, the most polls that one wait has made.
+    pub longest_wait: u64,
     /// Set by the host. It stays 0 if waits have no limit.
     pub tick: u32,
     /// Set by the kernel that fills in the rest.
@@ -190,7 +190,7 @@ pub struct Overdue {
     pub compare: Compare,
 }
 
-/// In `Health::abort`: leave every wait; or only report one, and go on.
+/// In `Health::abort`: leave every wait; or only raise `Overdue::longest_wait`, and go on.
 pub const LEAVE_WAITS: u32 = 1;
 pub const REPORT_WAITS: u32 = 2;
 

@@ -57,7 +57,7 @@ impl Pinned {
         self.word::<AtomicU32>(offset).store(LEAVE_WAITS, Release);
     }
 
-    /// While it `asks`, a waiting kernel reports `Fault::Waiting`. A halt stays in force.
+    /// While it `asks`, waiting kernels raise `longest_wait`. A halt stays in force.
     pub fn ask_who_waits(&self, asks: bool) {
         let offset = HEALTH_AT + std::mem::offset_of!(Health, abort);
         let (from, to) = if asks { (0, REPORT_WAITS) } else { (REPORT_WAITS, 0) };
@@ -83,6 +83,11 @@ impl Pinned {
     pub fn set_tick(&self, tick: u32) {
         self.word::<AtomicU32>(OVERDUE_AT + std::mem::offset_of!(Overdue, tick))
             .store(tick, Relaxed);
+    }
+
+    pub fn longest_wait(&self) -> u64 {
+        let offset = OVERDUE_AT + std::mem::offset_of!(Overdue, longest_wait);
+        self.word::<AtomicU64>(offset).load(Relaxed)
     }
 
     pub fn lacked_context(&self) -> bool {

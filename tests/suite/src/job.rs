@@ -24,6 +24,9 @@ use crate::valgrind::{Reports, SLOWDOWN};
 const TIME_LIMIT: Duration = Duration::from_secs(150);
 const LIMIT_AFTER_A_FAILURE: Duration = Duration::from_secs(20);
 
+/// Its GPUs hand over to each other thousands of times, each time behind whatever else is running.
+const SIMULATOR_SLOWDOWN: u32 = 3;
+
 /// Bounds the memory in use, and the number of processes that share a GPU.
 static RUNNING_PES: Slots = Slots::new(16);
 
@@ -199,7 +202,11 @@ impl Job {
         let all_ended = |all: &mut [Process]| all.iter_mut().all(|one| one.status().is_some());
         let failed_on_record =
             |pe| records::status(&records.path, pe).is_some_and(|s| s != Status::Exit(0));
-        let slowdown = if self.valgrind { SLOWDOWN } else { 1 };
+        let slowdown = match self.platform {
+            _ if self.valgrind => SLOWDOWN,
+            Platform::Sim => SIMULATOR_SLOWDOWN,
+            _ => 1,
+        };
         poll(TIME_LIMIT * slowdown, || {
             all_ended(&mut processes)
                 || processes.iter_mut().any(failed)

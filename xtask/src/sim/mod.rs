@@ -60,14 +60,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let mut job = Command::new(launcher);
-    let (mut program, mut preload) = (args.program[0].clone(), vec![library::SONAME.into()]);
+    let (mut program, mut preload) = (args.program[0].clone(), vec![preload(&folder)]);
     if args.arch == "gfx950" {
         program = relabel::copy(Path::new(&program), &folder)?.into();
         preload.push(relabel::copy(&prefix.join("lib/librocshmem.so.3"), &folder)?);
         job.envs(relabel::decoder()?.map(|llvm| ("SIM_LLVM", llvm)));
     }
     job.args(["-n", &args.pes.to_string(), "--"]).arg(program).args(&args.program[1..]);
-    // The preload beats a run path that leads to a real ROCm.
     job.env("LD_LIBRARY_PATH", in_front("LD_LIBRARY_PATH", vec![folder])?);
     job.env("LD_PRELOAD", in_front("LD_PRELOAD", preload)?);
     job.env("SIM_ARCH", &args.arch);
@@ -88,6 +87,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+}
+
+/// Only a preload by its whole path beats a run path that leads to a real ROCm. The loader would
+/// split one that holds a blank.
+fn preload(folder: &Path) -> PathBuf {
+    let has_blank = folder.as_os_str().as_encoded_bytes().contains(&b' ');
+    if has_blank { library::SONAME.into() } else { folder.join(library::SONAME) }
 }
 
 /// The list in the variable `name`, with `first` at its front.

@@ -99,7 +99,18 @@ fn add_heap_kinds(table: &mut Table, platform: Platform, pes: usize) {
         ("vmm_posix", if on_gpu { &["smoke", "heap", "symmetric"] } else { &["registration"] }),
         ("host", &["smoke", "host_heap", "atomic", "heap"]),
     ] {
-        let job = Job::cases(platform, groups, pes).set(HEAP_KIND, kind);
+        // Coarse-grained memory, which HIP 6's VMM is too, is coherent only between launches. The
+        // simulator holds it to that, so a kernel that waits for a signal there never ends.
+        let is_coarse = platform == Platform::Sim && ["coarsegrained", "vmm_posix"].contains(&kind);
+        let groups = match kind {
+            "coarsegrained" if is_coarse => &["heap"][..],
+            "vmm_posix" if is_coarse => &["heap", "symmetric"],
+            _ => groups,
+        };
+        let mut job = Job::cases(platform, groups, pes).set(HEAP_KIND, kind);
+        if is_coarse {
+            job = job.set("SUITE_LEAVE_OUT", "the_alias_is_a_remote_target");
+        }
         table.job(format!("heap_kind::{}", kind.to_lowercase()), job, move |outcome| {
             outcome.passed()?;
             match groups.contains(&"symmetric") {

@@ -85,7 +85,7 @@ pub fn add(table: &mut Table, platform: Platform) {
             jobs!(Mpich, Isolated(2)).kernels(&["network"]);
             jobs!(OpenMpi, Isolated(2)).gpu_aware();
         }
-        Sim => jobs!(OpenMpi, TWO_BY_TWO).kernels(&["network", "tile"]),
+        Sim => jobs!(OpenMpi, TWO_BY_TWO).simulated(),
         _ => {}
     }
 }
@@ -131,6 +131,14 @@ impl Jobs<'_> {
             let job = job.set("SUITE_CONTEXTS", 32);
             self.add(&format!("device::{group}"), job, Outcome::passed_quietly);
         }
+    }
+
+    /// A tile's reduction makes a round trip for each far element, and each is a launch on the far
+    /// GPU. The cases that make thousands would take the simulator many minutes.
+    fn simulated(&mut self) {
+        self.kernels(&["network"]);
+        let tile = self.device_job("tile").set("SUITE_LEAVE_OUT", "every_,by_some_lanes");
+        self.add("device::tile", tile, Outcome::passed_quietly);
     }
 
     fn whole_suite(&mut self) {

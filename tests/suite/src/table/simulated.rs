@@ -80,16 +80,15 @@ fn with_few_tools() -> Result<()> {
         let found = env::split_paths(&path).map(|it| it.join(name)).find(|it| it.is_file());
         symlink(fs::canonicalize(found.context(name)?)?, tools.path.join(name))?;
     }
-    let tests = [
-        ("hip::heap_kind::uncached::2pe", "ok"),
-        ("hip::launcher::mpirun::2pe", "ignored (no mpirun"),
-        ("hip::legacy::2pe", "ignored (no MPI"),
-        ("hip::network::openmpi::aabb::rma::4pe", "ignored (no mpirun"),
-        ("hip::clients::rocshmem4py::passes_teams_as_integers::2pe", "ignored (no cmake"),
+    let left_out = [
+        ("hip::launcher::mpirun::2pe", "no mpirun"),
+        ("hip::legacy::2pe", "no MPI"),
+        ("hip::network::openmpi::aabb::rma::4pe", "no mpirun"),
+        ("hip::clients::rocshmem4py::passes_teams_as_integers::2pe", "no cmake"),
     ];
-    let run = |complete: &str| -> Result<Ended> {
+    let run = |name: &str, complete: &str| -> Result<Ended> {
         let mut runner = Command::new(env::current_exe()?);
-        runner.arg("--exact").args(tests.map(|(name, _)| name)).env("PATH", &tools.path);
+        runner.args(["--exact", name]).env("PATH", &tools.path);
         runner.env("LD_PRELOAD", settings().sim.join("libhsa-runtime64.so.1"));
         runner.env("LD_LIBRARY_PATH", &settings().sim);
         let own = [("PLATFORMS", "hip"), ("ARCH", "gfx942"), ("PES", "2"), ("COMPLETE", complete)];
@@ -97,14 +96,18 @@ fn with_few_tools() -> Result<()> {
         Ok(Process::start(&mut runner)?.finish(TIME_LIMIT))
     };
 
-    let ended = run("0")?;
-    ended.exited(0)?;
-    for (name, result) in tests {
-        let is_listed = ended.stdout.lines().any(|it| it.contains(name) && it.contains(result));
-        ensure!(is_listed, "{name} should be {result}:\n{}", ended.stdout);
+    let passed = run("hip::heap_kind::uncached::2pe", "1")?;
+    ensure!(
+        passed.stdout.contains("ok. 1 passed"),
+        "a job that needs no tool should run: {passed}"
+    );
+    for (name, reason) in left_out {
+        let ended = run(name, "0")?;
+        ended.exited(0)?;
+        let lines = [format!("{name} ... ignored ({reason}"), format!("1 left out: {reason}")];
+        ensure!(lines.iter().all(|it| ended.stdout.contains(it)), "expected {lines:?}: {ended}");
+        let complete = run(name, "1")?;
+        ensure!(complete.stdout.contains("0 passed; 1 failed"), "it should fail: {complete}");
     }
-    ensure!(ended.stdout.contains("2 left out: no mpirun"), "there is no summary: {ended}");
-    let complete = run("1")?;
-    ensure!(complete.stdout.contains("1 passed; 4 failed"), "a lack should fail: {complete}");
     Ok(())
 }

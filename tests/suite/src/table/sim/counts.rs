@@ -74,10 +74,12 @@ fn puts() -> Result<()> {
 
 /// Of every kernel that the library has.
 fn own_kernels() -> Result<()> {
+    let near = Job::cases(Sim, &["smoke", "collective", "stream"], 2);
     // With fewer PEs, packets hold every call that is small enough to be staged.
-    let near = Job::cases(Sim, &["smoke", "collective", "stream", "stream_collective"], 4);
+    let staging = Job::cases(Sim, &["stream_collective"], 4);
     let far = Job::cases(Sim, &["smoke"], TWO_BY_TWO.pes());
     let mut all = launches(near, Outcome::passed_quietly)?;
+    all.extend(launches(staging, Outcome::passed_quietly)?);
     all.extend(launches(network::place(far, Mpi::OpenMpi, TWO_BY_TWO), Outcome::passed)?);
     all.retain(|launch| kernel(launch).starts_with("rocshmem_"));
     for launch in &all {

@@ -70,7 +70,10 @@ pub fn add(table: &mut Table, platform: Platform) -> Result<()> {
         add_quiet(table, &format!("context::pool_of_{size}"), pool);
     }
     let alias = job(platform, "alias", few).set("ROCSHMEM_HEAP_ALLOCATOR_TYPE", "vmm_posix");
-    add_quiet(table, "alias", alias);
+    // Its kernel waits for a signal in memory that is coarse-grained under HIP 6.
+    if platform != Platform::Sim {
+        add_quiet(table, "alias", alias);
+    }
     add_modules(table, platform);
     add_checked(table, platform)
 }

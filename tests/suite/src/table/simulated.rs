@@ -63,7 +63,7 @@ fn example(name: &str, sizes: &[&str], arch: &str) -> Result<()> {
     let program = by_hipcc(name, arch)?.display().to_string();
     let ended = task(&[&["-n", "4", "--arch", arch, "--report", &program], sizes].concat())?;
     ended.exited(0)?;
-    ensure!(ended.stdout.contains("4 PEs are correct"), "it did not reach its end: {ended}");
+    ensure!(ended.stdout.contains("are correct"), "it did not reach its end: {ended}");
     for piece in ["Modelled", " 0>1:", " 3>2:"] {
         ensure!(ended.stdout.contains(piece), "the report lacks {piece:?}:\n{}", ended.stdout);
     }

@@ -145,9 +145,11 @@ impl Build {
     }
 
     /// Two files for the linked object `owner`. To save time the shared objects have the same
-    /// two, except under nvcc, which exports a symbol for each.
+    /// two, except where the compiler exports a symbol for each: nvcc always, and clang for the
+    /// relocatable code of a real runtime, which would then take all of them for one module.
     fn units(self, owner: &str) -> Result<Vec<PathBuf>> {
-        let owner = if self.platform == Cuda || owner == "program" { owner } else { "library" };
+        let is_named = self.platform == Cuda || self.rdc && self.platform.runs_gpu_code();
+        let owner = if is_named || owner == "program" { owner } else { "library" };
         let inputs = [source("unit.hip"), source("unit.hpp")];
         let compile = |name: String| self.compile(&name, &inputs, &[&format!("-DUNIT={name}")]);
         [0, 1].into_iter().map(|index| compile(format!("{owner}_{index}"))).collect()

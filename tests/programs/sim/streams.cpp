@@ -27,17 +27,20 @@ KERNEL void receive(const uint32_t *inbox, unsigned count, uint64_t *flag, uint6
   }
 }
 
+enum class Sender { Put, EarlierKernel };
+
 // The last PE sends, and the first receives.
-void send_to_a_kernel(unsigned count) {
-  const size_t size = count * sizeof(uint32_t);
+void send_to_a_kernel(unsigned count, Sender sender = Sender::Put) {
+  const size_t size = count * sizeof(uint32_t), put = sender == Sender::Put ? size : 0;
   const Buffer inbox(size), outbox(size);
   const Signals flag(1), taken(1);
   const Stream stream;
+  auto *filled = static_cast<uint32_t *>(put != 0 ? outbox.at() : rocshmem_ptr(inbox.at(), 0));
   if (me == 0)
     launch(receive, 1, {64}, stream, inbox.at<uint32_t>(), count, flag[0], taken[0], npes - 1);
   for (unsigned round = 1; last() && round <= ROUNDS; round++) {
-    launch(fill, 1, {256}, stream, outbox.at<uint32_t>(), count, me, round);
-    rocshmem_putmem_signal_on_stream(inbox.at(), outbox.at(), size, flag[0], round,
+    launch(fill, 1, {256}, stream, filled, count, me, round);
+    rocshmem_putmem_signal_on_stream(inbox.at(), outbox.at(), put, flag[0], round,
                                      ROCSHMEM_SIGNAL_SET, 0, stream);
     rocshmem_signal_wait_until_on_stream(taken[0], ROCSHMEM_CMP_EQ, round, stream);
   }
@@ -48,6 +51,8 @@ void send_to_a_kernel(unsigned count) {
 
 CASE(signal_by_a_block, follows_its_data) { send_to_a_kernel(501); }
 CASE(signal_by_a_grid, follows_its_data) { send_to_a_kernel(40001); }
+
+CASE(signal_after_a_kernel, follows_its_stores) { send_to_a_kernel(501, Sender::EarlierKernel); }
 
 // One launch reads each staging area several times.
 CASE(staged_rounds, read_no_old_lines) {

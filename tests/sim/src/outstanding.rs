@@ -27,6 +27,7 @@ pub struct Access {
     pub effect: Option<Effect>,
     /// It writes a few words, which could be flags.
     pub is_narrow: bool,
+    pub reaches_host: bool,
     /// The wave's `trips` once it is complete.
     pub trips: u32,
 }
@@ -111,9 +112,13 @@ impl Outstanding {
         }
     }
 
-    /// Whether `vmcnt(left)` would deliver a load.
+    /// Whether `vmcnt(left)` would deliver a load, or anything to the host.
     pub fn delivers(&self, left: usize) -> bool {
-        self.vector.iter().rev().skip(left).any(|access| access.loads.is_some())
+        self.vector
+            .iter()
+            .rev()
+            .skip(left)
+            .any(|access| access.loads.is_some() || access.reaches_host)
     }
 
     /// `vmcnt(left)`.

@@ -41,7 +41,7 @@ pub enum Links {
     PcieWithoutAtomics,
 }
 
-/// What the GPU ignores, to show that a test notices.
+/// What the GPU ignores, to show that a test notices. Host memory is spared, or `printf` could hang.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dropped {
     Nothing,

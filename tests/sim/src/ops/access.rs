@@ -172,6 +172,7 @@ impl Machine<'_> {
         awaits: bool,
     ) {
         let step = self.wave.outstanding.trips;
+        touched.access.reaches_host |= route.owner == Owner::Host;
         if !touched.repeats && (route.is_peer || route.owner == Owner::Host) {
             self.launch.traffic.carry(step, route.owner, direction, bytes);
             let trips = step + u32::from(route.is_peer && awaits);

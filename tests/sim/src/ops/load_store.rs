@@ -5,7 +5,8 @@ use super::bits::signed_field;
 use super::{Machine, Table};
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
-use crate::memory::{Effect, MOVED, Scope};
+use crate::memory::{Effect, MOVED, Owner, Scope};
+use crate::settings::{Dropped, SETTINGS};
 use crate::traffic::Direction;
 use crate::wave::{LANES, lanes_of};
 
@@ -169,6 +170,9 @@ impl Machine<'_> {
             }
             while !to.is_empty() {
                 let (route, length) = self.route(address, to.len())?;
+                let is_spared =
+                    SETTINGS.dropped == Dropped::Invalidate && route.owner == Owner::Host;
+                let scope = if is_spared { Scope::System } else { scope };
                 self.caches.load(address, scope, route, &mut to[..length]);
                 self.count(touched, route, Direction::In, length, true);
                 (address, to) = (address + length as u64, &mut to[length..]);

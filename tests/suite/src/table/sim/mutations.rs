@@ -20,9 +20,10 @@ const TESTS: &[(&str, &str, &str, &[&str])] = &[
     (STRESS, "stress_wg", FINE, &["write-back", "invalidate", "wait"]),
     (STRESS, "stress_wg", UNCACHED, &["invalidate", "wait"]),
     (STRESS, "stress_blocks", FINE, &[]),
-    (STREAMS, "signal_by_a_block", FINE, &["write-back", "wait"]),
+    (STREAMS, "signal_by_a_block", FINE, &["wait"]),
     (STREAMS, "signal_by_a_block", UNCACHED, &["wait"]),
-    (STREAMS, "signal_by_a_grid", FINE, &["write-back"]),
+    (STREAMS, "signal_by_a_grid", FINE, &[]),
+    (STREAMS, "signal_after_a_kernel", FINE, &["write-back"]),
     (STREAMS, "signal_by_a_grid", UNCACHED, &[]),
     (STREAMS, "staged_rounds", UNCACHED, &["invalidate"]),
 ];
@@ -43,8 +44,7 @@ pub fn add(table: &mut Table) {
     }
 }
 
-/// A hang or a crash would show less: that could be the mutation's doing alone. A kernel's check
-/// may lose its line, since `printf` needs these instructions too.
+/// A hang or a crash would show less: that could be the mutation's doing alone.
 fn read_a_wrong_value(outcome: &Outcome) -> Result<()> {
     let found = outcome.says(&["FAILED", "byte"]) || outcome.says(&["trapped", "__assert_fail"]);
     ensure!(found, "no check found a wrong value");

@@ -84,7 +84,8 @@ __attribute__((noinline)) DEVICE void device_fail(const char *file, int line, lo
                                                   long long expected) {
   printf("FAILED at %s:%d in block %u, thread %u: %lld is not %lld\n", file, line, block_id(),
          thread_id(), actual, expected);
-  assert(false);
+  // Were this known not to return, the failing lanes would wait until the others had ended.
+  assert(actual == expected);
 }
 
 // A failed launch shows in the next gpu_stream_sync.

@@ -117,7 +117,8 @@ def test_a_range_that_runs_off_its_mapping(buffer):
 def test_a_wild_stream(buffer):
     if shmem._platform() == "hip" and "standin" not in os.environ.get("LD_LIBRARY_PATH", ""):
         pytest.skip("a GPU's own HIP runtime need not check its handles")
-    with pytest.raises((ValueError, RuntimeError), match=f"on PE {ME}: .*(handle|Handle)"):
+    # HIP's code for a stream that it does not know is that of a destroyed context.
+    with pytest.raises((ValueError, RuntimeError), match=f"on PE {ME}: .*([hH]andle|error 709)"):
         shmem.rocshmem_putmem_on_stream(buffer, buffer, 4, ME, WILD)
 
 

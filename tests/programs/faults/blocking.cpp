@@ -18,6 +18,15 @@ std::string_view own_place() {
   return places.substr(0, places.find(' '));
 }
 
+void queue_wait(std::string_view where, uint64_t *words, gpu_stream_t stream) {
+  if (where == "stream_wait")
+    rocshmem_signal_wait_until_on_stream(words, ROCSHMEM_CMP_GE, WANTED, stream);
+  else if (where == "stream_barrier")
+    rocshmem_barrier_all_on_stream(stream);
+  else
+    launch_blocker(where, words, stream);
+}
+
 void block_in(std::string_view where, uint64_t *words) {
   uint64_t *scratch = words + WAITED;
   if (where == "barrier") {
@@ -43,12 +52,7 @@ void block_in(std::string_view where, uint64_t *words) {
       dawdle();
   } else {
     const Stream stream;
-    if (where == "stream_wait")
-      rocshmem_signal_wait_until_on_stream(words, ROCSHMEM_CMP_GE, WANTED, stream);
-    else if (where == "stream_barrier")
-      rocshmem_barrier_all_on_stream(stream);
-    else
-      launch_blocker(where, words, stream);
+    queue_wait(where, words, stream);
     stream.sync();
   }
 }

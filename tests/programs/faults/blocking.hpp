@@ -10,6 +10,9 @@ constexpr size_t WAITED = 3;
 constexpr uint64_t SEEN = 41, WANTED = 42;
 uint64_t *make_words();
 
+// Queues the call of a place that is on a stream or in a kernel.
+void queue_wait(std::string_view where, uint64_t *words, gpu_stream_t stream);
+
 // Makes the call, and waits for its stream. A wait is for WANTED, and a collective is the world's.
 void block_in(std::string_view where, uint64_t *words);
 

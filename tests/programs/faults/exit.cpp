@@ -16,15 +16,6 @@ void load_library_if(std::string_view when) {
     CHECK(dlopen(setting("LIBRARY"), RTLD_NOW) != nullptr);
 }
 
-void queue_wait(std::string_view where, uint64_t *words, gpu_stream_t stream) {
-  if (where == "stream_wait")
-    rocshmem_signal_wait_until_on_stream(words, ROCSHMEM_CMP_GE, WANTED, stream);
-  else if (where == "stream_barrier")
-    rocshmem_barrier_all_on_stream(stream);
-  else
-    launch_blocker(where, words, stream);
-}
-
 } // namespace
 
 SCENARIO(exit_while_waiting) {

@@ -1,11 +1,11 @@
 //! What only AMD's runtime and machine ask of the host's side.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::sim::counts::{kernel, launches};
 use super::{Table, network};
 use crate::compile::make;
 use crate::job::Job;
@@ -14,7 +14,6 @@ use crate::outcome::Outcome;
 use crate::placement::Placement;
 use crate::platform::Platform;
 use crate::platform::Platform::{Hip, Hip7, Sim};
-use crate::process::Scratch;
 use crate::program::{Program, device_compiler};
 use crate::settings::settings;
 
@@ -152,18 +151,11 @@ fn add_simulated_machines(table: &mut Table) {
 }
 
 fn all_links_at_once(job: Job) -> Result<()> {
-    let (scratch, peers) = (Scratch::new()?, job.pes - 1);
-    let report = scratch.path.join("launches");
-    job.set("SIM_REPORT", report.display()).check(Outcome::passed_quietly)?;
-    let links = |launch: &str| -> Option<usize> {
-        let (_, rest) = launch.split_once("\"links_in_flight\":")?;
-        rest.split([',', '}']).next()?.trim().parse().ok()
-    };
-    let launches = fs::read_to_string(report)?;
-    let has_data = |launch: &&str| {
-        ["rocshmem_copies", "rocshmem_direct_copy"].iter().any(|name| launch.contains(name))
-    };
-    let most = launches.lines().filter(has_data).filter_map(links).max().unwrap_or(0);
+    let peers = job.pes as u64 - 1;
+    let mut copies = launches(job, Outcome::passed_quietly)?;
+    copies.retain(|launch| ["rocshmem_copies", "rocshmem_direct_copy"].contains(&kernel(launch)));
+    let most =
+        copies.iter().filter_map(|launch| launch["links_in_flight"].as_u64()).max().unwrap_or(0);
     ensure!(most >= peers, "at most {most} of the {peers} links were busy together");
     Ok(())
 }

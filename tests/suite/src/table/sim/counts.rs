@@ -23,14 +23,14 @@ pub fn add(table: &mut Table) {
 }
 
 /// The record of each launch of a job that passes `check`.
-fn launches(job: Job, check: fn(&Outcome) -> Result<()>) -> Result<Vec<Value>> {
+pub fn launches(job: Job, check: fn(&Outcome) -> Result<()>) -> Result<Vec<Value>> {
     let folder = Scratch::new()?;
     let report = folder.path.join("launches");
     job.set("SIM_REPORT", report.display()).check(check)?;
     fs::read_to_string(report)?.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
 }
 
-fn kernel(launch: &Value) -> &str {
+pub fn kernel(launch: &Value) -> &str {
     launch["kernel"].as_str().unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! The simulator's own rules, and what it says of the library's code.
 
-mod counts;
+pub mod counts;
 mod machine;
 mod memory_model;
 mod mutations;

@@ -10,6 +10,8 @@
 
 using namespace rocshmem;
 
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+
 // The build writes this from the API table.
 #include "entries.hpp"
 #include "tile.hpp"

@@ -141,10 +141,10 @@
 #define ROCSHMEM_BCAST_SYNC_SIZE 256
 
 /// The length of an all-to-all's `pSync` array.
-#define ROCSHMEM_ALLTOALL_SYNC_SIZE 257
+#define ROCSHMEM_ALLTOALL_SYNC_SIZE 513
 
 /// The length of an fcollect's `pSync` array.
-#define ROCSHMEM_FCOLLECT_SYNC_SIZE 257
+#define ROCSHMEM_FCOLLECT_SYNC_SIZE 513
 
 /// What each element of a `pSync` array holds before a call.
 #define ROCSHMEM_SYNC_VALUE 0
@@ -199,6 +199,25 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/// `rocshmem_[ctx_]putmem_signal`
+///
+/// Puts `nelems` bytes, then updates `sig_addr` on `pe` as the `ROCSHMEM_SIGNAL_` value `sig_op`
+/// says. Whoever sees the update sees the bytes. `source` may be reused on return.
+void rocshmem_putmem_signal(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
+
+void rocshmem_ctx_putmem_signal(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
+
+/// `rocshmem_signal_fetch`
+///
+/// Atomically reads the local `sig_addr`.
+uint64_t rocshmem_signal_fetch(const uint64_t *sig_addr);
+
+/// `rocshmem_signal_wait_until`
+///
+/// Waits until the local `*sig_addr` compares with `cmp_value` as `cmp` says, and returns the value
+/// that did.
+uint64_t rocshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value);
 
 /// `rocshmem_[ctx_]TYPENAME_put`
 ///
@@ -3271,6 +3290,12 @@ void rocshmem_dump_stats(void);
 
 /// Sets this PE's call counts to zero.
 void rocshmem_reset_stats(void);
+
+/// 0: no transfer is staged through LDS. Works before init.
+size_t rocshmem_query_lds_stage_bytes(void);
+
+/// Deprecated name of `rocshmem_query_lds_stage_bytes`.
+size_t rocshmem_query_tdm_lds_bytes(void);
 
 /// False: no queue pair of this library is for kernels to drive.
 bool rocshmem_qp_introspect_available(void);

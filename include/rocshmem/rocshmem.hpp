@@ -11,6 +11,7 @@
 // it does not matter whether or when the program includes mpi.h.
 struct ompi_communicator_t;
 
+#include "generated/lds.hpp"
 #include "generated/memory.hpp"
 #include "generated/ordering.hpp"
 #include "generated/setup.hpp"

@@ -28,6 +28,7 @@ from ._buffer import _heap_device as _heap_device
 from ._buffer import rocshmem_create_buffer as rocshmem_create_buffer
 from ._buffer import rocshmem_get_heap_bases as rocshmem_get_heap_bases
 from ._buffer import rocshmem_get_peer_buffer as rocshmem_get_peer_buffer
+from ._buffer import rocshmem_get_peer_ptr_table as rocshmem_get_peer_ptr_table
 from ._kernels import get_include as get_include
 from ._kernels import prepare as prepare
 from ._launch import finalize_with_mpi as finalize_with_mpi

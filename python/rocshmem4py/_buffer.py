@@ -222,3 +222,6 @@ def rocshmem_get_heap_bases(ptr: _rocshmem4py._Memory) -> list[int]:
     # Without a job the count is -1, and the one query raises.
     pes = max(_rocshmem4py.rocshmem_n_pes(), 1)
     return [_rocshmem4py.rocshmem_ptr(ptr, pe) for pe in range(pes)]
+
+
+rocshmem_get_peer_ptr_table = rocshmem_get_heap_bases

@@ -44,6 +44,7 @@ def test_calloc_align_and_peer_addresses():
     assert_holds(zeroed, np.zeros(33, np.int32))
     aligned = shmem.rocshmem_align(4096, 8)
     bases = shmem.rocshmem_get_heap_bases(aligned)
+    assert shmem.rocshmem_get_peer_ptr_table(aligned) == bases
     assert (aligned % 4096, bases[ME], len(set(bases) - {0})) == (0, aligned, PES)
     assert shmem.rocshmem_ptr(aligned, PES) == 0
     shmem.rocshmem_free(aligned)

@@ -211,6 +211,7 @@ def test_peer_tensors_and_bases(filled):
     assert peer.tolist() == pattern(RIGHT).reshape(3, 11).tolist()
     assert hasattr(peer, "__symm_tensor__") == (RIGHT == ME)
     assert interop.get_heap_bases(tensor)[RIGHT].item() == peer.data_ptr()
+    assert interop.get_peer_ptr_table(tensor)[RIGHT].item() == peer.data_ptr()
     settle()
 
 

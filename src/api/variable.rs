@@ -139,7 +139,7 @@ impl<T: Number> Variable<'_, T> {
     #[inline]
     pub fn wait_until(self, how: Compare, value: T) -> Result<()> {
         self.raw.world.observe("Variable::wait_until", |me| {
-            me.wait_until("self", self.own(), T::SCALAR, how.to_abi(), value.to_word())
+            me.wait_until("self", self.own(), T::SCALAR, how.to_abi(), value.to_word()).map(drop)
         })
     }
 

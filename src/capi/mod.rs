@@ -28,6 +28,7 @@ mod query;
 mod report;
 mod rma;
 mod setup;
+mod signal;
 mod stream;
 /// cbindgen:ignore
 mod stream_entries;

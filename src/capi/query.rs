@@ -124,6 +124,18 @@ pub unsafe extern "C" fn rocshmem_reset_stats() {
     run("rocshmem_reset_stats", Pe::reset_stats)
 }
 
+/// 0: no transfer is staged through LDS. Works before init.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_query_lds_stage_bytes() -> usize {
+    0
+}
+
+/// Deprecated name of `rocshmem_query_lds_stage_bytes`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocshmem_query_tdm_lds_bytes() -> usize {
+    0
+}
+
 /// False: no queue pair of this library is for kernels to drive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_qp_introspect_available() -> bool {

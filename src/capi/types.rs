@@ -177,8 +177,8 @@ pub const ROCSHMEM_REDUCE_SYNC_SIZE: usize = 256;
 /// The length of a broadcast's `pSync` array.
 pub const ROCSHMEM_BCAST_SYNC_SIZE: usize = 256;
 /// The length of an all-to-all's `pSync` array.
-pub const ROCSHMEM_ALLTOALL_SYNC_SIZE: usize = 257;
+pub const ROCSHMEM_ALLTOALL_SYNC_SIZE: usize = 513;
 /// The length of an fcollect's `pSync` array.
-pub const ROCSHMEM_FCOLLECT_SYNC_SIZE: usize = 257;
+pub const ROCSHMEM_FCOLLECT_SYNC_SIZE: usize = 513;
 /// What each element of a `pSync` array holds before a call.
 pub const ROCSHMEM_SYNC_VALUE: usize = 0;

@@ -25,7 +25,9 @@ pub(super) fn wait_until<T: Element>(call: Name, ivars: MutPointer<T>, cmp: c_in
     run(
         call,
         #[inline(always)]
-        move |me| me.wait_until("ivars", ivar, T::SCALAR, comparison(cmp)?, val.to_word()),
+        move |me| {
+            me.wait_until("ivars", ivar, T::SCALAR, comparison(cmp)?, val.to_word()).map(drop)
+        },
     )
 }
 

@@ -172,6 +172,12 @@ table! {
             => max_num_contexts: usize = count;
         row("ROCSHMEM_MAX_WF_BUFFERS", Count, Some("1024"), Ignored,
             "Result slots for the wavefronts that share the default context.");
+        row("ROCSHMEM_LDS_STAGE_TILE_BYTES", Bytes, Some("131072"), Ignored,
+            "Half of the LDS through which a block's transfers are staged.");
+        row("ROCSHMEM_LDS_STAGE_PUT_THRESHOLD", Bytes, Some("16384"), Ignored,
+            "The smallest put that is staged there.");
+        row("ROCSHMEM_LDS_STAGE_GET_THRESHOLD", Bytes, Some("1024"), Ignored,
+            "The smallest get that is staged there.");
         row("ROCSHMEM_SDMA_ENABLED", Bool, Some("false"), Ignored,
             "Let kernels pass large copies to the GPU's copy engines.");
         row("ROCSHMEM_SDMA_THRESHOLD", Bytes, Some("1024"), Ignored,
@@ -259,8 +265,13 @@ table! {
             "The default context's queue pairs to each PE.");
         row("ROCSHMEM_GDA_NUM_QPS_PER_PE_USR_CTX", Count, Some("1"), Ignored,
             "A user context's queue pairs to each PE.");
-        row("ROCSHMEM_GDA_NUM_USER_BUFFERS", Count, Some("4"), Ignored,
+        row("ROCSHMEM_GDA_MAX_NUM_USER_BUFFERS", Count, Some("4"), Ignored,
             "How many local buffers can be registered with the card.");
+        row("ROCSHMEM_GDA_NUM_USER_BUFFERS", Count, Some("4"), Ignored,
+            "Another name of `ROCSHMEM_GDA_MAX_NUM_USER_BUFFERS`.");
+        row("ROCSHMEM_GDA_AMO_MAX_PCI_DISTANCE", Hint(&["PIX", "PXB", "PHB", "SYS"]), None, Ignored,
+            "How far a Broadcom card may be from the GPU whose memory its atomics change. Here no \
+             card's atomic reaches a GPU.");
         row("ROCSHMEM_GDA_MERGE_NICS", Bool, Some("false"), Ignored,
             "Give a PE more than one card.");
         row("ROCSHMEM_GDA_NET_MERGE_LEVEL", Hint(&["PIX", "PXB", "PHB", "SYS"]),

@@ -16,6 +16,7 @@ mod reclaim;
 mod registration;
 mod rma;
 mod segments;
+mod signal;
 mod stats;
 mod stream;
 mod trim;
@@ -35,8 +36,8 @@ pub use null_stream::NullStreamOrder;
 pub use pages::PagePut;
 pub use rma::{Atomic, Completion, Transfer};
 pub use segments::BlockRequest;
+pub use signal::Signal;
 pub use stats::{Event, Stats};
-pub use stream::Signal;
 pub use wait::{WaitSet, Watch, zero_extended};
 
 use crate::bootstrap::Rounds;

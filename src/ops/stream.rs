@@ -4,8 +4,9 @@
 
 use super::far::FarSignal;
 use super::rma::Route;
-use super::{Atomic, Completion, Event, Pe, Target, Transfer, check_aligned, grid};
-use crate::abi::{AtomicOp, Compare, Scalar};
+use super::signal::{SIGNAL_BYTES, Signal};
+use super::{Event, Pe, Target, Transfer, check_aligned, grid};
+use crate::abi::{Compare, Scalar};
 use crate::error::{Error, Result};
 use crate::platform::{Entered, Payload, Stream};
 use crate::range::{Dest, Readable, Source, Writable};
@@ -16,18 +17,6 @@ pub(super) const ONE_BLOCK_BYTES: usize = 32 << 10;
 /// From here a launch no longer matters. Across a link, CUDA's copy engines then do as well as a
 /// kernel and leave the GPU free; within one GPU's memory, the kernel stays faster.
 const DRIVER_COPY_BYTES: usize = 64 << 20;
-
-const SIGNAL_BYTES: usize = size_of::<u64>();
-
-/// An update of a signal word.
-#[derive(Clone, Copy)]
-pub struct Signal {
-    pub address: usize,
-    pub value: u64,
-    /// `Store` or `Add`.
-    pub op: AtomicOp,
-    pub pe: i32,
-}
 
 /// A route to a near PE.
 struct NearCopy {
@@ -148,18 +137,6 @@ impl Pe {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn signal_word(&self, signal: Signal) -> Result<Target> {
-        self.target_word("sig_addr", signal.address, SIGNAL_BYTES, signal.pe)
-    }
-
-    #[inline(always)]
-    pub(super) fn update_signal(&self, Signal { address, value, op, pe }: Signal) -> Result<()> {
-        let (name, width) = ("sig_addr", SIGNAL_BYTES);
-        let update = Atomic { op, name, address, width, value, expected: 0, pe };
-        self.atomic(Event::Signals, &update, Completion::OnReturn).map(drop)
-    }
-
     pub fn wait_on(
         &self,
         stream: Stream,
@@ -168,7 +145,7 @@ impl Pe {
         value: u64,
     ) -> Result<()> {
         let Some(gpu) = self.access.gpu() else {
-            return self.wait_until("sig_addr", signal, Scalar::U64, compare, value);
+            return self.wait_until("sig_addr", signal, Scalar::U64, compare, value).map(drop);
         };
         self.stats.count(Event::Waits);
         let entered = gpu.enter()?;

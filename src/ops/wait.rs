@@ -44,12 +44,19 @@ pub struct Watch<'a> {
 impl Pe {
     #[inline(always)]
     pub fn test(&self, ivar: Source, scalar: Scalar, compare: Compare, value: u64) -> Result<bool> {
-        self.stats.count(Event::Waits);
-        let variable = self.variables("ivars", ivar, 1, scalar)?;
-        self.follow_null_stream()?;
-        Ok(compare.holds(scalar, self.access.load(variable)?, value))
+        Ok(compare.holds(scalar, self.fetch_own("ivars", ivar, scalar)?, value))
     }
 
+    /// The zero-extended bits of a variable.
+    #[inline(always)]
+    pub fn fetch_own(&self, name: &'static str, ivar: Source, scalar: Scalar) -> Result<u64> {
+        self.stats.count(Event::Waits);
+        let variable = self.variables(name, ivar, 1, scalar)?;
+        self.follow_null_stream()?;
+        self.access.load(variable)
+    }
+
+    /// Returns the bits that ended the wait.
     pub fn wait_until(
         &self,
         name: &'static str,
@@ -57,7 +64,7 @@ impl Pe {
         scalar: Scalar,
         compare: Compare,
         value: u64,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         self.stats.count(Event::Waits);
         let variable = self.variables(name, ivar, 1, scalar)?;
         self.follow_null_stream()?;
@@ -66,7 +73,8 @@ impl Pe {
         fence(SeqCst);
         let awaited = Cell::new(Awaited { variable, count: 1, scalar, compare, value });
         self.poll(&awaited, || {
-            Ok(compare.holds(scalar, self.access.load(variable)?, value).then_some(()))
+            let seen = self.access.load(variable)?;
+            Ok(compare.holds(scalar, seen, value).then_some(seen))
         })
     }
 

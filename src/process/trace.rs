@@ -20,6 +20,7 @@ const QUESTIONS: &[&str] = &[
     "_translate_pe",
     "_ptr",
     "_test",
+    "_signal_fetch",
     "::test",
     "_query_",
     "x_device",

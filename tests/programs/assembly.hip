@@ -1,4 +1,6 @@
 // Kernels whose AMD assembly the suite reads. They never run.
+#include "../support/deprecated.hpp"
+
 #include <rocshmem/rocshmem.hpp>
 
 using namespace rocshmem;

@@ -12,6 +12,13 @@
 #define ROCSHMEM_DETAIL_WRAPPER ROCSHMEM_DEVICE
 #endif
 
+// It precedes one of the two. On the CPU a twin starts with a namespace, which cannot take it.
+#ifdef ROCSHMEM_DEVICE_ON_CPU
+#define ROCSHMEM_DETAIL_DEPRECATED(advice)
+#else
+#define ROCSHMEM_DETAIL_DEPRECATED(advice) [[deprecated(advice)]]
+#endif
+
 // The context of the calls that take none.
 #define ROCSHMEM_DETAIL_CTX ::rocshmem::detail::Context(ROCSHMEM_CTX_DEFAULT, true)
 

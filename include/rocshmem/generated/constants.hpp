@@ -120,10 +120,10 @@ constexpr size_t ROCSHMEM_REDUCE_SYNC_SIZE = 256;
 constexpr size_t ROCSHMEM_BCAST_SYNC_SIZE = 256;
 
 /// The length of an all-to-all's `pSync` array.
-constexpr size_t ROCSHMEM_ALLTOALL_SYNC_SIZE = 257;
+constexpr size_t ROCSHMEM_ALLTOALL_SYNC_SIZE = 513;
 
 /// The length of an fcollect's `pSync` array.
-constexpr size_t ROCSHMEM_FCOLLECT_SYNC_SIZE = 257;
+constexpr size_t ROCSHMEM_FCOLLECT_SYNC_SIZE = 513;
 
 /// What each element of a `pSync` array holds before a call.
 constexpr size_t ROCSHMEM_SYNC_VALUE = 0;

@@ -4,6 +4,24 @@
 #ifndef ROCSHMEM_DETAIL_RTC
 namespace rocshmem {
 
+/// Puts `nelems` bytes, then updates `sig_addr` on `pe` as the `ROCSHMEM_SIGNAL_` value `sig_op`
+/// says. Whoever sees the update sees the bytes. `source` may be reused on return.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
+void rocshmem_putmem_signal(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
+void rocshmem_ctx_putmem_signal(rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
+#endif
+
+/// Atomically reads the local `sig_addr`.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
+uint64_t rocshmem_signal_fetch(const uint64_t *sig_addr);
+#endif
+
+/// Waits until the local `*sig_addr` compares with `cmp_value` as `cmp` says, and returns the value
+/// that did.
+#ifndef ROCSHMEM_DETAIL_MERGED_TWINS
+uint64_t rocshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value);
+#endif
+
 /// Enqueues a put of `nelems` bytes and, after it, an update of `sig_addr` on `pe`.
 void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe, hipStream_t stream) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_putmem_signal_on_stream");
 
@@ -17,4 +35,8 @@ void rocshmem_signal_add_on_stream(uint64_t *sig_addr, uint64_t signal, int pe, 
 void rocshmem_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value, hipStream_t stream) ROCSHMEM_DETAIL_NVIDIA_SYMBOL("rocshmem_signal_wait_until_on_stream");
 
 } // namespace rocshmem
+#endif
+
+#ifdef ROCSHMEM_DETAIL_DEVICE_API
+#include "device/signal.hpp"
 #endif

@@ -44,6 +44,7 @@ __all__ = [
     "free_tensor",
     "get",
     "get_heap_bases",
+    "get_peer_ptr_table",
     "get_peer_tensor",
     "mem_pool",
     "put",
@@ -129,6 +130,9 @@ def get_heap_bases(tensor: torch.Tensor) -> torch.Tensor:
     memory = tensor.data_ptr() if is_torchs else _buffer("get_heap_bases", tensor)
     addresses = rocshmem_get_heap_bases(memory)
     return import_torch().tensor(addresses, dtype=import_torch().int64, device=tensor.device)
+
+
+get_peer_ptr_table = get_heap_bases
 
 
 def _check_signal(call: TensorCall, signal: torch.Tensor) -> None:

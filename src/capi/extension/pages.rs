@@ -5,11 +5,12 @@ use std::ffi::{c_int, c_void};
 use super::reduce::{
     ROCSHMEMX_TYPE_I32, ROCSHMEMX_TYPE_I64, ROCSHMEMX_TYPE_U32, ROCSHMEMX_TYPE_U64,
 };
-use crate::abi::{AtomicOp, Scalar};
+use crate::abi::Scalar;
 use crate::capi::arguments::call;
 use crate::capi::boundary::run;
 use crate::capi::pointer::ConstPointer;
-use crate::capi::types::{ROCSHMEM_SIGNAL_ADD, ROCSHMEM_SIGNAL_SET, rocshmem_stream_t};
+use crate::capi::signal::operation;
+use crate::capi::types::rocshmem_stream_t;
 use crate::error::{Error, Result};
 use crate::ops::{PagePut, Signal};
 
@@ -27,16 +28,7 @@ fn index_scalar(index_type: c_int) -> Result<Scalar> {
 }
 
 fn optional_signal(address: usize, value: u64, sig_op: c_int, pe: c_int) -> Result<Option<Signal>> {
-    let op = match sig_op {
-        _ if address == 0 => return Ok(None),
-        ROCSHMEM_SIGNAL_SET => AtomicOp::Store,
-        ROCSHMEM_SIGNAL_ADD => AtomicOp::Add,
-        _ => {
-            let problem = "is not ROCSHMEM_SIGNAL_SET or ROCSHMEM_SIGNAL_ADD";
-            return Err(Error::argument("sig_op", sig_op, problem));
-        }
-    };
-    Ok(Some(Signal { address, value, op, pe }))
+    (address != 0).then(|| Ok(Signal { address, value, op: operation(sig_op)?, pe })).transpose()
 }
 
 /// For each `i` below `npages`, copies page `source_index[i]` of `source` to page `dest_index[i]`

@@ -8,6 +8,8 @@
 mod mangled;
 
 #[rustfmt::skip]
+mod signal;
+#[rustfmt::skip]
 mod rma;
 #[rustfmt::skip]
 mod atomic;

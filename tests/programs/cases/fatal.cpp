@@ -112,6 +112,11 @@ FATAL(g_from_a_global, "source = ", rocshmem_int_g, local, 0)
 FATAL(atomic_on_a_global, "dest = ", rocshmem_int_atomic_fetch_inc, local, 0)
 FATAL(stream_put_to_a_global, "dest = ", rocshmem_putmem_on_stream, local, heap, 4, 0, stream)
 FATAL(stream_get_from_a_global, "source = ", rocshmem_getmem_on_stream, heap, local, 4, 0, stream)
+FATAL(signal_on_a_global, "sig_addr = ", rocshmem_putmem_signal, heap, local, 4, &local_word, 1,
+      ROCSHMEM_SIGNAL_SET, 0)
+FATAL(signal_unknown_op, "sig_op = 2", rocshmem_putmem_signal, heap, local, 4, word, 1, 2, 0)
+FATAL(signal_misaligned_fetch, "sig_addr = ", rocshmem_signal_fetch, misaligned(word))
+FATAL(signal_wait_unknown_cmp, "cmp = 9", rocshmem_signal_wait_until, word, 9, 0)
 FATAL(stream_signal_on_a_global, "sig_addr = ", rocshmem_putmem_signal_on_stream, heap, heap, 4,
       &local_word, 1, ROCSHMEM_SIGNAL_SET, 0, stream)
 FATAL(put_past_the_heap, "dest = ", rocshmem_putmem, heap, Bytes(HEAP_BYTES + 1).data(),

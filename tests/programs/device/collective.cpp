@@ -13,15 +13,14 @@ constexpr Type BYTE = {"bytes", 1, Kind::Unsigned};
 
 struct Untyped {
   static DEVICE void call(const Step &step, Operands x) {
-    const bool plain = !x.with_ctx && step.scope == Scope::Block;
     if (step.kind == Collective::Fcollect)
       MOVE_AT(step, ctx_fcollectmem, x.ctx, x.team, x.dest, x.source, step.count);
-    else if (step.kind == Collective::Alltoall && plain)
-      rocshmem_alltoallmem_wg(x.team, x.dest, x.source, step.count);
+    else if (step.kind == Collective::Alltoall && !x.with_ctx)
+      MOVE_AT(step, alltoallmem, x.team, x.dest, x.source, step.count);
     else if (step.kind == Collective::Alltoall)
       MOVE_AT(step, ctx_alltoallmem, x.ctx, x.team, x.dest, x.source, step.count);
-    else if (plain)
-      rocshmem_broadcastmem_wg(x.team, x.dest, x.source, step.count, step.root);
+    else if (!x.with_ctx)
+      MOVE_AT(step, broadcastmem, x.team, x.dest, x.source, step.count, step.root);
     else
       MOVE_AT(step, ctx_broadcastmem, x.ctx, x.team, x.dest, x.source, step.count, step.root);
   }

@@ -1,4 +1,5 @@
 // What a kernel can ask about its job, its teams and its peers' memory.
+#include "deprecated.hpp"
 #include "route.hpp"
 
 #include <rocshmem/rocshmemx.h>
@@ -95,7 +96,58 @@ KERNEL void expect_no_pointer(void *address, int pe) {
   DEVICE_CHECK_EQ(rocshmem_ptr(address, pe), 0);
 }
 
+// Transfers leave alone the LDS that they were offered.
+KERNEL void put_beside_offered_lds(uint64_t *dest, const uint64_t *source, int pe) {
+  SHARED uint64_t stage[64];
+  stage[thread_id()] = token(pe, 0, thread_id());
+  DEVICE_CHECK_EQ(rocshmem_query_lds_stage_bytes(), 0);
+  DEVICE_CHECK_EQ(rocshmem_query_tdm_lds_bytes(), 0);
+  rocshmem_set_tdm_lds(nullptr, 0);
+  rocshmem_set_lds_stage(stage, sizeof stage);
+  rocshmem_uint64_put_wg(dest, source, 4096, pe);
+  sync_block();
+  DEVICE_CHECK_EQ(stage[63 - thread_id()], token(pe, 0, 63 - thread_id()));
+}
+
+#ifdef __CUDACC__
+#define REFERENCE constexpr auto &
+#else
+#define REFERENCE const auto &
+#endif
+
+// As in DeepEP, these bind to the host's functions, and a kernel calls them.
+REFERENCE put_signal = rocshmem_putmem_signal;
+REFERENCE wait_for_signal = rocshmem_signal_wait_until;
+REFERENCE fetch_signal = rocshmem_signal_fetch;
+
+KERNEL void signal_by_reference(uint64_t *words, uint64_t value, int pe) {
+  put_signal(words + 1, &value, sizeof value, words, 7, ROCSHMEM_SIGNAL_ADD, pe);
+  DEVICE_CHECK_EQ(wait_for_signal(words, ROCSHMEM_CMP_NE, 0), 7);
+  DEVICE_CHECK_EQ(fetch_signal(words), 7);
+}
+
 } // namespace
+
+CASE(query, offered_lds) {
+  constexpr size_t size = 4096 * sizeof(uint64_t);
+  const Buffer dest(size), source(size);
+  CHECK_EQ(rocshmem_query_lds_stage_bytes(), 0);
+  upload(source.at(), pattern(size, me, 1));
+  run(put_beside_offered_lds, 1, {64}, dest.at<uint64_t>(), source.at<uint64_t>(), right());
+  rocshmem_barrier_all();
+  CHECK_MEMORY(dest.at(), pattern(size, left(), 1));
+}
+
+CASE(query, both_sides_signal_by_one_name) {
+  const Signals words(2);
+  run(signal_by_reference, 1, {1}, words[0], token(me, 0, 0), right());
+  CHECK_EQ(load(words[1]), token(left(), 0, 0));
+  rocshmem_barrier_all();
+  const uint64_t value = token(me, 1, 0);
+  put_signal(words[1], &value, sizeof value, words[0], 2, ROCSHMEM_SIGNAL_ADD, right());
+  CHECK_EQ(wait_for_signal(words[0], ROCSHMEM_CMP_GT, 7), 9);
+  CHECK_EQ(fetch_signal(words[1]), token(left(), 1, 0));
+}
 
 CASE(query, the_job) {
   const Members shared = shared_members();

@@ -1,4 +1,5 @@
 // Puts and gets of bytes.
+#include "deprecated.hpp"
 #include "transfers.hpp"
 
 namespace {

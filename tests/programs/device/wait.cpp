@@ -1,4 +1,5 @@
 // Waits, tests and signals.
+#include "deprecated.hpp"
 #include "route.hpp"
 
 namespace {
@@ -126,11 +127,6 @@ KERNEL void send_signals(Route route, uint64_t *words) {
     CALL(path, signal_set, words + 1, token(route.rank, 1, 0), route.next());
   }
 }
-
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-#ifdef __CUDACC__
-#pragma nv_diag_suppress 1215
-#endif
 
 // Every thread changes the word between fetches, and yet all callers must get one value.
 KERNEL void fetch_together(Scope scope, uint64_t *word) {

@@ -17,6 +17,14 @@ __global__ void calls_0() {
   rocshmem_ctx_quiet(Any<rocshmem_ctx_t>{});
   rocshmem_barrier_all();
   rocshmem_sync_all();
+  rocshmem_putmem_signal(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+  rocshmem_ctx_putmem_signal(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+  rocshmem_signal_fetch(Any<const uint64_t *>{});
+  rocshmem_signal_wait_until(Any<uint64_t *>{}, Any<int>{}, Any<uint64_t>{});
+  rocshmem_query_lds_stage_bytes();
+  rocshmem_query_tdm_lds_bytes();
+  rocshmem_set_lds_stage(Any<void *>{}, Any<size_t>{});
+  rocshmem_set_tdm_lds(Any<void *>{}, Any<size_t>{});
   rocshmem_float_put(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_put(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_double_put(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
@@ -28,6 +36,9 @@ __global__ void calls_0() {
   rocshmem_short_put(Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_short_put(Any<rocshmem_ctx_t>{}, Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int_put(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_1() {
   rocshmem_ctx_int_put(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_long_put(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_put(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
@@ -36,9 +47,6 @@ __global__ void calls_0() {
   rocshmem_uchar_put(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_put(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ushort_put(Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_1() {
   rocshmem_ctx_ushort_put(Any<rocshmem_ctx_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint_put(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint_put(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
@@ -63,6 +71,9 @@ __global__ void calls_1() {
   rocshmem_uint64_put(Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint64_put(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_size_put(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_2() {
   rocshmem_ctx_size_put(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ptrdiff_put(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
@@ -71,9 +82,6 @@ __global__ void calls_1() {
   rocshmem_bfloat16_put(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_putmem(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_2() {
   rocshmem_ctx_putmem(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_float_put_nbi(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_put_nbi(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
@@ -98,6 +106,9 @@ __global__ void calls_2() {
   rocshmem_uint_put_nbi(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint_put_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ulong_put_nbi(Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_3() {
   rocshmem_ctx_ulong_put_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ulonglong_put_nbi(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ulonglong_put_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
@@ -106,9 +117,6 @@ __global__ void calls_2() {
   rocshmem_int16_put_nbi(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_put_nbi(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int32_put_nbi(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_3() {
   rocshmem_ctx_int32_put_nbi(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int64_put_nbi(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_put_nbi(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
@@ -133,6 +141,9 @@ __global__ void calls_3() {
   rocshmem_float_get(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_get(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_double_get(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_4() {
   rocshmem_ctx_double_get(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_char_get(Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_char_get(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<int>{});
@@ -141,9 +152,6 @@ __global__ void calls_3() {
   rocshmem_short_get(Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_short_get(Any<rocshmem_ctx_t>{}, Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int_get(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_4() {
   rocshmem_ctx_int_get(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_long_get(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_get(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
@@ -168,6 +176,9 @@ __global__ void calls_4() {
   rocshmem_int64_get(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_get(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint8_get(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_5() {
   rocshmem_ctx_uint8_get(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint16_get(Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint16_get(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<int>{});
@@ -176,9 +187,6 @@ __global__ void calls_4() {
   rocshmem_uint64_get(Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint64_get(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_size_get(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_5() {
   rocshmem_ctx_size_get(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ptrdiff_get(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_get(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
@@ -203,6 +211,9 @@ __global__ void calls_5() {
   rocshmem_long_get_nbi(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_get_nbi(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_longlong_get_nbi(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_6() {
   rocshmem_ctx_longlong_get_nbi(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uchar_get_nbi(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_get_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
@@ -211,9 +222,6 @@ __global__ void calls_5() {
   rocshmem_uint_get_nbi(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint_get_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ulong_get_nbi(Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_6() {
   rocshmem_ctx_ulong_get_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ulonglong_get_nbi(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ulonglong_get_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
@@ -238,6 +246,9 @@ __global__ void calls_6() {
   rocshmem_ptrdiff_get_nbi(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_get_nbi(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_half_get_nbi(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_7() {
   rocshmem_ctx_half_get_nbi(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_bfloat16_get_nbi(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_get_nbi(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
@@ -246,9 +257,6 @@ __global__ void calls_6() {
   rocshmem_float_p(Any<float *>{}, Any<float>{}, Any<int>{});
   rocshmem_ctx_float_p(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<float>{}, Any<int>{});
   rocshmem_double_p(Any<double *>{}, Any<double>{}, Any<int>{});
-}
-
-__global__ void calls_7() {
   rocshmem_ctx_double_p(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<double>{}, Any<int>{});
   rocshmem_char_p(Any<char *>{}, Any<char>{}, Any<int>{});
   rocshmem_ctx_char_p(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<char>{}, Any<int>{});
@@ -273,6 +281,9 @@ __global__ void calls_7() {
   rocshmem_ulonglong_p(Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_ctx_ulonglong_p(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_int8_p(Any<int8_t *>{}, Any<int8_t>{}, Any<int>{});
+}
+
+__global__ void calls_8() {
   rocshmem_ctx_int8_p(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<int8_t>{}, Any<int>{});
   rocshmem_int16_p(Any<int16_t *>{}, Any<int16_t>{}, Any<int>{});
   rocshmem_ctx_int16_p(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<int16_t>{}, Any<int>{});
@@ -281,9 +292,6 @@ __global__ void calls_7() {
   rocshmem_int64_p(Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
   rocshmem_ctx_int64_p(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
   rocshmem_uint8_p(Any<uint8_t *>{}, Any<uint8_t>{}, Any<int>{});
-}
-
-__global__ void calls_8() {
   rocshmem_ctx_uint8_p(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<uint8_t>{}, Any<int>{});
   rocshmem_uint16_p(Any<uint16_t *>{}, Any<uint16_t>{}, Any<int>{});
   rocshmem_ctx_uint16_p(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<uint16_t>{}, Any<int>{});
@@ -308,6 +316,9 @@ __global__ void calls_8() {
   rocshmem_schar_g(Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_g(Any<rocshmem_ctx_t>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_short_g(Any<const short *>{}, Any<int>{});
+}
+
+__global__ void calls_9() {
   rocshmem_ctx_short_g(Any<rocshmem_ctx_t>{}, Any<const short *>{}, Any<int>{});
   rocshmem_int_g(Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_g(Any<rocshmem_ctx_t>{}, Any<const int *>{}, Any<int>{});
@@ -316,9 +327,6 @@ __global__ void calls_8() {
   rocshmem_longlong_g(Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_longlong_g(Any<rocshmem_ctx_t>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_uchar_g(Any<const unsigned char *>{}, Any<int>{});
-}
-
-__global__ void calls_9() {
   rocshmem_ctx_uchar_g(Any<rocshmem_ctx_t>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ushort_g(Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_ushort_g(Any<rocshmem_ctx_t>{}, Any<const unsigned short *>{}, Any<int>{});
@@ -343,6 +351,9 @@ __global__ void calls_9() {
   rocshmem_uint32_g(Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_g(Any<rocshmem_ctx_t>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_uint64_g(Any<const uint64_t *>{}, Any<int>{});
+}
+
+__global__ void calls_10() {
   rocshmem_ctx_uint64_g(Any<rocshmem_ctx_t>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_size_g(Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_g(Any<rocshmem_ctx_t>{}, Any<const size_t *>{}, Any<int>{});
@@ -351,9 +362,6 @@ __global__ void calls_9() {
   rocshmem_half_g(Any<const __half *>{}, Any<int>{});
   rocshmem_ctx_half_g(Any<rocshmem_ctx_t>{}, Any<const __half *>{}, Any<int>{});
   rocshmem_bfloat16_g(Any<const __hip_bfloat16 *>{}, Any<int>{});
-}
-
-__global__ void calls_10() {
   rocshmem_ctx_bfloat16_g(Any<rocshmem_ctx_t>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_float_atomic_fetch(Any<float *>{}, Any<int>{});
   rocshmem_ctx_float_atomic_fetch(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<int>{});
@@ -378,6 +386,9 @@ __global__ void calls_10() {
   rocshmem_uint32_atomic_fetch(Any<uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_atomic_fetch(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<int>{});
   rocshmem_uint64_atomic_fetch(Any<uint64_t *>{}, Any<int>{});
+}
+
+__global__ void calls_11() {
   rocshmem_ctx_uint64_atomic_fetch(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<int>{});
   rocshmem_size_atomic_fetch(Any<size_t *>{}, Any<int>{});
   rocshmem_ctx_size_atomic_fetch(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<int>{});
@@ -386,9 +397,6 @@ __global__ void calls_10() {
   rocshmem_float_atomic_set(Any<float *>{}, Any<float>{}, Any<int>{});
   rocshmem_ctx_float_atomic_set(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<float>{}, Any<int>{});
   rocshmem_double_atomic_set(Any<double *>{}, Any<double>{}, Any<int>{});
-}
-
-__global__ void calls_11() {
   rocshmem_ctx_double_atomic_set(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<double>{}, Any<int>{});
   rocshmem_int_atomic_set(Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_atomic_set(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<int>{}, Any<int>{});
@@ -413,6 +421,9 @@ __global__ void calls_11() {
   rocshmem_size_atomic_set(Any<size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_size_atomic_set(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ptrdiff_atomic_set(Any<ptrdiff_t *>{}, Any<ptrdiff_t>{}, Any<int>{});
+}
+
+__global__ void calls_12() {
   rocshmem_ctx_ptrdiff_atomic_set(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<ptrdiff_t>{}, Any<int>{});
   rocshmem_float_atomic_swap(Any<float *>{}, Any<float>{}, Any<int>{});
   rocshmem_ctx_float_atomic_swap(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<float>{}, Any<int>{});
@@ -421,9 +432,6 @@ __global__ void calls_11() {
   rocshmem_int_atomic_swap(Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_atomic_swap(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_long_atomic_swap(Any<long *>{}, Any<long>{}, Any<int>{});
-}
-
-__global__ void calls_12() {
   rocshmem_ctx_long_atomic_swap(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<long>{}, Any<int>{});
   rocshmem_longlong_atomic_swap(Any<long long *>{}, Any<long long>{}, Any<int>{});
   rocshmem_ctx_longlong_atomic_swap(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<long long>{}, Any<int>{});
@@ -448,6 +456,9 @@ __global__ void calls_12() {
   rocshmem_int_atomic_compare_swap(Any<int *>{}, Any<int>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<int>{}, Any<int>{}, Any<int>{});
   rocshmem_long_atomic_compare_swap(Any<long *>{}, Any<long>{}, Any<long>{}, Any<int>{});
+}
+
+__global__ void calls_13() {
   rocshmem_ctx_long_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<long>{}, Any<long>{}, Any<int>{});
   rocshmem_longlong_atomic_compare_swap(Any<long long *>{}, Any<long long>{}, Any<long long>{}, Any<int>{});
   rocshmem_ctx_longlong_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<long long>{}, Any<long long>{}, Any<int>{});
@@ -456,9 +467,6 @@ __global__ void calls_12() {
   rocshmem_ulong_atomic_compare_swap(Any<unsigned long *>{}, Any<unsigned long>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<unsigned long>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ulonglong_atomic_compare_swap(Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<unsigned long long>{}, Any<int>{});
-}
-
-__global__ void calls_13() {
   rocshmem_ctx_ulonglong_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_int32_atomic_compare_swap(Any<int32_t *>{}, Any<int32_t>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_compare_swap(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int32_t>{}, Any<int32_t>{}, Any<int>{});
@@ -483,6 +491,9 @@ __global__ void calls_13() {
   rocshmem_ulong_atomic_fetch_inc(Any<unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<int>{});
   rocshmem_ulonglong_atomic_fetch_inc(Any<unsigned long long *>{}, Any<int>{});
+}
+
+__global__ void calls_14() {
   rocshmem_ctx_ulonglong_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<int>{});
   rocshmem_int32_atomic_fetch_inc(Any<int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int>{});
@@ -491,9 +502,6 @@ __global__ void calls_13() {
   rocshmem_uint32_atomic_fetch_inc(Any<uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<int>{});
   rocshmem_uint64_atomic_fetch_inc(Any<uint64_t *>{}, Any<int>{});
-}
-
-__global__ void calls_14() {
   rocshmem_ctx_uint64_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<int>{});
   rocshmem_size_atomic_fetch_inc(Any<size_t *>{}, Any<int>{});
   rocshmem_ctx_size_atomic_fetch_inc(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<int>{});
@@ -518,6 +526,9 @@ __global__ void calls_14() {
   rocshmem_uint32_atomic_inc(Any<uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_atomic_inc(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<int>{});
   rocshmem_uint64_atomic_inc(Any<uint64_t *>{}, Any<int>{});
+}
+
+__global__ void calls_15() {
   rocshmem_ctx_uint64_atomic_inc(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<int>{});
   rocshmem_size_atomic_inc(Any<size_t *>{}, Any<int>{});
   rocshmem_ctx_size_atomic_inc(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<int>{});
@@ -526,9 +537,6 @@ __global__ void calls_14() {
   rocshmem_int_atomic_fetch_add(Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_atomic_fetch_add(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_long_atomic_fetch_add(Any<long *>{}, Any<long>{}, Any<int>{});
-}
-
-__global__ void calls_15() {
   rocshmem_ctx_long_atomic_fetch_add(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<long>{}, Any<int>{});
   rocshmem_longlong_atomic_fetch_add(Any<long long *>{}, Any<long long>{}, Any<int>{});
   rocshmem_ctx_longlong_atomic_fetch_add(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<long long>{}, Any<int>{});
@@ -553,6 +561,9 @@ __global__ void calls_15() {
   rocshmem_int_atomic_add(Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_atomic_add(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<int>{}, Any<int>{});
   rocshmem_long_atomic_add(Any<long *>{}, Any<long>{}, Any<int>{});
+}
+
+__global__ void calls_16() {
   rocshmem_ctx_long_atomic_add(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<long>{}, Any<int>{});
   rocshmem_longlong_atomic_add(Any<long long *>{}, Any<long long>{}, Any<int>{});
   rocshmem_ctx_longlong_atomic_add(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<long long>{}, Any<int>{});
@@ -561,9 +572,6 @@ __global__ void calls_15() {
   rocshmem_ulong_atomic_add(Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_add(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ulonglong_atomic_add(Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
-}
-
-__global__ void calls_16() {
   rocshmem_ctx_ulonglong_atomic_add(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_int32_atomic_add(Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_add(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
@@ -588,6 +596,9 @@ __global__ void calls_16() {
   rocshmem_int64_atomic_fetch_and(Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
   rocshmem_ctx_int64_atomic_fetch_and(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
   rocshmem_uint32_atomic_fetch_and(Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
+}
+
+__global__ void calls_17() {
   rocshmem_ctx_uint32_atomic_fetch_and(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
   rocshmem_uint64_atomic_fetch_and(Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_ctx_uint64_atomic_fetch_and(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
@@ -596,9 +607,6 @@ __global__ void calls_16() {
   rocshmem_ulong_atomic_and(Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_and(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ulonglong_atomic_and(Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
-}
-
-__global__ void calls_17() {
   rocshmem_ctx_ulonglong_atomic_and(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_int32_atomic_and(Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_and(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
@@ -623,6 +631,9 @@ __global__ void calls_17() {
   rocshmem_uint64_atomic_fetch_or(Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_ctx_uint64_atomic_fetch_or(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_uint_atomic_or(Any<unsigned int *>{}, Any<unsigned int>{}, Any<int>{});
+}
+
+__global__ void calls_18() {
   rocshmem_ctx_uint_atomic_or(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<unsigned int>{}, Any<int>{});
   rocshmem_ulong_atomic_or(Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_or(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
@@ -631,9 +642,6 @@ __global__ void calls_17() {
   rocshmem_int32_atomic_or(Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_or(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_int64_atomic_or(Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
-}
-
-__global__ void calls_18() {
   rocshmem_ctx_int64_atomic_or(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<int64_t>{}, Any<int>{});
   rocshmem_uint32_atomic_or(Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
   rocshmem_ctx_uint32_atomic_or(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
@@ -658,6 +666,9 @@ __global__ void calls_18() {
   rocshmem_ulong_atomic_xor(Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ctx_ulong_atomic_xor(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<unsigned long>{}, Any<int>{});
   rocshmem_ulonglong_atomic_xor(Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
+}
+
+__global__ void calls_19() {
   rocshmem_ctx_ulonglong_atomic_xor(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<unsigned long long>{}, Any<int>{});
   rocshmem_int32_atomic_xor(Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
   rocshmem_ctx_int32_atomic_xor(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<int32_t>{}, Any<int>{});
@@ -666,9 +677,6 @@ __global__ void calls_18() {
   rocshmem_uint32_atomic_xor(Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
   rocshmem_ctx_uint32_atomic_xor(Any<rocshmem_ctx_t>{}, Any<uint32_t *>{}, Any<uint32_t>{}, Any<int>{});
   rocshmem_uint64_atomic_xor(Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
-}
-
-__global__ void calls_19() {
   rocshmem_ctx_uint64_atomic_xor(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_float_wait_until(Any<float *>{}, Any<int>{}, Any<float>{});
   rocshmem_double_wait_until(Any<double *>{}, Any<int>{}, Any<double>{});
@@ -693,6 +701,9 @@ __global__ void calls_19() {
   rocshmem_uint64_wait_until(Any<uint64_t *>{}, Any<int>{}, Any<uint64_t>{});
   rocshmem_size_wait_until(Any<size_t *>{}, Any<int>{}, Any<size_t>{});
   rocshmem_ptrdiff_wait_until(Any<ptrdiff_t *>{}, Any<int>{}, Any<ptrdiff_t>{});
+}
+
+__global__ void calls_20() {
   rocshmem_half_wait_until(Any<__half *>{}, Any<int>{}, Any<__half>{});
   rocshmem_bfloat16_wait_until(Any<__hip_bfloat16 *>{}, Any<int>{}, Any<__hip_bfloat16>{});
   rocshmem_float_test(Any<float *>{}, Any<int>{}, Any<float>{});
@@ -701,9 +712,6 @@ __global__ void calls_19() {
   rocshmem_schar_test(Any<signed char *>{}, Any<int>{}, Any<signed char>{});
   rocshmem_short_test(Any<short *>{}, Any<int>{}, Any<short>{});
   rocshmem_int_test(Any<int *>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_20() {
   rocshmem_long_test(Any<long *>{}, Any<int>{}, Any<long>{});
   rocshmem_longlong_test(Any<long long *>{}, Any<int>{}, Any<long long>{});
   rocshmem_uchar_test(Any<unsigned char *>{}, Any<int>{}, Any<unsigned char>{});
@@ -728,6 +736,9 @@ __global__ void calls_20() {
   rocshmem_char_wait_until_all(Any<char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<char>{});
   rocshmem_schar_wait_until_all(Any<signed char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<signed char>{});
   rocshmem_short_wait_until_all(Any<short *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<short>{});
+}
+
+__global__ void calls_21() {
   rocshmem_int_wait_until_all(Any<int *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int>{});
   rocshmem_long_wait_until_all(Any<long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<long>{});
   rocshmem_longlong_wait_until_all(Any<long long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<long long>{});
@@ -736,9 +747,6 @@ __global__ void calls_20() {
   rocshmem_uint_wait_until_all(Any<unsigned int *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned int>{});
   rocshmem_ulong_wait_until_all(Any<unsigned long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned long>{});
   rocshmem_ulonglong_wait_until_all(Any<unsigned long long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned long long>{});
-}
-
-__global__ void calls_21() {
   rocshmem_int8_wait_until_all(Any<int8_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int8_t>{});
   rocshmem_int16_wait_until_all(Any<int16_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int16_t>{});
   rocshmem_int32_wait_until_all(Any<int32_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int32_t>{});
@@ -763,6 +771,9 @@ __global__ void calls_21() {
   rocshmem_ushort_wait_until_any(Any<unsigned short *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned short>{});
   rocshmem_uint_wait_until_any(Any<unsigned int *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned int>{});
   rocshmem_ulong_wait_until_any(Any<unsigned long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned long>{});
+}
+
+__global__ void calls_22() {
   rocshmem_ulonglong_wait_until_any(Any<unsigned long long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned long long>{});
   rocshmem_int8_wait_until_any(Any<int8_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int8_t>{});
   rocshmem_int16_wait_until_any(Any<int16_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<int16_t>{});
@@ -771,9 +782,6 @@ __global__ void calls_21() {
   rocshmem_uint8_wait_until_any(Any<uint8_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<uint8_t>{});
   rocshmem_uint16_wait_until_any(Any<uint16_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<uint16_t>{});
   rocshmem_uint32_wait_until_any(Any<uint32_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<uint32_t>{});
-}
-
-__global__ void calls_22() {
   rocshmem_uint64_wait_until_any(Any<uint64_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<uint64_t>{});
   rocshmem_size_wait_until_any(Any<size_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<size_t>{});
   rocshmem_ptrdiff_wait_until_any(Any<ptrdiff_t *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<ptrdiff_t>{});
@@ -798,6 +806,9 @@ __global__ void calls_22() {
   rocshmem_int64_wait_until_some(Any<int64_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int64_t>{});
   rocshmem_uint8_wait_until_some(Any<uint8_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint8_t>{});
   rocshmem_uint16_wait_until_some(Any<uint16_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint16_t>{});
+}
+
+__global__ void calls_23() {
   rocshmem_uint32_wait_until_some(Any<uint32_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint32_t>{});
   rocshmem_uint64_wait_until_some(Any<uint64_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint64_t>{});
   rocshmem_size_wait_until_some(Any<size_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<size_t>{});
@@ -806,9 +817,6 @@ __global__ void calls_22() {
   rocshmem_bfloat16_wait_until_some(Any<__hip_bfloat16 *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<__hip_bfloat16>{});
   rocshmem_float_wait_until_all_vector(Any<float *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<float *>{});
   rocshmem_double_wait_until_all_vector(Any<double *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<double *>{});
-}
-
-__global__ void calls_23() {
   rocshmem_char_wait_until_all_vector(Any<char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<char *>{});
   rocshmem_schar_wait_until_all_vector(Any<signed char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<signed char *>{});
   rocshmem_short_wait_until_all_vector(Any<short *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<short *>{});
@@ -833,6 +841,9 @@ __global__ void calls_23() {
   rocshmem_half_wait_until_all_vector(Any<__half *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<__half *>{});
   rocshmem_bfloat16_wait_until_all_vector(Any<__hip_bfloat16 *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<__hip_bfloat16 *>{});
   rocshmem_float_wait_until_any_vector(Any<float *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<float *>{});
+}
+
+__global__ void calls_24() {
   rocshmem_double_wait_until_any_vector(Any<double *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<double *>{});
   rocshmem_char_wait_until_any_vector(Any<char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<char *>{});
   rocshmem_schar_wait_until_any_vector(Any<signed char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<signed char *>{});
@@ -841,9 +852,6 @@ __global__ void calls_23() {
   rocshmem_long_wait_until_any_vector(Any<long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<long *>{});
   rocshmem_longlong_wait_until_any_vector(Any<long long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<long long *>{});
   rocshmem_uchar_wait_until_any_vector(Any<unsigned char *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned char *>{});
-}
-
-__global__ void calls_24() {
   rocshmem_ushort_wait_until_any_vector(Any<unsigned short *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned short *>{});
   rocshmem_uint_wait_until_any_vector(Any<unsigned int *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned int *>{});
   rocshmem_ulong_wait_until_any_vector(Any<unsigned long *>{}, Any<size_t>{}, Any<const int *>{}, Any<int>{}, Any<unsigned long *>{});
@@ -868,6 +876,9 @@ __global__ void calls_24() {
   rocshmem_int_wait_until_some_vector(Any<int *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int *>{});
   rocshmem_long_wait_until_some_vector(Any<long *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<long *>{});
   rocshmem_longlong_wait_until_some_vector(Any<long long *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<long long *>{});
+}
+
+__global__ void calls_25() {
   rocshmem_uchar_wait_until_some_vector(Any<unsigned char *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<unsigned char *>{});
   rocshmem_ushort_wait_until_some_vector(Any<unsigned short *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<unsigned short *>{});
   rocshmem_uint_wait_until_some_vector(Any<unsigned int *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<unsigned int *>{});
@@ -876,9 +887,6 @@ __global__ void calls_24() {
   rocshmem_int8_wait_until_some_vector(Any<int8_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int8_t *>{});
   rocshmem_int16_wait_until_some_vector(Any<int16_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int16_t *>{});
   rocshmem_int32_wait_until_some_vector(Any<int32_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int32_t *>{});
-}
-
-__global__ void calls_25() {
   rocshmem_int64_wait_until_some_vector(Any<int64_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<int64_t *>{});
   rocshmem_uint8_wait_until_some_vector(Any<uint8_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint8_t *>{});
   rocshmem_uint16_wait_until_some_vector(Any<uint16_t *>{}, Any<size_t>{}, Any<size_t *>{}, Any<const int *>{}, Any<int>{}, Any<uint16_t *>{});
@@ -903,6 +911,9 @@ __global__ void calls_25() {
   rocshmem_ctx_pe_quiet(Any<rocshmem_ctx_t>{}, Any<const int *>{}, Any<size_t>{});
   rocshmem_threadfence_system();
   rocshmem_ctx_threadfence_system(Any<rocshmem_ctx_t>{});
+}
+
+__global__ void calls_26() {
   rocshmem_float_put_wave(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_float_put_wg(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_put_wave(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
@@ -911,9 +922,6 @@ __global__ void calls_25() {
   rocshmem_double_put_wg(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_double_put_wave(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_double_put_wg(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_26() {
   rocshmem_char_put_wave(Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_char_put_wg(Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_char_put_wave(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<int>{});
@@ -938,6 +946,9 @@ __global__ void calls_26() {
   rocshmem_longlong_put_wg(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_put_wave(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_put_wg(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_27() {
   rocshmem_uchar_put_wave(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uchar_put_wg(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_put_wave(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
@@ -946,9 +957,6 @@ __global__ void calls_26() {
   rocshmem_ushort_put_wg(Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ushort_put_wave(Any<rocshmem_ctx_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ushort_put_wg(Any<rocshmem_ctx_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_27() {
   rocshmem_uint_put_wave(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint_put_wg(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint_put_wave(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<int>{});
@@ -973,6 +981,9 @@ __global__ void calls_27() {
   rocshmem_int32_put_wg(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_put_wave(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_put_wg(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_28() {
   rocshmem_int64_put_wave(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int64_put_wg(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_put_wave(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
@@ -981,9 +992,6 @@ __global__ void calls_27() {
   rocshmem_uint8_put_wg(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint8_put_wave(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint8_put_wg(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_28() {
   rocshmem_uint16_put_wave(Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint16_put_wg(Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint16_put_wave(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1008,6 +1016,9 @@ __global__ void calls_28() {
   rocshmem_half_put_wg(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_put_wave(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_put_wg(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_29() {
   rocshmem_bfloat16_put_wave(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_bfloat16_put_wg(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_wave(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
@@ -1016,9 +1027,6 @@ __global__ void calls_28() {
   rocshmem_float_put_nbi_wg(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_29() {
   rocshmem_double_put_nbi_wave(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_double_put_nbi_wg(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_double_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<int>{});
@@ -1043,6 +1051,9 @@ __global__ void calls_29() {
   rocshmem_long_put_nbi_wg(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_30() {
   rocshmem_longlong_put_nbi_wave(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_longlong_put_nbi_wg(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
@@ -1051,9 +1062,6 @@ __global__ void calls_29() {
   rocshmem_uchar_put_nbi_wg(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_30() {
   rocshmem_ushort_put_nbi_wave(Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ushort_put_nbi_wg(Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ushort_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<size_t>{}, Any<int>{});
@@ -1078,6 +1086,9 @@ __global__ void calls_30() {
   rocshmem_int16_put_nbi_wg(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_31() {
   rocshmem_int32_put_nbi_wave(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int32_put_nbi_wg(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1086,9 +1097,6 @@ __global__ void calls_30() {
   rocshmem_int64_put_nbi_wg(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_31() {
   rocshmem_uint8_put_nbi_wave(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uint8_put_nbi_wg(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint8_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1113,6 +1121,9 @@ __global__ void calls_31() {
   rocshmem_ptrdiff_put_nbi_wg(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_32() {
   rocshmem_half_put_nbi_wave(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_half_put_nbi_wg(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
@@ -1121,9 +1132,6 @@ __global__ void calls_31() {
   rocshmem_bfloat16_put_nbi_wg(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_nbi_wave(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_nbi_wg(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_32() {
   rocshmem_float_get_wave(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_float_get_wg(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_float_get_wave(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<int>{});
@@ -1148,6 +1156,9 @@ __global__ void calls_32() {
   rocshmem_int_get_wg(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int_get_wave(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int_get_wg(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_33() {
   rocshmem_long_get_wave(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_long_get_wg(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_get_wave(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
@@ -1156,9 +1167,6 @@ __global__ void calls_32() {
   rocshmem_longlong_get_wg(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_get_wave(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_get_wg(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_33() {
   rocshmem_uchar_get_wave(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_uchar_get_wg(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uchar_get_wave(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<int>{});
@@ -1183,6 +1191,9 @@ __global__ void calls_33() {
   rocshmem_int8_get_wg(Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int8_get_wave(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int8_get_wg(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_34() {
   rocshmem_int16_get_wave(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int16_get_wg(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_get_wave(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1191,9 +1202,6 @@ __global__ void calls_33() {
   rocshmem_int32_get_wg(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_get_wave(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_get_wg(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_34() {
   rocshmem_int64_get_wave(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int64_get_wg(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int64_get_wave(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1218,6 +1226,9 @@ __global__ void calls_34() {
   rocshmem_size_get_wg(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_size_get_wave(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_size_get_wg(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_35() {
   rocshmem_ptrdiff_get_wave(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ptrdiff_get_wg(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_get_wave(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1226,9 +1237,6 @@ __global__ void calls_34() {
   rocshmem_half_get_wg(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_get_wave(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_get_wg(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_35() {
   rocshmem_bfloat16_get_wave(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_bfloat16_get_wg(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_bfloat16_get_wave(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<int>{});
@@ -1253,6 +1261,9 @@ __global__ void calls_35() {
   rocshmem_short_get_nbi_wg(Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_short_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_short_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_36() {
   rocshmem_int_get_nbi_wave(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int_get_nbi_wg(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<int>{});
@@ -1261,9 +1272,6 @@ __global__ void calls_35() {
   rocshmem_long_get_nbi_wg(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_long_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_36() {
   rocshmem_longlong_get_nbi_wave(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_longlong_get_nbi_wg(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_longlong_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<int>{});
@@ -1288,6 +1296,9 @@ __global__ void calls_36() {
   rocshmem_ulonglong_get_nbi_wg(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ulonglong_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ulonglong_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_37() {
   rocshmem_int8_get_nbi_wave(Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int8_get_nbi_wg(Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int8_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1296,9 +1307,6 @@ __global__ void calls_36() {
   rocshmem_int16_get_nbi_wg(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int16_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_37() {
   rocshmem_int32_get_nbi_wave(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_int32_get_nbi_wg(Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_int32_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1323,6 +1331,9 @@ __global__ void calls_37() {
   rocshmem_uint64_get_nbi_wg(Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint64_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_uint64_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_38() {
   rocshmem_size_get_nbi_wave(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_size_get_nbi_wg(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_size_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<int>{});
@@ -1331,9 +1342,6 @@ __global__ void calls_37() {
   rocshmem_ptrdiff_get_nbi_wg(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_get_nbi_wg(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<int>{});
-}
-
-__global__ void calls_38() {
   rocshmem_half_get_nbi_wave(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_half_get_nbi_wg(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_half_get_nbi_wave(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<int>{});
@@ -1358,6 +1366,9 @@ __global__ void calls_38() {
   rocshmem_getmem_nbi_wg(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_getmem_nbi_wave(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<int>{});
   rocshmem_ctx_getmem_nbi_wg(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<int>{});
+}
+
+__global__ void calls_39() {
   rocshmem_float_put_signal(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_float_put_signal_wave(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_float_put_signal_wg(Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1366,9 +1377,6 @@ __global__ void calls_38() {
   rocshmem_ctx_float_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<float *>{}, Any<const float *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_double_put_signal(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_double_put_signal_wave(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_39() {
   rocshmem_double_put_signal_wg(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_put_signal(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1393,6 +1401,9 @@ __global__ void calls_39() {
   rocshmem_ctx_short_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<short *>{}, Any<const short *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int_put_signal(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int_put_signal_wave(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_40() {
   rocshmem_int_put_signal_wg(Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_put_signal(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<int *>{}, Any<const int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1401,9 +1412,6 @@ __global__ void calls_39() {
   rocshmem_long_put_signal_wave(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_long_put_signal_wg(Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_long_put_signal(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_40() {
   rocshmem_ctx_long_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_long_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_longlong_put_signal(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1428,6 +1436,9 @@ __global__ void calls_40() {
   rocshmem_uint_put_signal_wave(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint_put_signal_wg(Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint_put_signal(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_41() {
   rocshmem_ctx_uint_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ulong_put_signal(Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1436,9 +1447,6 @@ __global__ void calls_40() {
   rocshmem_ctx_ulong_put_signal(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ulong_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ulong_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_41() {
   rocshmem_ulonglong_put_signal(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ulonglong_put_signal_wave(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ulonglong_put_signal_wg(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1463,6 +1471,9 @@ __global__ void calls_41() {
   rocshmem_ctx_int32_put_signal(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int32_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int32_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_42() {
   rocshmem_int64_put_signal(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int64_put_signal_wave(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int64_put_signal_wg(Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1471,9 +1482,6 @@ __global__ void calls_41() {
   rocshmem_ctx_int64_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint8_put_signal(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint8_put_signal_wave(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_42() {
   rocshmem_uint8_put_signal_wg(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint8_put_signal(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint8_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1498,6 +1506,9 @@ __global__ void calls_42() {
   rocshmem_ctx_uint64_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_size_put_signal(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_size_put_signal_wave(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_43() {
   rocshmem_size_put_signal_wg(Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_size_put_signal(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_size_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1506,9 +1517,6 @@ __global__ void calls_42() {
   rocshmem_ptrdiff_put_signal_wave(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ptrdiff_put_signal_wg(Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_signal(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_43() {
   rocshmem_ctx_ptrdiff_put_signal_wave(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_signal_wg(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_half_put_signal(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1533,6 +1541,9 @@ __global__ void calls_43() {
   rocshmem_double_put_signal_nbi_wave(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_double_put_signal_nbi_wg(Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_44() {
   rocshmem_ctx_double_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<double *>{}, Any<const double *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_char_put_signal_nbi(Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1541,9 +1552,6 @@ __global__ void calls_43() {
   rocshmem_ctx_char_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_char_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_char_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<char *>{}, Any<const char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_44() {
   rocshmem_schar_put_signal_nbi(Any<signed char *>{}, Any<const signed char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_schar_put_signal_nbi_wave(Any<signed char *>{}, Any<const signed char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_schar_put_signal_nbi_wg(Any<signed char *>{}, Any<const signed char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1568,6 +1576,9 @@ __global__ void calls_44() {
   rocshmem_ctx_long_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_long_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_long_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<long *>{}, Any<const long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_45() {
   rocshmem_longlong_put_signal_nbi(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_longlong_put_signal_nbi_wave(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_longlong_put_signal_nbi_wg(Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1576,9 +1587,6 @@ __global__ void calls_44() {
   rocshmem_ctx_longlong_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uchar_put_signal_nbi(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uchar_put_signal_nbi_wave(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_45() {
   rocshmem_uchar_put_signal_nbi_wg(Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uchar_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uchar_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1603,6 +1611,9 @@ __global__ void calls_45() {
   rocshmem_ctx_ulong_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ulonglong_put_signal_nbi(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ulonglong_put_signal_nbi_wave(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_46() {
   rocshmem_ulonglong_put_signal_nbi_wg(Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ulonglong_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ulonglong_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1611,9 +1622,6 @@ __global__ void calls_45() {
   rocshmem_int8_put_signal_nbi_wave(Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int8_put_signal_nbi_wg(Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int8_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_46() {
   rocshmem_ctx_int8_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int8_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_int16_put_signal_nbi(Any<int16_t *>{}, Any<const int16_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1638,6 +1646,9 @@ __global__ void calls_46() {
   rocshmem_uint8_put_signal_nbi_wave(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint8_put_signal_nbi_wg(Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint8_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_47() {
   rocshmem_ctx_uint8_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint8_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint16_put_signal_nbi(Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1646,9 +1657,6 @@ __global__ void calls_46() {
   rocshmem_ctx_uint16_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint16_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint16_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_47() {
   rocshmem_uint32_put_signal_nbi(Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint32_put_signal_nbi_wave(Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_uint32_put_signal_nbi_wg(Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1673,6 +1681,9 @@ __global__ void calls_47() {
   rocshmem_ctx_ptrdiff_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_48() {
   rocshmem_half_put_signal_nbi(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_half_put_signal_nbi_wave(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_half_put_signal_nbi_wg(Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1681,17 +1692,12 @@ __global__ void calls_47() {
   rocshmem_ctx_half_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_bfloat16_put_signal_nbi(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_bfloat16_put_signal_nbi_wave(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_48() {
   rocshmem_bfloat16_put_signal_nbi_wg(Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_signal_nbi(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_bfloat16_put_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-  rocshmem_putmem_signal(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_putmem_signal_wave(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_putmem_signal_wg(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-  rocshmem_ctx_putmem_signal(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_putmem_signal_wave(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_putmem_signal_wg(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_putmem_signal_nbi(Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
@@ -1700,25 +1706,23 @@ __global__ void calls_48() {
   rocshmem_ctx_putmem_signal_nbi(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_putmem_signal_nbi_wave(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_putmem_signal_nbi_wg(Any<rocshmem_ctx_t>{}, Any<void *>{}, Any<const void *>{}, Any<size_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{}, Any<int>{});
-  rocshmem_signal_fetch(Any<const uint64_t *>{});
   rocshmem_signal_fetch_wave(Any<const uint64_t *>{});
   rocshmem_signal_fetch_wg(Any<const uint64_t *>{});
   rocshmem_signal_set(Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_ctx_signal_set(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_signal_add(Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
   rocshmem_ctx_signal_add(Any<rocshmem_ctx_t>{}, Any<uint64_t *>{}, Any<uint64_t>{}, Any<int>{});
-  rocshmem_signal_wait_until(Any<uint64_t *>{}, Any<int>{}, Any<uint64_t>{});
   rocshmem_barrier_all_wave();
   rocshmem_barrier_all_wg();
   rocshmem_sync_all_wave();
   rocshmem_sync_all_wg();
+}
+
+__global__ void calls_49() {
   rocshmem_barrier();
   rocshmem_barrier_wave();
   rocshmem_barrier_wg();
   rocshmem_ctx_barrier(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{});
-}
-
-__global__ void calls_49() {
   rocshmem_ctx_barrier_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{});
   rocshmem_ctx_barrier_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{});
   rocshmem_ctx_sync(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{});
@@ -1747,13 +1751,13 @@ __global__ void calls_49() {
   rocshmem_longlong_alltoall_wg(Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_longlong_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_uchar_alltoall_wg(Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
+}
+
+__global__ void calls_50() {
   rocshmem_ctx_uchar_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ushort_alltoall_wg(Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_ushort_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_uint_alltoall_wg(Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
-}
-
-__global__ void calls_50() {
   rocshmem_ctx_uint_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ulong_alltoall_wg(Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
@@ -1782,13 +1786,13 @@ __global__ void calls_50() {
   rocshmem_half_alltoall_wg(Any<rocshmem_team_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<int>{});
   rocshmem_ctx_half_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<int>{});
   rocshmem_bfloat16_alltoall_wg(Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
+}
+
+__global__ void calls_51() {
   rocshmem_ctx_bfloat16_alltoall_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_float_alltoall_wave(Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_double_alltoall_wave(Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
-}
-
-__global__ void calls_51() {
   rocshmem_ctx_double_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_char_alltoall_wave(Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
   rocshmem_ctx_char_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
@@ -1817,13 +1821,13 @@ __global__ void calls_51() {
   rocshmem_int16_alltoall_wave(Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int16_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_int32_alltoall_wave(Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
+}
+
+__global__ void calls_52() {
   rocshmem_ctx_int32_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_int64_alltoall_wave(Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_ctx_int64_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_uint8_alltoall_wave(Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
-}
-
-__global__ void calls_52() {
   rocshmem_ctx_uint8_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_uint16_alltoall_wave(Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
@@ -1841,6 +1845,7 @@ __global__ void calls_52() {
   rocshmem_ctx_bfloat16_alltoall_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_alltoallmem_wg(Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{});
   rocshmem_ctx_alltoallmem_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{});
+  rocshmem_alltoallmem_wave(Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{});
   rocshmem_ctx_alltoallmem_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{});
   rocshmem_ctx_float_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_double_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
@@ -1851,14 +1856,14 @@ __global__ void calls_52() {
   rocshmem_ctx_long_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_longlong_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_uchar_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
+}
+
+__global__ void calls_53() {
   rocshmem_ctx_ushort_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_uint_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_ulong_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_wg_alltoall(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_float_broadcast_wg(Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_53() {
   rocshmem_ctx_float_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{}, Any<int>{});
   rocshmem_double_broadcast_wg(Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{}, Any<int>{});
@@ -1886,14 +1891,14 @@ __global__ void calls_53() {
   rocshmem_ctx_ulonglong_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{}, Any<int>{});
   rocshmem_int8_broadcast_wg(Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int8_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_54() {
   rocshmem_int16_broadcast_wg(Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int16_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_int32_broadcast_wg(Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int32_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_int64_broadcast_wg(Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_54() {
   rocshmem_ctx_int64_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_uint8_broadcast_wg(Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint8_broadcast_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{}, Any<int>{});
@@ -1921,14 +1926,14 @@ __global__ void calls_54() {
   rocshmem_ctx_schar_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{}, Any<int>{});
   rocshmem_short_broadcast_wave(Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_short_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_55() {
   rocshmem_int_broadcast_wave(Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_int_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{}, Any<int>{});
   rocshmem_long_broadcast_wave(Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_long_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{}, Any<int>{});
   rocshmem_longlong_broadcast_wave(Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_55() {
   rocshmem_ctx_longlong_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{}, Any<int>{});
   rocshmem_uchar_broadcast_wave(Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uchar_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{}, Any<int>{});
@@ -1956,19 +1961,20 @@ __global__ void calls_55() {
   rocshmem_ctx_uint32_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_uint64_broadcast_wave(Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_uint64_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{}, Any<int>{});
+}
+
+__global__ void calls_56() {
   rocshmem_size_broadcast_wave(Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_size_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ptrdiff_broadcast_wave(Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{}, Any<int>{});
   rocshmem_half_broadcast_wave(Any<rocshmem_team_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<int>{}, Any<int>{});
-}
-
-__global__ void calls_56() {
   rocshmem_ctx_half_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__half *>{}, Any<const __half *>{}, Any<int>{}, Any<int>{});
   rocshmem_bfloat16_broadcast_wave(Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_bfloat16_broadcast_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{}, Any<int>{});
   rocshmem_broadcastmem_wg(Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_broadcastmem_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{}, Any<int>{});
+  rocshmem_broadcastmem_wave(Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_broadcastmem_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<void *>{}, Any<const void *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_float_wg_broadcast(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{}, Any<int>{});
   rocshmem_ctx_double_wg_broadcast(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{}, Any<int>{});
@@ -1990,15 +1996,15 @@ __global__ void calls_56() {
   rocshmem_ctx_short_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_int_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_long_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
+}
+
+__global__ void calls_57() {
   rocshmem_ctx_longlong_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_uchar_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_ushort_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_uint_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_ulong_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
-}
-
-__global__ void calls_57() {
   rocshmem_ctx_int8_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int16_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int32_fcollect_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
@@ -2025,15 +2031,15 @@ __global__ void calls_57() {
   rocshmem_ctx_ulong_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_int8_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
+}
+
+__global__ void calls_58() {
   rocshmem_ctx_int16_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int32_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int64_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
-}
-
-__global__ void calls_58() {
   rocshmem_ctx_uint64_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_size_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_fcollect_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
@@ -2060,15 +2066,15 @@ __global__ void calls_58() {
   rocshmem_schar_alltoallv_wg(Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<signed char *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_short_alltoallv_wg(Any<rocshmem_team_t>{}, Any<short *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<short *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_int_alltoallv_wg(Any<rocshmem_team_t>{}, Any<int *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<int *>{}, Any<const size_t *>{}, Any<const size_t *>{});
+}
+
+__global__ void calls_59() {
   rocshmem_long_alltoallv_wg(Any<rocshmem_team_t>{}, Any<long *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<long *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_longlong_alltoallv_wg(Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<long long *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_uchar_alltoallv_wg(Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<unsigned char *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_ushort_alltoallv_wg(Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<unsigned short *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_uint_alltoallv_wg(Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<unsigned int *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_ulong_alltoallv_wg(Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<unsigned long *>{}, Any<const size_t *>{}, Any<const size_t *>{});
-}
-
-__global__ void calls_59() {
   rocshmem_ulonglong_alltoallv_wg(Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<unsigned long long *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_int8_alltoallv_wg(Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<int8_t *>{}, Any<const size_t *>{}, Any<const size_t *>{});
   rocshmem_int16_alltoallv_wg(Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const size_t *>{}, Any<const size_t *>{}, Any<int16_t *>{}, Any<const size_t *>{}, Any<const size_t *>{});
@@ -2095,15 +2101,15 @@ __global__ void calls_59() {
   rocshmem_ctx_double_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
+}
+
+__global__ void calls_60() {
   rocshmem_ctx_double_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_char_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
   rocshmem_ctx_char_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
   rocshmem_ctx_char_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
-}
-
-__global__ void calls_60() {
   rocshmem_ctx_char_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
   rocshmem_ctx_char_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
   rocshmem_ctx_char_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<char *>{}, Any<const char *>{}, Any<int>{});
@@ -2130,15 +2136,15 @@ __global__ void calls_60() {
   rocshmem_ctx_schar_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_short_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
+}
+
+__global__ void calls_61() {
   rocshmem_ctx_short_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
-}
-
-__global__ void calls_61() {
   rocshmem_ctx_short_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
@@ -2165,15 +2171,15 @@ __global__ void calls_61() {
   rocshmem_ctx_long_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
+}
+
+__global__ void calls_62() {
   rocshmem_ctx_long_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
-}
-
-__global__ void calls_62() {
   rocshmem_ctx_long_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
@@ -2200,15 +2206,15 @@ __global__ void calls_62() {
   rocshmem_ctx_uchar_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
+}
+
+__global__ void calls_63() {
   rocshmem_ctx_uchar_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_ushort_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
-}
-
-__global__ void calls_63() {
   rocshmem_ctx_ushort_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_ushort_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
   rocshmem_ctx_ushort_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned short *>{}, Any<const unsigned short *>{}, Any<int>{});
@@ -2235,15 +2241,15 @@ __global__ void calls_63() {
   rocshmem_ctx_uint_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
+}
+
+__global__ void calls_64() {
   rocshmem_ctx_uint_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_ulong_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
-}
-
-__global__ void calls_64() {
   rocshmem_ctx_ulong_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
   rocshmem_ctx_ulong_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long *>{}, Any<const unsigned long *>{}, Any<int>{});
@@ -2270,15 +2276,15 @@ __global__ void calls_64() {
   rocshmem_ctx_int8_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
+}
+
+__global__ void calls_65() {
   rocshmem_ctx_int8_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
-}
-
-__global__ void calls_65() {
   rocshmem_ctx_int8_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
@@ -2305,15 +2311,15 @@ __global__ void calls_65() {
   rocshmem_ctx_int32_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
+}
+
+__global__ void calls_66() {
   rocshmem_ctx_int32_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
-}
-
-__global__ void calls_66() {
   rocshmem_ctx_int32_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int64_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_ctx_int64_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
@@ -2340,15 +2346,15 @@ __global__ void calls_66() {
   rocshmem_ctx_uint8_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
+}
+
+__global__ void calls_67() {
   rocshmem_ctx_uint8_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
-}
-
-__global__ void calls_67() {
   rocshmem_ctx_uint16_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
   rocshmem_ctx_uint16_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint16_t *>{}, Any<const uint16_t *>{}, Any<int>{});
@@ -2375,15 +2381,15 @@ __global__ void calls_67() {
   rocshmem_ctx_uint32_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_sum_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
+}
+
+__global__ void calls_68() {
   rocshmem_ctx_uint64_sum_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
-}
-
-__global__ void calls_68() {
   rocshmem_ctx_uint64_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
   rocshmem_ctx_uint64_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint64_t *>{}, Any<const uint64_t *>{}, Any<int>{});
@@ -2410,15 +2416,15 @@ __global__ void calls_68() {
   rocshmem_ctx_ptrdiff_min_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_min_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_max_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
+}
+
+__global__ void calls_69() {
   rocshmem_ctx_ptrdiff_max_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_prod_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_prod_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_and_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_and_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_or_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
-}
-
-__global__ void calls_69() {
   rocshmem_ctx_ptrdiff_or_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_xor_reduce_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_xor_reduce_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
@@ -2445,15 +2451,15 @@ __global__ void calls_69() {
   rocshmem_ctx_double_sum_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_min_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_max_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
+}
+
+__global__ void calls_70() {
   rocshmem_ctx_double_prod_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_short_sum_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_min_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_max_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_prod_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_and_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
-}
-
-__global__ void calls_70() {
   rocshmem_ctx_short_or_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_short_xor_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<short *>{}, Any<const short *>{}, Any<int>{});
   rocshmem_ctx_int_sum_wg_reduce(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
@@ -2480,15 +2486,15 @@ __global__ void calls_70() {
   rocshmem_ctx_float_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
+}
+
+__global__ void calls_71() {
   rocshmem_ctx_float_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_float_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<float *>{}, Any<const float *>{}, Any<int>{});
   rocshmem_ctx_double_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
-}
-
-__global__ void calls_71() {
   rocshmem_ctx_double_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
   rocshmem_ctx_double_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<double *>{}, Any<const double *>{}, Any<int>{});
@@ -2515,15 +2521,15 @@ __global__ void calls_71() {
   rocshmem_ctx_schar_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
+}
+
+__global__ void calls_72() {
   rocshmem_ctx_schar_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
-}
-
-__global__ void calls_72() {
   rocshmem_ctx_schar_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
   rocshmem_ctx_schar_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<signed char *>{}, Any<const signed char *>{}, Any<int>{});
@@ -2550,15 +2556,15 @@ __global__ void calls_72() {
   rocshmem_ctx_int_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
+}
+
+__global__ void calls_73() {
   rocshmem_ctx_int_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_int_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int *>{}, Any<const int *>{}, Any<int>{});
   rocshmem_ctx_long_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
-}
-
-__global__ void calls_73() {
   rocshmem_ctx_long_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
   rocshmem_ctx_long_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long *>{}, Any<const long *>{}, Any<int>{});
@@ -2585,15 +2591,15 @@ __global__ void calls_73() {
   rocshmem_ctx_longlong_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_longlong_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_longlong_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
+}
+
+__global__ void calls_74() {
   rocshmem_ctx_longlong_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<long long *>{}, Any<const long long *>{}, Any<int>{});
   rocshmem_ctx_uchar_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
-}
-
-__global__ void calls_74() {
   rocshmem_ctx_uchar_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
   rocshmem_ctx_uchar_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned char *>{}, Any<const unsigned char *>{}, Any<int>{});
@@ -2620,15 +2626,15 @@ __global__ void calls_74() {
   rocshmem_ctx_uint_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
+}
+
+__global__ void calls_75() {
   rocshmem_ctx_uint_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
-}
-
-__global__ void calls_75() {
   rocshmem_ctx_uint_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
   rocshmem_ctx_uint_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned int *>{}, Any<const unsigned int *>{}, Any<int>{});
@@ -2655,15 +2661,15 @@ __global__ void calls_75() {
   rocshmem_ctx_ulonglong_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
+}
+
+__global__ void calls_76() {
   rocshmem_ctx_ulonglong_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_ulonglong_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
-}
-
-__global__ void calls_76() {
   rocshmem_ctx_ulonglong_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<unsigned long long *>{}, Any<const unsigned long long *>{}, Any<int>{});
   rocshmem_ctx_int8_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
   rocshmem_ctx_int8_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int8_t *>{}, Any<const int8_t *>{}, Any<int>{});
@@ -2690,15 +2696,15 @@ __global__ void calls_76() {
   rocshmem_ctx_int16_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int16_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int16_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
+}
+
+__global__ void calls_77() {
   rocshmem_ctx_int16_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int16_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int16_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int16_t *>{}, Any<const int16_t *>{}, Any<int>{});
   rocshmem_ctx_int32_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
-}
-
-__global__ void calls_77() {
   rocshmem_ctx_int32_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
   rocshmem_ctx_int32_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int32_t *>{}, Any<const int32_t *>{}, Any<int>{});
@@ -2725,15 +2731,15 @@ __global__ void calls_77() {
   rocshmem_ctx_int64_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_ctx_int64_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<int64_t *>{}, Any<const int64_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
+}
+
+__global__ void calls_78() {
   rocshmem_ctx_uint8_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
-}
-
-__global__ void calls_78() {
   rocshmem_ctx_uint8_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
   rocshmem_ctx_uint8_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint8_t *>{}, Any<const uint8_t *>{}, Any<int>{});
@@ -2760,15 +2766,15 @@ __global__ void calls_78() {
   rocshmem_ctx_uint32_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
+}
+
+__global__ void calls_79() {
   rocshmem_ctx_uint32_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
-}
-
-__global__ void calls_79() {
   rocshmem_ctx_uint32_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
   rocshmem_ctx_uint32_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<uint32_t *>{}, Any<const uint32_t *>{}, Any<int>{});
@@ -2795,15 +2801,15 @@ __global__ void calls_79() {
   rocshmem_ctx_size_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_and_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
+}
+
+__global__ void calls_80() {
   rocshmem_ctx_size_and_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_or_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_or_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_xor_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_size_xor_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<size_t *>{}, Any<const size_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_sum_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
-}
-
-__global__ void calls_80() {
   rocshmem_ctx_ptrdiff_sum_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
   rocshmem_ctx_ptrdiff_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<ptrdiff_t *>{}, Any<const ptrdiff_t *>{}, Any<int>{});
@@ -2830,6 +2836,9 @@ __global__ void calls_80() {
   rocshmem_ctx_bfloat16_min_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_ctx_bfloat16_min_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_ctx_bfloat16_max_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
+}
+
+__global__ void calls_81() {
   rocshmem_ctx_bfloat16_max_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_ctx_bfloat16_prod_reduce_scatter_wave(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});
   rocshmem_ctx_bfloat16_prod_reduce_scatter_wg(Any<rocshmem_ctx_t>{}, Any<rocshmem_team_t>{}, Any<__hip_bfloat16 *>{}, Any<const __hip_bfloat16 *>{}, Any<int>{});

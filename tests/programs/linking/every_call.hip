@@ -9,6 +9,7 @@
 
 using namespace rocshmem;
 
+#include "../../support/deprecated.hpp"
 #include "../generated/every_call.hpp"
 
 struct Tensor {

@@ -149,9 +149,9 @@ pub const PUT_SIGNAL: Section = Section {
         )
         .over(ALL),
         device(
-            "void rocshmem_[ctx_]putmem_signal[_GROUP](void* dest, const void* source, size_t \
+            "void rocshmem_[ctx_]putmem_signal_GROUP(void* dest, const void* source, size_t \
              nelems, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe)",
-            "Puts `nelems` bytes, then updates `sig_addr` on `pe` once.",
+            "The group puts `nelems` bytes, then updates `sig_addr` on `pe` once.",
             "put_signal<GROUP>(CALL, CTX, dest, source, nelems, sig_addr, signal, sig_op, pe)",
         ),
         device(
@@ -161,10 +161,11 @@ pub const PUT_SIGNAL: Section = Section {
             "put_signal<GROUP, Returns::AtOnce>(CALL, CTX, dest, source, nelems, sig_addr, signal, sig_op, pe)",
         ),
         device(
-            "uint64_t rocshmem_signal_fetch[_GROUP](const uint64_t* sig_addr)",
-            "Atomically reads the local `sig_addr`. Every thread of a group gets the same value.",
+            "uint64_t rocshmem_signal_fetch_GROUP(const uint64_t* sig_addr)",
+            "Deprecated. As `rocshmem_signal_fetch`; every thread of the group gets the same value.",
             "signal_fetch<GROUP>(CALL, sig_addr)",
-        ),
+        )
+        .deprecated_for("rocshmem_signal_fetch"),
         device(
             "void rocshmem_[ctx_]signal_set(uint64_t* sig_addr, uint64_t signal, int pe)",
             "Atomically writes `signal` to `sig_addr` on `pe`.",
@@ -174,12 +175,6 @@ pub const PUT_SIGNAL: Section = Section {
             "void rocshmem_[ctx_]signal_add(uint64_t* sig_addr, uint64_t signal, int pe)",
             "Atomically adds `signal` to `sig_addr` on `pe`.",
             "post_atomic(CALL, CTX, AtomicOp::Add, sig_addr, signal, pe)",
-        ),
-        device(
-            "uint64_t rocshmem_signal_wait_until(uint64_t* sig_addr, int cmp, uint64_t cmp_value)",
-            "Waits until the local `*sig_addr` compares with `cmp_value` as `cmp` says, and returns \
-             the value that did.",
-            "wait_until<Scalar::U64>(CALL, CTX, sig_addr, cmp, cmp_value)",
         ),
     ],
 };

@@ -77,8 +77,8 @@ pub const COLLECTIVE: Section = Section {
             "alltoall<Block>(CALL, CTX, team, dest, source, nelems, 1)",
         ),
         device(
-            "int rocshmem_ctx_alltoallmem_wave(rocshmem_ctx_t ctx, rocshmem_team_t team, void* \
-             dest, const void* source, int nelems)",
+            "int rocshmem_[ctx_]alltoallmem_wave(rocshmem_team_t team, void* dest, const void* \
+             source, int nelems)",
             "The same on bytes, by one wave. Returns 0 on success.",
             "alltoall<Wave>(CALL, CTX, team, dest, source, nelems, 1)",
         ),
@@ -111,8 +111,8 @@ pub const COLLECTIVE: Section = Section {
             "broadcast<Block>(CALL, CTX, team, dest, source, nelems, 1, pe_root)",
         ),
         device(
-            "int rocshmem_ctx_broadcastmem_wave(rocshmem_ctx_t ctx, rocshmem_team_t team, void* \
-             dest, const void* source, int nelems, int pe_root)",
+            "int rocshmem_[ctx_]broadcastmem_wave(rocshmem_team_t team, void* dest, const void* \
+             source, int nelems, int pe_root)",
             "The same on bytes, by one wave. Returns 0 on success.",
             "broadcast<Wave>(CALL, CTX, team, dest, source, nelems, 1, pe_root)",
         ),

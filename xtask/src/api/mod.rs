@@ -29,6 +29,7 @@ pub const SECTIONS: &[Section] = &[
     untyped::ORDERING,
     untyped::STREAM,
     untyped::SIGNAL,
+    untyped::LDS,
     untyped::QUEUE_PAIR,
     typed::RMA,
     typed::ATOMIC,
@@ -63,6 +64,8 @@ pub struct Function {
     pub core: Option<Core>,
     /// What it does in a kernel: a C++ expression in `rocshmem::detail`.
     pub device_body: Option<String>,
+    /// What to call instead, if it is marked as deprecated.
+    pub successor: Option<&'static str>,
 }
 
 pub struct Param {

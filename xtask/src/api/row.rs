@@ -17,6 +17,7 @@ pub struct Row {
     c_name: Option<&'static str>,
     on_host: bool,
     device_body: Option<&'static str>,
+    successor: Option<&'static str>,
 }
 
 /// A host function.
@@ -29,6 +30,7 @@ pub const fn row(prototype: &'static str, doc: &'static str) -> Row {
         c_name: None,
         on_host: true,
         device_body: None,
+        successor: None,
     }
 }
 
@@ -90,6 +92,12 @@ impl Row {
     /// - `REDUCTION`: the arithmetic that `TYPE` and `OP` select.
     pub const fn on_device(mut self, body: &'static str) -> Self {
         self.device_body = Some(body);
+        self
+    }
+
+    /// Makes C++ compilers warn of a call, and name the function to use instead.
+    pub const fn deprecated_for(mut self, successor: &'static str) -> Self {
+        self.successor = Some(successor);
         self
     }
 
@@ -159,6 +167,7 @@ impl Row {
             c_name: instance.name(self.c_name()),
             result: instance.ty(result),
             params,
+            successor: self.successor,
             device_body: self.device_body.map(|body| instance.body(body, takes_ctx)),
             core: self.core.map(|path| Core {
                 path,

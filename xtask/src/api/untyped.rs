@@ -1,7 +1,8 @@
-//! The functions that `src/capi` writes by hand. Only their mangled exports are generated.
+//! The functions without an element type. `src/capi` writes most by hand, and then only the mangled
+//! export is generated.
 
 use super::Section;
-use super::row::row;
+use super::row::{device, row};
 
 pub const SETUP: Section = Section {
     name: "setup",
@@ -271,6 +272,32 @@ pub const SIGNAL: Section = Section {
     name: "signal",
     rows: &[
         row(
+            "void rocshmem_[ctx_]putmem_signal(void* dest, const void* source, size_t nelems, \
+             uint64_t* sig_addr, uint64_t signal, int sig_op, int pe)",
+            "Puts `nelems` bytes, then updates `sig_addr` on `pe` as the `ROCSHMEM_SIGNAL_` value \
+             `sig_op` says. Whoever sees the update sees the bytes. `source` may be reused on \
+             return.",
+        )
+        .calls("signal::put")
+        .on_device(
+            "put_signal<Thread>(CALL, CTX, dest, source, nelems, sig_addr, signal, sig_op, pe)",
+        ),
+        row(
+            "uint64_t rocshmem_signal_fetch(const uint64_t* sig_addr)",
+            "Atomically reads the local `sig_addr`.",
+        )
+        .calls("signal::fetch")
+        .on_device("signal_fetch<Thread>(CALL, sig_addr)"),
+        // Upstream's host form returns nothing. But a reference binds to the host form even where a
+        // kernel calls it, and nvcc has one function for both sides.
+        row(
+            "uint64_t rocshmem_signal_wait_until(uint64_t* sig_addr, int cmp, uint64_t cmp_value)",
+            "Waits until the local `*sig_addr` compares with `cmp_value` as `cmp` says, and returns \
+             the value that did.",
+        )
+        .calls("signal::wait_until")
+        .on_device("wait_until<Scalar::U64>(CALL, CTX, sig_addr, cmp, cmp_value)"),
+        row(
             "void rocshmem_putmem_signal_on_stream(void* dest, const void* source, size_t \
              nelems, uint64_t* sig_addr, uint64_t signal, int sig_op, int pe, hipStream_t \
              stream)",
@@ -292,6 +319,34 @@ pub const SIGNAL: Section = Section {
             "Holds `stream` until the local `*sig_addr` compares with `cmp_value` as `cmp` \
              says.",
         ),
+    ],
+};
+
+pub const LDS: Section = Section {
+    name: "lds",
+    rows: &[
+        row(
+            "size_t rocshmem_query_lds_stage_bytes()",
+            "Returns the dynamic LDS through which a block's transfers would be staged: none.",
+        )
+        .on_device("0"),
+        row(
+            "size_t rocshmem_query_tdm_lds_bytes()",
+            "Deprecated name of `rocshmem_query_lds_stage_bytes`.",
+        )
+        .on_device("0")
+        .deprecated_for("rocshmem_query_lds_stage_bytes"),
+        device(
+            "void rocshmem_set_lds_stage(void* lds, size_t lds_bytes)",
+            "A work-group offers LDS for its transfers. They need none, and leave it untouched.",
+            "0",
+        ),
+        device(
+            "void rocshmem_set_tdm_lds(void* lds, size_t lds_bytes)",
+            "Deprecated name of `rocshmem_set_lds_stage`.",
+            "0",
+        )
+        .deprecated_for("rocshmem_set_lds_stage"),
     ],
 };
 

@@ -4,9 +4,6 @@ use crate::api::{self, Function, Param};
 
 /// Of the functions that take a context, these have a C name too.
 const WITH_CONTEXT: [&str; 2] = ["rocshmem_ctx_alltoallmem_wg", "rocshmem_ctx_broadcastmem_wg"];
-/// C++ has no form of these without a context, but the bitcode does.
-const WITH_DEFAULT_CONTEXT: [&str; 2] =
-    ["rocshmem_ctx_alltoallmem_wave", "rocshmem_ctx_broadcastmem_wave"];
 
 pub fn header() -> String {
     api::device_functions().filter_map(|function| entry(&function)).collect()
@@ -24,9 +21,6 @@ fn entry(Function { name, result, params, .. }: &Function) -> Option<String> {
         ("rocshmem_fence_pe", declare(params), call(pass(params)))
     } else if without_ctx == *name || WITH_CONTEXT.contains(&name.as_str()) {
         (name.as_str(), declare(params), call(pass(params)))
-    } else if WITH_DEFAULT_CONTEXT.contains(&name.as_str()) {
-        let body = call(format!("ROCSHMEM_CTX_DEFAULT, {}", pass(&params[1..])));
-        (without_ctx.as_str(), declare(&params[1..]), body)
     } else if name.ends_with("_reduce_wg") {
         // The team is a number here, and only the world has one.
         let rest = &params[2..];

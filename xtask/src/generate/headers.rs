@@ -7,7 +7,7 @@ pub fn section(section: &Section) -> String {
     // A run-time compiler has no host side.
     let opening = "#pragma once\n\n#ifndef ROCSHMEM_DETAIL_RTC\nnamespace rocshmem {";
     let mut text = format!("// {NOTICE}\n{opening}\n");
-    for row in section.rows {
+    for row in section.rows.iter().filter(|row| !row.functions().is_empty()) {
         text += &format!("\n{}", doc_comment(row.doc));
         let declarations: String = row.functions().iter().map(declaration).collect();
         text += &match row.has_twins() {
@@ -37,5 +37,6 @@ fn declaration(function: &Function) -> String {
         false => String::new(),
     };
     let head = function.result.declare(&function.name);
-    format!("{head}({}){label};\n", params.join(", "))
+    let mark = function.successor.map(|name| format!("[[deprecated(\"use {name}\")]]\n"));
+    format!("{}{head}({}){label};\n", mark.unwrap_or_default(), params.join(", "))
 }

@@ -31,10 +31,12 @@ fn wrapper(function: &Function, is_twin: bool) -> Option<String> {
     let declarations = declarations.collect::<Vec<_>>().join(", ");
     let head = format!("{}, {name}, ({declarations})", result.declare("").trim_end());
     let body = counters::prefix(function) + body;
+    let mark = function.successor.map(|it| format!("ROCSHMEM_DETAIL_DEPRECATED(\"use {it}\")\n"));
+    let mark = mark.unwrap_or_default();
     Some(if is_twin {
         let args = params.iter().map(|param| param.name).collect::<Vec<_>>().join(", ");
-        format!("ROCSHMEM_DETAIL_TWIN({head}, ({args}), {body})\n")
+        format!("{mark}ROCSHMEM_DETAIL_TWIN({head}, ({args}), {body})\n")
     } else {
-        format!("ROCSHMEM_DETAIL_DEVICE_ONLY({head}, {body})\n")
+        format!("{mark}ROCSHMEM_DETAIL_DEVICE_ONLY({head}, {body})\n")
     })
 }

@@ -113,6 +113,7 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_alltoallmem_wg, (rocshmem_team_t team
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_alltoallmem_wg, (rocshmem_ctx_t ctx, rocshmem_team_t team, void *dest, const void *source, int nelems), ROCSHMEM_DETAIL_COUNT(Block, ctx, Alltoall), alltoall<Block>(ROCSHMEM_DETAIL_CALL, ctx, team, dest, source, nelems, 1))
 
 /// The same on bytes, by one wave. Returns 0 on success.
+ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_alltoallmem_wave, (rocshmem_team_t team, void *dest, const void *source, int nelems), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Alltoall), alltoall<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team, dest, source, nelems, 1))
 ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_ctx_alltoallmem_wave, (rocshmem_ctx_t ctx, rocshmem_team_t team, void *dest, const void *source, int nelems), ROCSHMEM_DETAIL_COUNT(Wave, ctx, Alltoall), alltoall<Wave>(ROCSHMEM_DETAIL_CALL, ctx, team, dest, source, nelems, 1))
 
 /// Legacy names of the `alltoall_wg` functions.
@@ -240,6 +241,7 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_broadcastmem_wg, (rocshmem_team_t tea
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_broadcastmem_wg, (rocshmem_ctx_t ctx, rocshmem_team_t team, void *dest, const void *source, int nelems, int pe_root), ROCSHMEM_DETAIL_COUNT(Block, ctx, Broadcast), broadcast<Block>(ROCSHMEM_DETAIL_CALL, ctx, team, dest, source, nelems, 1, pe_root))
 
 /// The same on bytes, by one wave. Returns 0 on success.
+ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_broadcastmem_wave, (rocshmem_team_t team, void *dest, const void *source, int nelems, int pe_root), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Broadcast), broadcast<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, team, dest, source, nelems, 1, pe_root))
 ROCSHMEM_DETAIL_DEVICE_ONLY(int, rocshmem_ctx_broadcastmem_wave, (rocshmem_ctx_t ctx, rocshmem_team_t team, void *dest, const void *source, int nelems, int pe_root), ROCSHMEM_DETAIL_COUNT(Wave, ctx, Broadcast), broadcast<Wave>(ROCSHMEM_DETAIL_CALL, ctx, team, dest, source, nelems, 1, pe_root))
 
 /// Legacy. As the `broadcast_wg` functions, but the root's `dest` is not written.

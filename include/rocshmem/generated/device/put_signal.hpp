@@ -308,11 +308,9 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_bfloat16_put_signal_nbi, (rocshme
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_bfloat16_put_signal_nbi_wave, (rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Wave, ctx, Put_Signal_NBI), put_signal<Wave, Returns::AtOnce>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems * sizeof(__hip_bfloat16), sig_addr, signal, sig_op, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_bfloat16_put_signal_nbi_wg, (rocshmem_ctx_t ctx, __hip_bfloat16 *dest, const __hip_bfloat16 *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Block, ctx, Put_Signal_NBI), put_signal<Block, Returns::AtOnce>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems * sizeof(__hip_bfloat16), sig_addr, signal, sig_op, pe))
 
-/// Puts `nelems` bytes, then updates `sig_addr` on `pe` once.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_putmem_signal, (void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Put_Signal), put_signal<Thread>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, dest, source, nelems, sig_addr, signal, sig_op, pe))
+/// The group puts `nelems` bytes, then updates `sig_addr` on `pe` once.
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_putmem_signal_wave, (void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Put_Signal), put_signal<Wave>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, dest, source, nelems, sig_addr, signal, sig_op, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_putmem_signal_wg, (void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Put_Signal), put_signal<Block>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, dest, source, nelems, sig_addr, signal, sig_op, pe))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal, (rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Put_Signal), put_signal<Thread>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems, sig_addr, signal, sig_op, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal_wave, (rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Wave, ctx, Put_Signal), put_signal<Wave>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems, sig_addr, signal, sig_op, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal_wg, (rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Block, ctx, Put_Signal), put_signal<Block>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems, sig_addr, signal, sig_op, pe))
 
@@ -324,9 +322,10 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal_nbi, (rocshmem_ctx_
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal_nbi_wave, (rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Wave, ctx, Put_Signal_NBI), put_signal<Wave, Returns::AtOnce>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems, sig_addr, signal, sig_op, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_putmem_signal_nbi_wg, (rocshmem_ctx_t ctx, void *dest, const void *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe), ROCSHMEM_DETAIL_COUNT(Block, ctx, Put_Signal_NBI), put_signal<Block, Returns::AtOnce>(ROCSHMEM_DETAIL_CALL, ctx, dest, source, nelems, sig_addr, signal, sig_op, pe))
 
-/// Atomically reads the local `sig_addr`. Every thread of a group gets the same value.
-ROCSHMEM_DETAIL_DEVICE_ONLY(uint64_t, rocshmem_signal_fetch, (const uint64_t *sig_addr), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Signal_Fetch), signal_fetch<Thread>(ROCSHMEM_DETAIL_CALL, sig_addr))
+/// Deprecated. As `rocshmem_signal_fetch`; every thread of the group gets the same value.
+ROCSHMEM_DETAIL_DEPRECATED("use rocshmem_signal_fetch")
 ROCSHMEM_DETAIL_DEVICE_ONLY(uint64_t, rocshmem_signal_fetch_wave, (const uint64_t *sig_addr), ROCSHMEM_DETAIL_COUNT(Wave, ROCSHMEM_CTX_DEFAULT, Signal_Fetch), signal_fetch<Wave>(ROCSHMEM_DETAIL_CALL, sig_addr))
+ROCSHMEM_DETAIL_DEPRECATED("use rocshmem_signal_fetch")
 ROCSHMEM_DETAIL_DEVICE_ONLY(uint64_t, rocshmem_signal_fetch_wg, (const uint64_t *sig_addr), ROCSHMEM_DETAIL_COUNT(Block, ROCSHMEM_CTX_DEFAULT, Signal_Fetch), signal_fetch<Block>(ROCSHMEM_DETAIL_CALL, sig_addr))
 
 /// Atomically writes `signal` to `sig_addr` on `pe`.
@@ -336,9 +335,5 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_signal_set, (rocshmem_ctx_t ctx, 
 /// Atomically adds `signal` to `sig_addr` on `pe`.
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_signal_add, (uint64_t *sig_addr, uint64_t signal, int pe), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Signal_Add), post_atomic(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, AtomicOp::Add, sig_addr, signal, pe))
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_signal_add, (rocshmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int pe), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Signal_Add), post_atomic(ROCSHMEM_DETAIL_CALL, ctx, AtomicOp::Add, sig_addr, signal, pe))
-
-/// Waits until the local `*sig_addr` compares with `cmp_value` as `cmp` says, and returns the value
-/// that did.
-ROCSHMEM_DETAIL_DEVICE_ONLY(uint64_t, rocshmem_signal_wait_until, (uint64_t *sig_addr, int cmp, uint64_t cmp_value), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, Signal_Wait_Until), wait_until<Scalar::U64>(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, sig_addr, cmp, cmp_value))
 
 } // namespace rocshmem

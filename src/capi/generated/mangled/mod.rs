@@ -13,6 +13,8 @@ mod stream;
 #[rustfmt::skip]
 mod signal;
 #[rustfmt::skip]
+mod lds;
+#[rustfmt::skip]
 mod queue_pair;
 #[rustfmt::skip]
 mod rma;

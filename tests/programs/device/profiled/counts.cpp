@@ -1,6 +1,7 @@
 // The counts of calls in kernels. It is a program of its own, since the macro changes inline
 // functions. The runner wants each dump to hold exactly the `expect` lines before it.
 #define ROCSHMEM_PROFILE
+#include "deprecated.hpp"
 #include "device.hpp"
 
 #include <rocshmem/rocshmem_TILE_impl.hpp>

@@ -15,7 +15,7 @@ use crate::settings::settings;
 const UNTARGETED: &str = "librocshmem_device.bc";
 
 /// The C names that no C++ function without a context has. Braces list alternatives.
-const OWN_NAMES: &str = "fence_pe ctx_{alltoall,broadcast}mem_wg {alltoall,broadcast}mem_wave \
+const OWN_NAMES: &str = "fence_pe ctx_{alltoall,broadcast}mem_wg \
     {short,int,long,longlong,float,double}_{sum,min,max,prod}_reduce_wg \
     ctx_tile_{put,get}{,_wave,_wg} tile_collective_wait \
     tile_{allgather,broadcast,sum_reduce,min_reduce,max_reduce}{,_wave,_wg}";

@@ -21,6 +21,7 @@ pub fn add(table: &mut Table) {
     table.test("packaging::each_header_compiles_alone", each_header_compiles_alone);
     table.test("packaging::upstream_headers::cxx", || upstream_headers(|| Command::new("c++")));
     table.test("packaging::upstream_headers::hip", || upstream_headers(hipcc));
+    table.test("packaging::deprecated_calls_warn", deprecated_calls_warn);
     table.test("packaging::options_and_debug_headers", options_and_debug_headers);
     table.test("packaging::config_describes_the_install", config_describes_the_install);
 }
@@ -62,6 +63,21 @@ fn upstream_headers(compiler: fn() -> Command) -> Result<()> {
         output_of(compiler().args(flags).arg(root).arg(unit))?;
         names.reverse();
     }
+    Ok(())
+}
+
+fn deprecated_calls_warn() -> Result<()> {
+    let mut command = Command::new(&settings().clang);
+    command.args(["-xhip", "--offload-arch=gfx942", "-nogpuinc", "-nogpulib", "-std=c++17"]);
+    command.args(["--cuda-host-only", "-fsyntax-only", "-I"]).arg(headers());
+    let output = command.arg(source("deprecated.hip")).output()?;
+    let said = String::from_utf8(output.stderr)?;
+    let warned =
+        said.lines().filter_map(|line| line.split_once("warning: '")?.1.split('\'').next());
+    let warned: Vec<_> = warned.map(|name| name.trim_start_matches("rocshmem_")).collect();
+    let wanted = "query_tdm_lds_bytes signal_fetch_wave signal_fetch_wg set_tdm_lds \
+                  query_tdm_lds_bytes";
+    ensure!(output.status.success() && warned.join(" ") == wanted, "clang said:\n{said}");
     Ok(())
 }
 

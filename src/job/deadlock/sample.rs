@@ -3,6 +3,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::time::{Duration, Instant};
@@ -46,8 +47,26 @@ pub struct Sample {
     pub reaches_start: bool,
 }
 
+/// The return address that ends the stack of every thread but the main one.
+static THREAD_START: LazyLock<usize> = LazyLock::new(|| {
+    extern "C" fn note_address(frame: &Frame, last: &mut usize) -> c_int {
+        match _Unwind_GetIPInfo(frame, &mut 0) {
+            0 => {}
+            address => *last = address,
+        }
+        GO_ON
+    }
+    let mut last = 0;
+    _Unwind_Backtrace(note_address, &mut last);
+    last
+});
+
 /// The thread that is to answer, which stores 0 when it has.
 static ASKED: AtomicI32 = AtomicI32::new(0);
+
+/// What a visitor tells the unwinder.
+const GO_ON: c_int = 0;
+const STOP: c_int = 4;
 
 /// The unwinder's state at one frame, which only it makes.
 #[repr(C)]
@@ -94,6 +113,8 @@ pub fn take(thread: libc::pid_t, code: &Code) -> Option<Sample> {
     let load = |word: &AtomicUsize| word.load(Relaxed);
     let frames = FRAMES.iter().map(load).take_while(|&frame| frame != 0).collect();
     let stack = code.stack_words(load(&STACK)).unwrap_or_default();
+    // The thread's own variables follow its stack, and change during one call: `errno`, for one.
+    let stack = stack.into_iter().take_while(|&word| word != *THREAD_START);
     let state = REGISTERS.iter().map(load).chain(stack).collect();
     Some(Sample { frames, state, reaches_start: REACHES_START.load(Relaxed) })
 }
@@ -131,7 +152,7 @@ fn install(signal: c_int) -> bool {
         }
         keep(&object_of(handler).unwrap_or_default(), 0);
         // The unwinder sets itself up at its first use, which a handler must not do.
-        _Unwind_Backtrace(note_frame, &mut 0);
+        LazyLock::force(&THREAD_START);
         (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_RESTART | libc::SA_SIGINFO);
         libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
     }
@@ -179,8 +200,6 @@ extern "C" fn unwind(_: c_int, _: *mut libc::siginfo_t, context: &libc::ucontext
 
 /// `count` is that of the frames so far.
 extern "C" fn note_frame(frame: &Frame, count: &mut usize) -> c_int {
-    const GO_ON: c_int = 0;
-    const STOP: c_int = 4;
     let mut is_interrupted = 0;
     let address = _Unwind_GetIPInfo(frame, &mut is_interrupted);
     // The frames before the interrupted one are the handler's.

@@ -37,8 +37,9 @@ void litter(void *has_run) {
 }
 
 // Besides those of `block_in`, a place can be on another team of all PEs, a split that leaves the
-// last PE out, an exit, a registration with or without a wait on the null stream before it, or
-// `queued_` and a place that only finalize is to wait for.
+// last PE out, an exit, a registration with or without a wait on the null stream before it, a
+// second thread that waits for the stream, or `queued_` and a place that only finalize is to wait
+// for.
 void go_to(std::string_view place, uint64_t *words, rocshmem_team_t team, const Stream &stream) {
   constexpr std::string_view queued = "queued_";
   if (place == "team_barrier") {
@@ -53,6 +54,9 @@ void go_to(std::string_view place, uint64_t *words, rocshmem_team_t team, const 
     if (place == "held_register")
       queue_wait("stream_wait", words, nullptr);
     rocshmem_buffer_register_symmetric(memory, gpu_vmm_granularity());
+  } else if (place == "thread_wait") {
+    queue_wait("stream_wait", words, stream);
+    const Background waiter([&] { stream.sync(); });
   } else if (place == "exit") {
     std::exit(0);
   } else if (place.find(queued) == 0) {

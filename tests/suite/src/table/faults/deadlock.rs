@@ -43,6 +43,8 @@ enum Kind {
     Abandoned,
     /// HIP maps a registration's memory behind a kernel that waits.
     Registration,
+    /// Second threads wait for the GPU, close to the top of their stacks.
+    InThreads,
     /// It is one of these that ends the waits.
     Late(&'static [&'static str]),
 }
@@ -68,11 +70,18 @@ pub fn add(table: &mut Table, platform: Platform, carrier: Carrier) {
             &[Crossed, UnequalSplits, Abandoned, THREADS],
         ),
         Sim => (
-            &[Crossed, Abandoned, KERNEL, Late(&["host_function", "bare_sleep"]), Registration],
+            &[
+                Crossed,
+                Abandoned,
+                KERNEL,
+                Late(&["host_function", "bare_sleep"]),
+                Registration,
+                InThreads,
+            ],
             &[],
         ),
         _ => (
-            &[Crossed, Abandoned, KERNEL, KERNEL, THREADS, MAIN, BLOCK, HOST_FUNCTION],
+            &[Crossed, Abandoned, KERNEL, KERNEL, THREADS, MAIN, BLOCK, HOST_FUNCTION, InThreads],
             &[Crossed, Abandoned],
         ),
     };
@@ -125,6 +134,7 @@ fn draw(site: Site, kind: Kind, random: &mut Rng) -> [Place; 3] {
             let [short, whole] = [("short_split", "size 2"), ("split", "size 3")];
             return [short, whole, whole];
         }
+        Kind::InThreads => return [("thread_wait", GPU_WAITS[0].1); 3],
         Kind::Registration => {
             let peer = ("register", "of the world team");
             [("held_register", "symmetric registration waits for that kernel"), peer, peer]

@@ -7,6 +7,7 @@
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use rustix::event::{EventfdFlags, eventfd};
 use serde::Serialize;
@@ -114,6 +115,10 @@ impl Rounds {
         };
         let everyone: Vec<usize> = (0..self.placement.size).collect();
         let all = self.gather(own, &everyone, MAX_ENTRY)?;
+        if self.up.is_none() && all.iter().flatten().any(|(entry, _)| entry.failure.is_some()) {
+            // A PE may have died since it sent its entry, and so have made another's step fail.
+            self.listen_until(&[], Some(Instant::now()))?;
+        }
         let message = encode(&all, &everyone);
         for Branch { link, .. } in &self.down {
             link.send(&message, &self.files(link, &all, &everyone));
@@ -215,11 +220,15 @@ impl Rounds {
     /// Waits for a message on any of the `links` that `awaited` marks, and returns their indices.
     /// It watches the rest too, so that a slow PE does not hide the death of another.
     fn listen(&self, awaited: &[bool]) -> Result<Vec<usize>> {
+        self.listen_until(awaited, None)
+    }
+
+    fn listen_until(&self, awaited: &[bool], deadline: Option<Instant>) -> Result<Vec<usize>> {
         let is_awaited = |index| awaited.get(index) == Some(&true);
         let watch = |(index, link)| {
             if is_awaited(index) { Link::readable(link) } else { Link::closed(link) }
         };
-        let ready = socket::poll_until(self.links().enumerate().map(watch).collect(), None);
+        let ready = socket::poll_until(self.links().enumerate().map(watch).collect(), deadline);
         let ready = ready.during("wait").map_err(|error| self.abandon(error))?;
         let ready = self.links().enumerate().filter(|&(index, _)| ready[index]);
         ready
@@ -315,4 +324,26 @@ fn transpose(all: &Items) -> Option<Items> {
         Some((Entry { pe, has_file: false, failure: None, bytes }, None))
     };
     Some((0..all.len()).map(got).collect())
+}
+
+#[test]
+fn a_death_after_its_entry_explains_the_failure_of_the_round() {
+    let rounds = |rank, up, down| {
+        let member = |pe| {
+            let host_name = "here".to_owned();
+            wire::Member { host: pe, machine: 0, came_by_unix: true, host_name }
+        };
+        let roster = Roster::of(vec![member(0), member(1)], 2).unwrap();
+        Rounds::new(&Placement::unnamed(rank, 2).unwrap(), &Config::default(), roster, up, down)
+    };
+    for (dies, expected) in [(false, "no answer"), (true, "PE 1 on here has died")] {
+        let (near, far) = std::os::unix::net::UnixStream::pair().unwrap();
+        let root = rounds(0, None, vec![Link::new(near.into(), true, 1).unwrap()]);
+        let other = rounds(1, Link::new(far.into(), true, 0).ok(), Vec::new());
+        let entries = vec![None, Some(other.item(None, Vec::new(), None))];
+        other.links().for_each(|up| up.send(&encode(&entries, &[1]), &[]));
+        let _alive = (!dies).then_some(other);
+        let error = root.agree::<()>(Err(Error::system("no answer"))).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
 }

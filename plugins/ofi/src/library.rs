@@ -7,7 +7,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
-use std::{mem, ptr};
+use std::{env, mem, ptr};
 
 use ofi_libfabric_sys::bindgen as fi;
 use rocshmem_plugin::Result;
@@ -43,7 +43,8 @@ impl Library {
     pub fn get() -> Result<&'static Library> {
         static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
         let load = || {
-            keeping_signal_handlers(Library::load)
+            set_defaults();
+            Library::load()
                 .map_err(|why| format!("libfabric is needed (Debian: libfabric1): {why}"))
         };
         LIBRARY.get_or_init(load).as_ref().map_err(String::clone)
@@ -74,26 +75,19 @@ impl Library {
     }
 }
 
-/// Debian's libfabric brings in PSM's library, which as it loads takes SIGINT, SIGTERM and the
-/// signals of a crash, and ends the process on each.
-fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
-    let handler = |signal| {
-        // SAFETY: zeros are a valid `sigaction`, and nothing is changed.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut action);
-            (signal, action)
-        }
-    };
-    let before: Vec<_> = (1..=libc::SIGSYS).map(handler).collect();
-    let loaded = load();
-    for (signal, action) in before {
-        if handler(signal).1.sa_sigaction != action.sa_sigaction {
-            // SAFETY: it was the process's own a moment ago.
-            unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+/// What libfabric and its libraries read only from the environment, as they load.
+fn set_defaults() {
+    // Debian's libfabric brings in PSM's library, which would take SIGINT, SIGTERM and the signals
+    // of a crash, and exit with 1 on each.
+    let quiet_psm = ["IPATH_NO_BACKTRACE"].as_slice();
+    // Before Linux 5.13, efa would abort the process at a fork. It refuses this beside huge pages.
+    let safe_fork = ["FI_EFA_FORK_SAFE", "FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].as_slice();
+    for names in [quiet_psm, safe_fork] {
+        if names.iter().all(|name| env::var_os(name).is_none()) {
+            // SAFETY: only a `getenv` on another thread could clash, this once.
+            unsafe { env::set_var(names[0], "1") };
         }
     }
-    loaded
 }
 
 /// What one of libfabric's error numbers means.

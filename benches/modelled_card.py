@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""How much of a modelled card's bandwidth a kernel's 8 KiB puts get, each with a signal.
+"""How much of a modelled card's bandwidth a kernel's 8 KiB puts get, each with a flag.
 
 The card has 50 GB/s and 3 µs each way, slowed by each of the factors, since the stand-in runs the
 kernel on the CPU. `cargo xtask test card::signals::256` builds all that this needs.
 """
 
 import argparse
+import itertools
 import re
 import sys
 import tempfile
@@ -17,9 +18,16 @@ TARGET = Path(__file__).resolve().parents[1] / "target"
 MB_PER_S = 50_000
 LATENCY_US = 3
 PUTS = 4096
+# The group of cases, and ROCSHMEM_RELAXED_PUT_ORDER.
+FLAGS = {
+    "signal": ("card_signals", "0"),
+    "atomic": ("card_atomics", "0"),
+    "atomic, relaxed order": ("card_atomics", "1"),
+}
 
 
-def share(options: argparse.Namespace, traits: str, slowdown: int) -> float:
+def share(options: argparse.Namespace, traits: str, flag: str, slowdown: int) -> float:
+    group, relaxed = FLAGS[flag]
     with tempfile.TemporaryDirectory() as folder:
         environment = {
             "CARD_TRAITS": traits,
@@ -31,6 +39,7 @@ def share(options: argparse.Namespace, traits: str, slowdown: int) -> float:
             "ROCSHMEM_BOOTSTRAP_SOCKET_IFNAME": "lo",
             "ROCSHMEM_DISABLE_MIXED_IPC": "1",
             "ROCSHMEM_PLATFORM": "hip",
+            "ROCSHMEM_RELAXED_PUT_ORDER": relaxed,
             "SUITE_FOLDER": folder,
             "SUITE_PES": "2",
             "SUITE_PUTS": str(PUTS),
@@ -38,7 +47,7 @@ def share(options: argparse.Namespace, traits: str, slowdown: int) -> float:
         }
         launch = [str(options.prefix / "bin/rocshmem-run"), "-n", "2"]
         card = ["env", f"LD_PRELOAD={options.work / 'host/card.so'}"]
-        program = [str(options.work / "hip7/device"), "card_signals"]
+        program = [str(options.work / "hip7/device"), group]
         output = execute(launch + card + program, environment, limit=120)
     found = re.search(r"put (\d+) bytes in (\d+) modelled us", output)
     if not found:
@@ -54,11 +63,11 @@ def main() -> None:
     parser.add_argument("--traits", nargs="+", default=["", "pollara", "thor"])
     parser.add_argument("--slowdowns", type=int, nargs="+", default=[1000, 300, 100])
     options = parser.parse_args()
-    print("| Card |", *(f"{factor} times slower |" for factor in options.slowdowns))
-    print("|---" * (1 + len(options.slowdowns)) + "|")
-    for traits in options.traits:
-        shares = (share(options, traits, factor) for factor in options.slowdowns)
-        print(f"| {traits or 'plain'}, modelled |", *(f"{it:.2f} |" for it in shares))
+    print("| Card | Flag |", *(f"{factor} times slower |" for factor in options.slowdowns))
+    print("|---" * (2 + len(options.slowdowns)) + "|")
+    for traits, flag in itertools.product(options.traits, FLAGS):
+        shares = (share(options, traits, flag, factor) for factor in options.slowdowns)
+        print(f"| {traits or 'plain'}, modelled | {flag} |", *(f"{it:.2f} |" for it in shares))
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ ROCSHMEM_KERNEL(rocshmem_far_pages, FarPagesArgs) {
     return;
   const Ring ring(args.proxy);
   if (is_whole && args.op != AtomicOp::Load)
-    ring.request(RequestKind::Signal, {args.pe, args.signal}, args.value, sizeof(uint64_t),
+    ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t),
                  args.op);
   fence_release();
   ring.complete(Requests::to(args.pe));
@@ -356,10 +356,10 @@ ROCSHMEM_KERNEL(rocshmem_far, FarArgs) {
   if (thread_index() != 0)
     return;
   if (args.staged == 0 && args.bytes != 0)
-    ring.request(is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer, target, args.local,
-                 args.bytes, AtomicOp::Load, args.on_host);
+    ring.request(in_place(is_put, args.op != AtomicOp::Load), target, args.local, args.bytes,
+                 AtomicOp::Load, args.on_host);
   if (args.op != AtomicOp::Load)
-    ring.request(RequestKind::Signal, {args.pe, args.signal}, args.value, sizeof(uint64_t),
+    ring.request(RequestKind::Atomic, {args.pe, args.signal}, args.value, sizeof(uint64_t),
                  args.op);
   fence_release();
   const bool is_quiet = args.bytes == 0 && args.op == AtomicOp::Load;

@@ -84,7 +84,7 @@ template <typename Index> ROCSHMEM_DEVICE uint64_t post_pages(const FarPagesArgs
       return fault;
     const Target target{args.pe, list.dest.base + pair.dest * list.page_bytes};
     char *from = at<char>(list.source.base + pair.source * list.page_bytes);
-    ring.move<Wave>({true, staged, target, from, list.page_bytes});
+    ring.move<Wave>({true, staged, target, from, list.page_bytes, args.op != AtomicOp::Load});
   }
   return 0;
 }

@@ -31,6 +31,12 @@ struct Requests {
   }
 };
 
+ROCSHMEM_DEVICE RequestKind in_place(bool is_put, bool has_signal) {
+  if (!is_put)
+    return RequestKind::GetBuffer;
+  return has_signal ? RequestKind::PutBeforeSignal : RequestKind::PutBuffer;
+}
+
 // What is left of a put or a get.
 struct FarTransfer {
   bool is_put;
@@ -40,14 +46,17 @@ struct FarTransfer {
   Target target;
   char *local;
   uint64_t bytes;
+  // It is a put whose signal follows.
+  bool has_signal = false;
   // As `Request::expected` of a `Resume`, or 0.
   uint64_t deferred = 0;
 
   ROCSHMEM_DEVICE RequestKind kind() const {
     if (deferred != 0)
       return RequestKind::Resume;
-    return staged ? (is_put ? RequestKind::PutChunks : RequestKind::GetChunks)
-                  : (is_put ? RequestKind::PutBuffer : RequestKind::GetBuffer);
+    if (staged)
+      return is_put ? RequestKind::PutChunks : RequestKind::GetChunks;
+    return in_place(is_put, has_signal);
   }
 
   ROCSHMEM_DEVICE void skip(uint64_t length) {
@@ -148,7 +157,7 @@ public:
     acquire_through(&proxy->seen_complete);
   }
 
-  // Keeps later puts behind the signals of earlier ones. The rest is in order anyway.
+  // Keeps the data of later puts with signals behind earlier atomics. The rest is in order anyway.
   ROCSHMEM_DEVICE void fence() const { fetch_add(&proxy->fences, 1u); }
 
   // The host says why, if a request can never end. False if the job has ended.

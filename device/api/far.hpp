@@ -72,23 +72,24 @@ ROCSHMEM_DEVICE void complete_far_together(Context ctx, Requests requests = Requ
 }
 
 // If `local` stays in use, it returns the word of the requests to wait for, and otherwise 0.
-template <typename Scope, bool is_put>
+template <typename Scope, bool is_put, bool has_signal = false>
 ROCSHMEM_DEVICE_FAR_LEAF uint32_t move_far(const DeviceWorld &world, Target target,
                                            const void *local, uint64_t bytes) {
   const Ring ring = ring_of(world);
   const RegionEntry &heap = *at<const RegionEntry>(region_at(world, 0));
   const bool staged =
       bytes < ring.in_place_from() || reinterpret_cast<uint64_t>(local) - heap.base >= heap.bytes;
-  ring.move<Scope>({is_put, staged, target, static_cast<char *>(const_cast<void *>(local)), bytes});
+  ring.move<Scope>(
+      {is_put, staged, target, static_cast<char *>(const_cast<void *>(local)), bytes, has_signal});
   return staged ? 0 : Requests::to(target.pe()).word;
 }
 
 // The same for the arguments of a put or a get.
-template <typename Scope, bool is_put>
+template <typename Scope, bool is_put, bool has_signal = false>
 ROCSHMEM_DEVICE uint32_t transfer_far(Call call, Context ctx, const void *symmetric,
                                       const void *local, uint64_t bytes, int pe) {
   const Target target = aim(call, ctx, is_put ? "dest" : "source", symmetric, bytes, pe);
-  return move_far<Scope, is_put>(world_of(ctx), target, local, bytes);
+  return move_far<Scope, is_put, has_signal>(world_of(ctx), target, local, bytes);
 }
 
 ROCSHMEM_DEVICE_FAR_LEAF uint64_t request_far(const DeviceWorld &world, RequestKind kind,

@@ -60,6 +60,21 @@ ROCSHMEM_DEVICE void quiet(Context ctx) {
     complete_far(world_of(ctx), Requests::of(ctx.implied ? DEFAULT_CONTEXT : place_of(ctx)));
 }
 
+// Waits for no far PE but those that are listed.
+ROCSHMEM_DEVICE void pe_quiet(Call call, Context ctx, const int *pes, uint64_t count) {
+  fence_complete();
+  if (!has_proxy(ctx))
+    return;
+  const DeviceWorld &world = world_of(ctx);
+#pragma unroll 1
+  for (uint64_t i = 0; i < count; i++) {
+    const uint32_t rank = world_rank(call, world, ctx.team, pes[i]);
+    if (rank >= world.size)
+      stop(call, world, "target_pes", int64_t{pes[i]}, "is not a PE of the job");
+    complete_far(world, Requests::to(rank));
+  }
+}
+
 ROCSHMEM_DEVICE void full_fence() { fence_release_and_acquire(); }
 
 // The barrier first lets one thread fill the source and another copy it.
@@ -270,11 +285,11 @@ ROCSHMEM_DEVICE void put_signal(Call call, Context ctx, void *dest, const void *
     return;
   }
   const uint32_t in_use =
-      bytes == 0 ? 0 : transfer_far<Scope, true>(call, ctx, dest, source, bytes, pe);
+      bytes == 0 ? 0 : transfer_far<Scope, true, true>(call, ctx, dest, source, bytes, pe);
   forget_types();
   Scope::release();
   if (Scope::group().index == 0)
-    word.far(sig_op == set ? AtomicOp::Store : AtomicOp::Add, RequestKind::Signal,
+    word.far(sig_op == set ? AtomicOp::Store : AtomicOp::Add, RequestKind::Atomic,
              sig_op == set || sig_op == add ? signal : 0);
   if (returns == Returns::WhenDone && in_use != 0)
     complete_far_together<Scope>(ctx, {in_use});

@@ -81,10 +81,10 @@ pub enum RequestKind {
     /// The data is at the address `word`, which only the host can reach if `expected` is 1.
     PutBuffer,
     GetBuffer,
+    /// A `PutBuffer` whose signal follows.
+    PutBeforeSignal,
     /// `word` is the operand, and `bytes` its width.
     Atomic,
-    /// The same, as the signal of a put.
-    Signal,
     /// The same, with the old value coming back in `word`.
     Fetch,
     /// The `GetChunks` or `Fetch` of the ticket before `expected` once more, whose answer was deferred.

@@ -200,10 +200,10 @@ table! {
         row("ROCSHMEM_RO_PROGRESS_DELAY", Count, Some("3"), Applied,
             "The proxy thread's shortest sleep when it is idle, in microseconds.")
             => progress_delay: Duration = microseconds;
-        row("ROCSHMEM_ATOMICS_ARE_SIGNALS", Bool, Some("false"), Added,
-            "Between nodes, let a large put arrive before an earlier atomic on other bytes, unless \
-             a fence lies between them. It does not hold for `set`, nor for those that fetch.")
-            => atomics_are_signals: bool = boolean;
+        row("ROCSHMEM_RELAXED_PUT_ORDER", Bool, Some("false"), Added,
+            "Between nodes, let any large put arrive before an earlier atomic or `p` on other \
+             bytes, unless a fence lies between them.")
+            => relaxed_put_order: bool = boolean;
         row("ROCSHMEM_PLUGIN_PATH", Text, None, Added,
             "The folders that hold the network plugins, joined by colons. Unset, the library's own \
              folder, `lib` under `ROCSHMEM_HOME`, and the loader's path.")

@@ -1,9 +1,12 @@
 //! Signals from the host.
 
+use super::rma::Route;
 use super::{Atomic, Completion, Event, Pe, Target, Transfer};
 use crate::abi::AtomicOp;
 use crate::error::Result;
 use crate::range::Source;
+use crate::transport::Update;
+use crate::transport::network::Destination;
 
 pub(super) const SIGNAL_BYTES: usize = size_of::<u64>();
 
@@ -23,7 +26,16 @@ impl Pe {
     #[inline(always)]
     pub fn put_signal(&self, put: &Transfer<Source>, signal: Signal) -> Result<()> {
         let route = self.route_put(put)?;
-        self.signal_word(signal)?;
+        let word = self.signal_word(signal)?;
+        if let Some(Route { direction, remote: Target::Far(place), pe, context, .. }) = route
+            && let Target::Far(word) = word
+        {
+            self.stats.count_bytes(Event::Signals, SIGNAL_BYTES);
+            self.follow_null_stream()?;
+            let update = Update { op: signal.op, value: signal.value, expected: 0 };
+            let (to, update) = (Destination { pe, context }, update.at(word, SIGNAL_BYTES));
+            return self.far().put_signal(to, (place, direction), update);
+        }
         self.transfer(route)?;
         self.send_signal(signal, Completion::AtQuiet(put.context))
     }

@@ -100,6 +100,8 @@ pub struct Abilities {
     pub any_host_memory: bool,
     /// A write that is done is in place at its target. Otherwise only its source is free again.
     pub writes_land: bool,
+    /// A read moves only while its target polls, and nothing tells the target of it.
+    pub reads_need_target: bool,
     /// The atomic actions work, and are indivisible against the atomics of the target's processors.
     pub atomics: bool,
     /// It means to take a GPU's memory, so the user should hear if it refuses some.

@@ -230,6 +230,7 @@ impl Link for Ofi {
             // On tcp they do too, but only while the target polls, and it sees nothing of them. The
             // frame that the library then sends after a write keeps that proxy from its naps.
             writes_land: provider != Provider::Tcp,
+            reads_need_target: provider == Provider::Tcp,
             gpu_memory: provider != Provider::Tcp,
             pins_memory: provider != Provider::Tcp,
             ..Abilities::default()

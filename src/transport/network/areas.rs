@@ -49,7 +49,7 @@ impl Network {
         self.workspace.get()
     }
 
-    /// Starts a put to the byte `at` of a far PE's `area`.
+    /// Starts a put to the byte `at` of a far PE's `area`, which a flag will announce.
     ///
     /// # Safety
     /// `source` is host memory, and stays valid until the next `quiet` or the network's end.
@@ -61,7 +61,8 @@ impl Network {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let source = unsafe { Local::from_raw(source.address(), source.bytes(), true) };
-        self.start(area.pe.into(), Operation::Put { place: place(workspace, area, at), source })
+        let put = Operation::Put { place: place(workspace, area, at), source };
+        self.start_as(area.pe.into(), put, true)
     }
 
     /// Sets the flag of `member` in `area`, after this thread's stores and its puts to that PE.
@@ -78,8 +79,7 @@ impl Network {
         }
         let (place, op) = (place(workspace, area, Workspace::flag_at(member)), AtomicOp::Store);
         let store = Operation::Atomic { place, op, width: 8, value, expected: 0, old: None };
-        // Nobody looks at the later puts before their own flags.
-        self.start_as(area.pe.into(), store, true)
+        self.start(area.pe.into(), store)
     }
 
     /// Waits until `pe`, which is `member`, has raised its flag in this PE's `area` to `value`.

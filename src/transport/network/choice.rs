@@ -175,7 +175,7 @@ impl Choice {
             offers.iter().map(|offer| Some(Exposed { base: offer.base, key: Key(offer.key?) }));
 
         let mut engine = Engine::new(Box::new(link), abilities, mover, heaps);
-        engine.atomics_are_signals = config.atomics_are_signals;
+        engine.all_puts_are_announced = config.relaxed_put_order;
         engine.regions.push(Some(range));
         engine.registered.extend(key.map(|key| (heap.own_base(), (heap.bytes(), key))));
         Ok(Some(Arc::new(Network {

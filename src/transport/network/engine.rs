@@ -65,8 +65,8 @@ pub struct Engine {
     pub(super) mail: HashMap<MailKey, Mailbox>,
     /// A PE that has gone with operations of this one unfinished.
     pub(super) lost: Option<usize>,
-    /// Every atomic that neither sets nor fetches may be passed like a signal.
-    pub(super) atomics_are_signals: bool,
+    /// As in `Stamp::is_announced`, on the user's word.
+    pub(super) all_puts_are_announced: bool,
     /// Of all frames and writes.
     pub(super) sent_bytes: u64,
     pub(super) events: Vec<Event>,
@@ -102,7 +102,7 @@ impl Engine {
             registered: BTreeMap::new(),
             mail: HashMap::new(),
             lost: None,
-            atomics_are_signals: false,
+            all_puts_are_announced: false,
             sent_bytes: 0,
             events: Vec::new(),
             queuing: Vec::new(),

@@ -114,6 +114,13 @@ fn unanswered(job: &Job, pes: impl IntoIterator<Item = usize>) -> String {
     format!("an answer over the network from {}", names.join(", "))
 }
 
+/// `args.address` is the word's place.
+#[inline]
+fn atomic_of(args: AtomicArgs, old: Option<LocalMut>) -> Operation {
+    let AtomicArgs { address: place, value, expected, op, width, .. } = args;
+    Operation::Atomic { place, op, width: width as usize, value, expected, old }
+}
+
 /// The network's failure, for one more caller.
 #[cold]
 fn again(error: &Error) -> Error {
@@ -158,9 +165,9 @@ impl Open {
         &mut self,
         to: Destination,
         operation: Operation<'static>,
-        is_signal: bool,
+        is_announced: bool,
     ) -> Result<u64> {
-        let stamp = Stamp { fences: self.fences, is_signal, ..Stamp::default() };
+        let stamp = Stamp { fences: self.fences, is_announced, ..Stamp::default() };
         let number = self.engine.take(to.pe, operation, stamp)?;
         if !matches!(operation, Operation::Mail { .. }) {
             self.ledger.add(self.ticket, to.context, to.pe, number);
@@ -241,8 +248,20 @@ impl Network {
     /// Returns when the local memory of `operation` is the caller's again.
     #[inline]
     fn run(&self, to: impl Into<Destination>, operation: Operation) -> Result<()> {
-        let (to, stall) = (to.into(), Stall::default());
-        self.run_until(|| stall.check(&self.job, || unanswered(&self.job, [to.pe])), to, operation)
+        self.run_before(to.into(), operation, None)
+    }
+
+    /// The same for a put, whose `signal` leaves right behind it.
+    #[inline]
+    fn run_before(
+        &self,
+        to: Destination,
+        operation: Operation,
+        signal: Option<Operation<'static>>,
+    ) -> Result<()> {
+        let stall = Stall::default();
+        let hopeless = || stall.check(&self.job, || unanswered(&self.job, [to.pe]));
+        self.run_until(hopeless, to, operation, signal)
     }
 
     #[inline]
@@ -251,6 +270,7 @@ impl Network {
         hopeless: impl Fn() -> Result<()>,
         to: Destination,
         operation: Operation,
+        signal: Option<Operation<'static>>,
     ) -> Result<()> {
         // SAFETY: only the lifetime changes. The call blocks, and nothing lands after a failure.
         let operation = unsafe { std::mem::transmute::<Operation, Operation<'static>>(operation) };
@@ -263,7 +283,9 @@ impl Network {
                 Some(taken) => taken,
                 None => {
                     let before = self.meet(&mut open.engine, pe).needed.transfers;
-                    *taken.insert((open.take(to, operation, false)?, before))
+                    let number = open.take(to, operation, signal.is_some())?;
+                    signal.map(|signal| open.take(to, signal, false)).transpose()?;
+                    *taken.insert((number, before))
                 }
             };
             let engine = &mut open.engine;
@@ -302,13 +324,13 @@ impl Network {
         &self,
         to: Destination,
         operation: Operation<'static>,
-        is_signal: bool,
+        is_announced: bool,
     ) -> Result<()> {
         let (pe, mut is_taken, stall) = (to.pe, false, Stall::default());
         let ready = |open: &mut Open| {
             if !std::mem::replace(&mut is_taken, true) {
                 self.meet(&mut open.engine, pe);
-                open.take(to, operation, is_signal)?;
+                open.take(to, operation, is_announced)?;
                 open.engine.send_if_idle(pe)?;
             }
             Ok((!open.engine.is_full(pe)).then(|| !open.engine.peers[pe].is_gone))
@@ -342,6 +364,17 @@ impl Network {
         self.run(to, self.operation(place, direction)?)
     }
 
+    /// As `transfer`, for a put. `signal.address` is the word's place.
+    #[inline(never)]
+    pub fn put_signal(
+        &self,
+        to: Destination,
+        (place, direction): (u64, Direction),
+        signal: AtomicArgs,
+    ) -> Result<()> {
+        self.run_before(to, self.operation(place, direction)?, Some(atomic_of(signal, None)))
+    }
+
     /// As `transfer`, but the local side is in use until the next `quiet`.
     #[inline(never)]
     pub fn start_transfer(
@@ -371,17 +404,10 @@ impl Network {
         args: AtomicArgs,
         fetches: bool,
     ) -> Result<u64> {
-        let AtomicArgs { address: place, value, expected, op, width, .. } = args;
-        let (width, mut answer) = (width as usize, 0);
+        let mut answer = 0;
         match fetches {
-            true => {
-                let old = Some(LocalMut::of(&mut answer));
-                self.run(to, Operation::Atomic { place, op, width, value, expected, old })?
-            }
-            false => self.start(
-                to.into(),
-                Operation::Atomic { place, op, width, value, expected, old: None },
-            )?,
+            true => self.run(to, atomic_of(args, Some(LocalMut::of(&mut answer))))?,
+            false => self.start(to.into(), atomic_of(args, None))?,
         }
         Ok(answer)
     }
@@ -405,7 +431,7 @@ impl Network {
         let (place, dest) =
             (SLOT_STATES << REGION_SHIFT | offset as u64, LocalMut::of(&mut answer));
         let hopeless = || if start.elapsed() < FLIGHT { Ok(()) } else { Err(self.job.lost(pe)) };
-        let read = self.run_until(hopeless, pe.into(), Operation::Get { place, dest });
+        let read = self.run_until(hopeless, pe.into(), Operation::Get { place, dest }, None);
         self.job.check_running().map(|()| read.ok().map(|()| answer))
     }
 

@@ -10,9 +10,9 @@
 //! | Record | Transfer | The transfer starts only once the record's frame is confirmed |
 //!
 //! The last would cost a round trip for each of a stream of puts with signals. It is avoided in two
-//! ways. A put's signal promises only to follow, so a transfer may pass it, unless they share a
-//! byte or a fence lies between them. And behind any other record the first few transfers become
-//! records themselves.
+//! ways. Such a put takes effect with its signal, which is a record and passes nothing. So its data
+//! may pass an atomic, unless they share a byte or a fence lies between them. And otherwise the
+//! first few transfers behind a record become records themselves.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -22,10 +22,10 @@ use super::stamp::Stamp;
 /// So much is copied through frames in about the time of the round trip that it saves.
 const MOST_DETOURED: usize = 64 << 10;
 
-/// Bounds the search among the signals.
-const MOST_SIGNALS: usize = 4096;
+/// Bounds the search among the atomics.
+const MOST_ATOMICS: usize = 4096;
 
-const SIGNAL_BYTES: u64 = 8;
+const WIDEST_ATOMIC: u64 = 8;
 
 /// The records that a peer has yet to apply. Frames are named by how many are confirmed with them.
 #[derive(Default)]
@@ -33,10 +33,10 @@ pub struct Order {
     confirmed: u64,
     /// No transfer starts until this frame is confirmed.
     barrier: u64,
-    /// The frame and the place of each signal that may be passed, and a range around them all.
-    signals: VecDeque<(u64, u64)>,
+    /// The frame and the place of each later atomic, and a range around them all.
+    atomics: VecDeque<(u64, u64)>,
     hull: Range<u64>,
-    /// As in the stamps of those signals.
+    /// As in the stamps of those atomics.
     fences: u64,
     /// The tickets below this overlapped with every record of the latest group.
     group_until: u64,
@@ -45,36 +45,44 @@ pub struct Order {
 }
 
 impl Order {
-    /// Notes a put or an atomic at `place` that goes in `frame`. True if it joins the group of
-    /// records before it, which the peer may then apply all at once.
+    /// Notes a put that goes in `frame`. True if it joins the group of records before it, which the
+    /// peer may then apply all at once.
     #[inline]
-    pub fn add_record(&mut self, frame: u64, place: u64, stamp: &Stamp) -> bool {
-        if stamp.is_signal && self.signals.len() < MOST_SIGNALS {
-            self.add_signal(frame, place, stamp.fences);
-        } else {
-            self.hold_until(frame);
+    pub fn add_put(&mut self, frame: u64, stamp: &Stamp) -> bool {
+        self.hold_until(frame);
+        self.joins(stamp)
+    }
+
+    /// The same for an atomic at `place`.
+    #[inline]
+    pub fn add_atomic(&mut self, frame: u64, place: u64, stamp: &Stamp) -> bool {
+        if self.atomics.len() == MOST_ATOMICS {
+            return self.add_put(frame, stamp);
         }
+        self.pass_fences(stamp.fences);
+        let end = place + WIDEST_ATOMIC;
+        self.hull = match self.atomics.is_empty() {
+            true => place..end,
+            false => self.hull.start.min(place)..self.hull.end.max(end),
+        };
+        match self.atomics.back_mut() {
+            Some(last) if last.1 == place => last.0 = frame,
+            _ => self.atomics.push_back((frame, place)),
+        }
+        self.joins(stamp)
+    }
+
+    #[inline]
+    fn joins(&mut self, stamp: &Stamp) -> bool {
         let joins = stamp.overlaps_until != 0 && stamp.ticket < self.group_until;
         self.group_until = stamp.overlaps_until.min(if joins { self.group_until } else { !0 });
         joins
     }
 
-    fn add_signal(&mut self, frame: u64, place: u64, fences: u64) {
-        self.pass_fences(fences);
-        let end = place + SIGNAL_BYTES;
-        self.hull = match self.signals.is_empty() {
-            true => place..end,
-            false => self.hull.start.min(place)..self.hull.end.max(end),
-        };
-        match self.signals.back_mut() {
-            Some(last) if last.1 == place => last.0 = frame,
-            _ => self.signals.push_back((frame, place)),
-        }
-    }
-
+    #[inline]
     fn pass_fences(&mut self, fences: u64) {
         if std::mem::replace(&mut self.fences, fences) != fences
-            && let Some(&(frame, _)) = self.signals.back()
+            && let Some(&(frame, _)) = self.atomics.back()
         {
             self.hold_until(frame);
         }
@@ -84,23 +92,24 @@ impl Order {
     #[inline]
     fn hold_until(&mut self, frame: u64) {
         self.barrier = frame;
-        self.signals.clear();
+        self.atomics.clear();
     }
 
     pub fn confirm(&mut self, frames: u64) {
         self.confirmed = frames;
-        while self.signals.front().is_some_and(|signal| signal.0 <= frames) {
-            self.signals.pop_front();
-        }
+        self.atomics.drain(..self.atomics.partition_point(|atomic| atomic.0 <= frames));
     }
 
     /// Whether a transfer on these places can start now.
     pub fn admits(&mut self, places: Range<u64>, stamp: &Stamp) -> bool {
         self.pass_fences(stamp.fences);
         let meets = |start: u64, end: u64| start < places.end && places.start < end;
+        let shares_a_byte = || {
+            meets(self.hull.start, self.hull.end)
+                && self.atomics.iter().any(|&(_, place)| meets(place, place + WIDEST_ATOMIC))
+        };
         self.barrier <= self.confirmed
-            && !(meets(self.hull.start, self.hull.end)
-                && self.signals.iter().any(|&(_, place)| meets(place, place + SIGNAL_BYTES)))
+            && (self.atomics.is_empty() || stamp.is_announced && !shares_a_byte())
     }
 
     /// Whether a transfer that is not admitted should go as records, and not wait. Those hold back

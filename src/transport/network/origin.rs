@@ -39,12 +39,15 @@ impl Engine {
             return Ok(true);
         }
         match operation {
-            Operation::Put { place, source } => match self.way(pe, *place, *source, stamp) {
-                Way::Records => self.put(pe, place, source, stamp, false),
-                Way::Detour => self.put(pe, place, source, stamp, true),
-                Way::Transfer(key) => self.transfer(pe, place, source, key),
-                Way::NotYet => Ok(false),
-            },
+            Operation::Put { place, source } => {
+                let is_announced = stamp.is_announced || self.all_puts_are_announced;
+                match self.way(pe, *place, *source, Stamp { is_announced, ..stamp }) {
+                    Way::Records => self.put(pe, place, source, stamp, false),
+                    Way::Detour => self.put(pe, place, source, stamp, true),
+                    Way::Transfer(key) => self.transfer(pe, place, source, key),
+                    Way::NotYet => Ok(false),
+                }
+            }
             Operation::PutCopy { place, source } => self.put(pe, place, source, stamp, false),
             Operation::Get { place, dest } => match self.way(pe, *place, dest.readable(), stamp) {
                 Way::Records | Way::Detour => self.get(pe, *place, *dest),
@@ -67,11 +70,10 @@ impl Engine {
                 if self.room(pe, size_of_val(&body), true)?.is_none() {
                     return Ok(false);
                 }
-                // A `p` is a store too.
-                let is_signal =
-                    stamp.is_signal || self.atomics_are_signals && op != AtomicOp::Store;
-                let joins = self.add_record(pe, place, Stamp { is_signal, ..stamp });
-                self.peers[pe].order.end_detour();
+                let peer = &mut self.peers[pe];
+                peer.needed.frames = peer.next_frame();
+                let joins = peer.order.add_atomic(peer.needed.frames, place, &stamp);
+                peer.order.end_detour();
                 self.append(pe, head(joins), size_of_val(&body)).write(body.as_bytes());
                 Ok(true)
             }
@@ -89,14 +91,6 @@ impl Engine {
         }
     }
 
-    /// Notes a put or an atomic for which `room` has just been made. True if it joins a group.
-    #[inline]
-    fn add_record(&mut self, pe: usize, place: u64, stamp: Stamp) -> bool {
-        let peer = &mut self.peers[pe];
-        peer.needed.frames = peer.next_frame();
-        peer.order.add_record(peer.needed.frames, place, &stamp)
-    }
-
     #[inline]
     fn put(
         &mut self,
@@ -108,8 +102,10 @@ impl Engine {
     ) -> Result<bool> {
         while source.bytes() != 0 {
             let Some(piece) = self.room(pe, source.bytes(), true)? else { return Ok(false) };
-            let joins = self.add_record(pe, *place, stamp);
-            let order = &mut self.peers[pe].order;
+            let peer = &mut self.peers[pe];
+            peer.needed.frames = peer.next_frame();
+            let order = &mut peer.order;
+            let joins = order.add_put(peer.needed.frames, &stamp);
             if is_detour {
                 order.add_detour(piece)
             } else {
@@ -253,6 +249,10 @@ impl Engine {
         peer.needed.transfers += 1;
         peer.order.end_detour();
         if transfer.action != Action::Write {
+            // Any frame keeps the target's proxy from its naps.
+            if self.abilities.reads_need_target {
+                self.room(pe, 0, false)?;
+            }
             return Ok(true);
         }
         self.sent_bytes += transfer.bytes as u64;

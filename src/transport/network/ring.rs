@@ -149,9 +149,11 @@ impl Ring {
         let operation = match kind {
             Kind::PutChunks => Operation::PutCopy { place, source: chunks().readable() },
             Kind::GetChunks => Operation::GetCopy { place, dest: chunks() },
-            Kind::PutBuffer => Operation::Put { place, source: own().readable() },
+            Kind::PutBuffer | Kind::PutBeforeSignal => {
+                Operation::Put { place, source: own().readable() }
+            }
             Kind::GetBuffer => Operation::Get { place, dest: own() },
-            Kind::Atomic | Kind::Signal => atomic(None),
+            Kind::Atomic => atomic(None),
             Kind::Fetch => atomic(Some(self.memory.answer(slot))),
             Kind::Resume => {
                 let question =
@@ -168,7 +170,7 @@ impl Ring {
             ticket,
             overlaps_until: ticket + u64::from(request.overlapping),
             fences: request.fences.into(),
-            is_signal: matches!(kind, Kind::Signal),
+            is_announced: matches!(kind, Kind::PutBeforeSignal),
         };
         let number = engine.take(pe, operation, stamp)?;
         if matches!(kind, Kind::GetChunks | Kind::Fetch) {

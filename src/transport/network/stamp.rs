@@ -8,6 +8,6 @@ pub struct Stamp {
     pub overlaps_until: u64,
     /// Two operations with the same number have no fence between them.
     pub fences: u64,
-    /// It is the signal of a put.
-    pub is_signal: bool,
+    /// It is a put whose target learns of it by a later signal, and not by its data.
+    pub is_announced: bool,
 }

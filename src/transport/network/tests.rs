@@ -63,8 +63,8 @@ impl Job {
         Job { engines, fabric, heaps, buffers: Vec::new(), fences: 0 }
     }
 
-    fn take(&mut self, [from, to]: [usize; 2], operation: Operation<'static>, is_signal: bool) {
-        let stamp = Stamp { fences: self.fences, is_signal, ..Stamp::default() };
+    fn take(&mut self, [from, to]: [usize; 2], operation: Operation<'static>, is_announced: bool) {
+        let stamp = Stamp { fences: self.fences, is_announced, ..Stamp::default() };
         self.engines[from].take(to, operation, stamp).unwrap();
     }
 
@@ -74,14 +74,18 @@ impl Job {
     }
 
     fn put(&mut self, pair: [usize; 2], at: usize, length: usize, value: u64) {
-        let source = self.buffer(length, value).readable();
-        self.take(pair, Operation::Put { place: 8 * at as u64, source }, false);
+        self.put_as(pair, at, length, value, false);
     }
 
-    fn add(&mut self, pair: [usize; 2], at: usize, value: u64, is_signal: bool) {
+    fn put_as(&mut self, pair: [usize; 2], at: usize, length: usize, value: u64, announced: bool) {
+        let source = self.buffer(length, value).readable();
+        self.take(pair, Operation::Put { place: 8 * at as u64, source }, announced);
+    }
+
+    fn add(&mut self, pair: [usize; 2], at: usize, value: u64) {
         let (place, op) = (8 * at as u64, AtomicOp::Add);
         let add = Operation::Atomic { place, op, width: 8, value, expected: 0, old: None };
-        self.take(pair, add, is_signal);
+        self.take(pair, add, false);
     }
 
     fn step(&mut self, pe: usize) -> bool {
@@ -116,14 +120,14 @@ const PAIR: [usize; 2] = [0, 1];
 
 #[test]
 fn puts_and_their_signals_all_arrive_in_one_trip() {
-    for (is_signal, is_relaxed, writes) in
+    for (is_announced, is_relaxed, writes) in
         [(true, false, 256), (false, true, 256), (false, false, 1)]
     {
         let mut job = Job::new(2, 1 + 256 * PAGE, 1024);
-        job.engines[0].atomics_are_signals = is_relaxed;
+        job.engines[0].all_puts_are_announced = is_relaxed;
         for page in 0..256 {
-            job.put(PAIR, 1 + page * PAGE, PAGE, 1 + page as u64);
-            job.add(PAIR, 0, 1, is_signal);
+            job.put_as(PAIR, 1 + page * PAGE, PAGE, 1 + page as u64, is_announced);
+            job.add(PAIR, 0, 1);
         }
         assert_eq!(job.fabric.lock().transfers_on(0, 1), writes);
         job.trip(None);
@@ -153,7 +157,7 @@ fn a_stalled_peer_holds_up_only_its_own_traffic() {
     for round in 1..=200 {
         for pair in [[0, 1], [0, 2]] {
             job.put(pair, PAGE, PAGE, round);
-            job.add(pair, 0, 1, false);
+            job.add(pair, 0, 1);
         }
         job.finish(Some(1));
         assert!(job.is_complete([0, 2]) && !job.is_complete([0, 1]));
@@ -216,6 +220,19 @@ fn a_write_is_complete_only_once_a_frame_behind_it_is_confirmed() {
 }
 
 #[test]
+fn a_target_that_must_poll_for_a_read_gets_a_frame_with_it() {
+    for needs_target in [false, true] {
+        let mut job = Job::new(2, PAGE, 8);
+        job.engines[0].abilities.reads_need_target = needs_target;
+        let dest = job.buffer(PAGE, 0);
+        job.take(PAIR, Operation::Get { place: 0, dest }, false);
+        job.step(0);
+        while job.fabric.lock().deliver(0, 1) {}
+        assert_eq!(job.step(1), needs_target);
+    }
+}
+
+#[test]
 fn giving_a_peer_up_ends_its_operations_and_says_so() {
     let mut job = Job::new(2, PAGE, 2);
     (0..9).for_each(|value| job.put(PAIR, 0, PAGE, value));
@@ -231,6 +248,7 @@ enum Act {
     Put {
         at: usize,
         length: usize,
+        is_announced: bool,
     },
     Get {
         at: usize,
@@ -238,7 +256,6 @@ enum Act {
     },
     Add {
         at: usize,
-        is_signal: bool,
     },
     Fence,
     /// One packet from this PE arrives.
@@ -252,9 +269,10 @@ fn acts() -> impl Strategy<Value = Vec<Act>> {
     let at = || 0..HEAP - 2 * DIRECT_FROM;
     let length = || prop_oneof![1..4_usize, DIRECT_FROM..2 * DIRECT_FROM];
     let act = prop_oneof![
-        6 => (at(), length()).prop_map(|(at, length)| Act::Put { at, length }),
+        6 => (at(), length(), any::<bool>())
+            .prop_map(|(at, length, is_announced)| Act::Put { at, length, is_announced }),
         1 => (at(), length()).prop_map(|(at, length)| Act::Get { at, length }),
-        4 => (at(), 0..4).prop_map(|(at, kind)| Act::Add { at, is_signal: kind != 0 }),
+        4 => at().prop_map(|at| Act::Add { at }),
         1 => Just(Act::Fence),
         10 => (0..2_usize).prop_map(Act::Deliver),
         6 => (0..2_usize).prop_map(Act::Step),
@@ -266,12 +284,14 @@ impl Job {
     /// `value` is what a put or an atomic of PE 0's writes to PE 1.
     fn act(&mut self, act: Act, value: u64) {
         match act {
-            Act::Put { at, length } => self.put(PAIR, at, length, value),
+            Act::Put { at, length, is_announced } => {
+                self.put_as(PAIR, at, length, value, is_announced)
+            }
             Act::Get { at, length } => {
                 let dest = self.buffer(length, 0);
                 self.take(PAIR, Operation::Get { place: 8 * at as u64, dest }, false)
             }
-            Act::Add { at, is_signal } => self.add(PAIR, at, value, is_signal),
+            Act::Add { at } => self.add(PAIR, at, value),
             Act::Fence => self.fences += 1,
             Act::Deliver(from) => _ = self.fabric.lock().deliver(from, 1 - from),
             Act::Step(pe) => _ = self.step(pe),
@@ -293,8 +313,8 @@ proptest! {
         for (value, act) in (1..).zip(acts) {
             job.act(act, value);
             match act {
-                Act::Put { at, length } => model[at..][..length].fill(value),
-                Act::Add { at, .. } => model[at] += value,
+                Act::Put { at, length, .. } => model[at..][..length].fill(value),
+                Act::Add { at } => model[at] += value,
                 // It may see later puts, so none follows until it has ended.
                 Act::Get { at, length } => {
                     job.finish(None);
@@ -310,25 +330,31 @@ proptest! {
 
     /// Each operation has words of its own here, which show whether it has taken effect.
     #[test]
-    fn only_a_signal_is_ever_passed_and_not_across_a_fence(acts in acts(), depth in 1..12_usize) {
+    fn only_announced_data_passes_and_only_atomics_since_the_last_fence(
+        acts in acts(),
+        depth in 1..12_usize,
+    ) {
         let mut job = Job::new(2, HEAP + acts.len() * 2 * DIRECT_FROM, depth);
         let mut issued = Vec::new();
         for (at, act) in (0..).step_by(2 * DIRECT_FROM).zip(acts) {
-            let (own, is_signal, is_write) = match act {
-                Act::Put { length, .. } => (Act::Put { at, length }, false, length >= DIRECT_FROM),
-                Act::Add { is_signal, .. } => (Act::Add { at, is_signal }, is_signal, false),
+            let (own, is_atomic, may_pass) = match act {
+                Act::Put { length, is_announced, .. } => {
+                    let may_pass = is_announced && length >= DIRECT_FROM;
+                    (Act::Put { at, length, is_announced }, false, may_pass)
+                }
+                Act::Add { .. } => (Act::Add { at }, true, false),
                 other => (other, false, false),
             };
             job.act(own, 1);
             if matches!(own, Act::Put { .. } | Act::Add { .. }) {
-                issued.push((at, is_signal, is_write, job.fences));
+                issued.push((at, is_atomic, may_pass, job.fences));
             }
-            // The fences before the first that is missing, and whether all that are are signals.
+            // The fences before the first that is missing, and whether all that are are atomics.
             let mut missing = None;
-            for &(at, is_signal, is_write, fences) in &issued {
+            for &(at, is_atomic, may_pass, fences) in &issued {
                 match (job.heaps[1][at].get(), &mut missing) {
-                    (0, missing) => missing.get_or_insert((fences, true)).1 &= is_signal,
-                    (_, Some(missing)) => prop_assert!(is_write && *missing == (fences, true)),
+                    (0, missing) => missing.get_or_insert((fences, true)).1 &= is_atomic,
+                    (_, Some(missing)) => prop_assert!(may_pass && *missing == (fences, true)),
                     _ => {}
                 }
             }
@@ -344,12 +370,12 @@ proptest! {
         for (ticket, later) in (0..).zip(overlaps) {
             let stamp = Stamp { ticket, overlaps_until: ticket + 1 + later, ..Stamp::default() };
             let may_join = !group.is_empty() && group.iter().all(|&until| ticket < until);
-            prop_assert_eq!(order.add_record(1, 0, &stamp), may_join);
+            prop_assert_eq!(order.add_put(1, &stamp), may_join);
             if !may_join {
                 group.clear();
             }
             group.push(stamp.overlaps_until);
         }
-        prop_assert!(!order.add_record(1, 0, &Stamp::default()), "the host's calls join none");
+        prop_assert!(!order.add_put(1, &Stamp::default()), "the host's calls join none");
     }
 }

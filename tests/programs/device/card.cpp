@@ -1,4 +1,4 @@
-// What a kernel's puts with signals ask of the modelled card, from PE 0 to PE 1.
+// What puts with signals ask of the modelled card, from PE 0 to PE 1.
 #include "card/counts.hpp"
 #include "route.hpp"
 
@@ -6,18 +6,28 @@
 
 namespace {
 
+enum class Flag { Signal, Atomic, HostsSignal };
+
 KERNEL void put_with_signals(uint8_t *inbox, const uint8_t *outbox, size_t bytes, unsigned puts,
-                             uint64_t *signal) {
-  for (unsigned i = thread_id(); i < puts; i += thread_count())
-    rocshmem_putmem_signal_nbi(inbox + i * bytes, outbox + i * bytes, bytes, signal, 1,
-                               ROCSHMEM_SIGNAL_ADD, 1);
+                             uint64_t *signal, Flag flag) {
+  for (unsigned i = thread_id(); i < puts; i += thread_count()) {
+    if (flag == Flag::Signal) {
+      rocshmem_putmem_signal_nbi(inbox + i * bytes, outbox + i * bytes, bytes, signal, 1,
+                                 ROCSHMEM_SIGNAL_ADD, 1);
+    } else {
+      rocshmem_putmem_nbi(inbox + i * bytes, outbox + i * bytes, bytes, 1);
+      rocshmem_uint64_atomic_add(signal, 1, 1);
+    }
+  }
 }
 
 // The PEs meet by files, so that the card counts nothing else. Gives the target's count of trips.
-uint64_t send_and_check(size_t bytes, unsigned puts) {
+uint64_t send_and_check(size_t bytes, unsigned puts, Flag flag = Flag::Signal) {
   const Buffer inbox(bytes * puts), outbox(bytes * puts);
   const Signals signal(1);
-  const auto named = [&](const char *step) { return step + std::to_string(bytes); };
+  const auto named = [&](const char *step) {
+    return step + std::to_string(bytes) + "-" + std::to_string(int(flag));
+  };
   upload(outbox.at(), pattern(bytes * puts, me, 1));
   rocshmem_barrier_all();
   dawdle(4 * atoi(getenv("CARD_LATENCY_US")) / 1000);
@@ -25,7 +35,10 @@ uint64_t send_and_check(size_t bytes, unsigned puts) {
   if (me == 0) {
     await_post(named("waiting").c_str());
     card_restart_counts(true);
-    run(put_with_signals, 1, {32}, inbox.at(), outbox.at(), bytes, puts, signal[0]);
+    if (flag == Flag::HostsSignal)
+      rocshmem_putmem_signal(inbox.at(), outbox.at(), bytes, signal[0], 1, ROCSHMEM_SIGNAL_ADD, 1);
+    else
+      run(put_with_signals, 1, {32}, inbox.at(), outbox.at(), bytes, puts, signal[0], flag);
     await_post(named("seen").c_str());
     rocshmem_quiet();
     printf("put %zu bytes in %llu modelled us\n", bytes * puts,
@@ -46,9 +59,14 @@ uint64_t send_and_check(size_t bytes, unsigned puts) {
 // The runner counts the writes in flight, and benches/modelled_card.py reads the time.
 CASE(card_signals, puts_of_8_kib_with_signals) { send_and_check(8192, atoi(setting("PUTS"))); }
 
+CASE(card_atomics, puts_of_8_kib_with_plain_atomics) {
+  send_and_check(8192, atoi(setting("PUTS")), Flag::Atomic);
+}
+
 CASE(card_trips, a_put_with_a_signal_is_one) {
   for (const size_t bytes : {8, 8192, 600 << 10}) {
     note("%zu bytes", bytes);
     CHECK_EQ(send_and_check(bytes, 1), me);
+    CHECK_EQ(send_and_check(bytes, 1, Flag::HostsSignal), me);
   }
 }

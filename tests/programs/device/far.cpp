@@ -39,7 +39,11 @@ KERNEL void work(uint64_t *sum, uint32_t *large, unsigned words, int pe) {
     rocshmem_ctx_quiet(ctx);
     DEVICE_CHECK_EQ(rocshmem_uint64_atomic_fetch(sum, pe), 500 * round);
   }
-  rocshmem_uint32_put(large, large, words, pe);
+  rocshmem_uint32_put_nbi(large, large, words, pe);
+  rocshmem_pe_quiet(&pe, 1);
+  // So a source that was still in use would show.
+  for (unsigned i = 0; i < words; i++)
+    large[i] = ~large[i];
   rocshmem_wg_ctx_destroy(&ctx);
 }
 
@@ -59,19 +63,22 @@ KERNEL void hand_over(Route route, uint64_t *values, uint64_t *flags, uint64_t r
   }
 }
 
-// The receiver waits on the data of the second put, and then looks at the signal of the first.
-KERNEL void signal_then_put(Route route, uint64_t *inbox, uint64_t *outbox, uint64_t *signal,
+// The receiver waits on the data of the second put, and then looks at the signal of the first. A
+// put that has a signal of its own needs a fence for that.
+KERNEL void signal_then_put(Route route, uint64_t *inbox, uint64_t *outbox, uint64_t *signals,
                             unsigned words, uint64_t round) {
   if (block_id() == 0) {
+    const int pe = route.next();
     outbox[words - 1] = round;
-    rocshmem_uint64_put_signal_nbi(inbox, outbox, words, signal, round, ROCSHMEM_SIGNAL_SET,
-                                   route.next());
+    rocshmem_uint64_put_signal_nbi(inbox, outbox, words, signals, 1, ROCSHMEM_SIGNAL_ADD, pe);
+    if (round % 2 == 0)
+      return rocshmem_uint64_put_nbi(inbox + words, outbox, words, pe);
     rocshmem_fence();
-    rocshmem_uint64_put_nbi(inbox + words, outbox, words, route.next());
-    return;
+    return rocshmem_uint64_put_signal_nbi(inbox + words, outbox, words, signals + 1, 1,
+                                          ROCSHMEM_SIGNAL_ADD, pe);
   }
   rocshmem_uint64_wait_until(inbox + 2 * words - 1, ROCSHMEM_CMP_EQ, round);
-  DEVICE_CHECK_EQ(rocshmem_signal_fetch(signal), round);
+  DEVICE_CHECK_EQ(rocshmem_signal_fetch(signals), round);
 }
 
 } // namespace
@@ -97,6 +104,7 @@ CASE(far, a_stopped_pe_delays_no_other_and_no_other_context) {
   if (me == 0) {
     launch_all(1, 0, [] {});
     sync_all();
+    upload(large.at(), tokens(me, 2, LARGE));
     rocshmem_uint64_atomic_set(words[0], 0, 1);
     rocshmem_uint64_atomic_set(words[1], 0, 0);
   }
@@ -127,11 +135,11 @@ CASE(far, each_threads_puts_keep_their_order_without_a_fence) {
   run(hand_over, 2, {THREADS}, Route(), values[0], flags[0], 40);
 }
 
-CASE(far, a_fence_keeps_a_put_behind_an_earlier_signal) {
+CASE(far, a_put_stays_behind_an_earlier_signal) {
   constexpr unsigned WORDS = 20000;
-  const Signals inbox(2 * WORDS), outbox(WORDS), signal(1);
+  const Signals inbox(2 * WORDS), outbox(WORDS), signals(2);
   for (uint64_t round = 1; round <= 10; round++) {
-    run(signal_then_put, 2, {1}, Route(), inbox[0], outbox[0], signal[0], WORDS, round);
+    run(signal_then_put, 2, {1}, Route(), inbox[0], outbox[0], signals[0], WORDS, round);
     rocshmem_barrier_all();
   }
 }

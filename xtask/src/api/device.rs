@@ -63,7 +63,7 @@ pub const COMPLETION: Section = Section {
         device(
             "void rocshmem_[ctx_]pe_quiet(const int* target_pes, size_t npes)",
             "Waits until earlier operations on the listed PEs are complete.",
-            "quiet(CTX)",
+            "pe_quiet(CALL, CTX, target_pes, npes)",
         ),
         device(
             "void rocshmem_[ctx_]threadfence_system()",

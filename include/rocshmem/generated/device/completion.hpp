@@ -8,8 +8,8 @@ ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_fence, ([[maybe_unused]] int pe), ROC
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_fence, (rocshmem_ctx_t ctx, [[maybe_unused]] int pe), ROCSHMEM_DETAIL_COUNT(Thread, ctx, Fence), fence(ctx))
 
 /// Waits until earlier operations on the listed PEs are complete.
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_pe_quiet, ([[maybe_unused]] const int *target_pes, [[maybe_unused]] size_t npes), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, PE_Quiet), quiet(ROCSHMEM_DETAIL_CTX))
-ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_pe_quiet, (rocshmem_ctx_t ctx, [[maybe_unused]] const int *target_pes, [[maybe_unused]] size_t npes), ROCSHMEM_DETAIL_COUNT(Thread, ctx, PE_Quiet), quiet(ctx))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_pe_quiet, (const int *target_pes, size_t npes), ROCSHMEM_DETAIL_COUNT(Thread, ROCSHMEM_CTX_DEFAULT, PE_Quiet), pe_quiet(ROCSHMEM_DETAIL_CALL, ROCSHMEM_DETAIL_CTX, target_pes, npes))
+ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_ctx_pe_quiet, (rocshmem_ctx_t ctx, const int *target_pes, size_t npes), ROCSHMEM_DETAIL_COUNT(Thread, ctx, PE_Quiet), pe_quiet(ROCSHMEM_DETAIL_CALL, ctx, target_pes, npes))
 
 /// Orders the caller's earlier memory accesses before its later ones, for every observer.
 ROCSHMEM_DETAIL_DEVICE_ONLY(void, rocshmem_threadfence_system, (), full_fence())

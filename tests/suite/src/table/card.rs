@@ -217,13 +217,16 @@ fn add_signals(table: &mut Table, platform: Platform) {
         Carrier::Card("relaxed").place(job, Hosts("ab")).set("CARD_LATENCY_US", microseconds)
     };
     if platform == Hip7 {
-        let job = job("card_signals", 150_000).set("SUITE_PUTS", 512);
-        table.job("card::signals::256_in_flight", job, |outcome| {
-            outcome.passed_quietly()?;
-            let most = counts(outcome, "most_writes_in_flight")?[0];
-            ensure!(most >= 256, "only {most} writes were in flight");
-            has_counts(outcome, &[("fences", 0)])
-        });
+        let relaxed = job("card_atomics", 150_000).set("ROCSHMEM_RELAXED_PUT_ORDER", 1);
+        for (name, job) in [("signals", job("card_signals", 150_000)), ("relaxed_order", relaxed)] {
+            let job = job.set("SUITE_PUTS", 512);
+            table.job(format!("card::{name}::256_in_flight"), job, |outcome| {
+                outcome.passed_quietly()?;
+                let most = counts(outcome, "most_writes_in_flight")?[0];
+                ensure!(most >= 256, "only {most} writes were in flight");
+                has_counts(outcome, &[("fences", 0)])
+            });
+        }
     }
     add_counted(table, "signals::one_trip", job("card_trips", 30_000), &[("fences", 0)]);
 }

@@ -52,6 +52,10 @@
 #[doc(hidden)]
 pub mod fuzz;
 
+#[cfg(feature = "tools")]
+#[doc(hidden)]
+pub mod check;
+
 mod api;
 #[doc(hidden)]
 pub mod capi;

@@ -45,6 +45,8 @@ pub use batch::Batch;
 pub use capture::Capture;
 pub use driver::handles::{Event, Module, Node, Stream};
 pub use driver::hip::prepare as prepare_hip;
+#[cfg(feature = "tools")]
+pub use driver::links::{Links, Medium, is_installed};
 pub use entered::Entered;
 pub use exit::at_exit;
 pub use gpu::Gpu;

@@ -7,6 +7,8 @@ mod cuda;
 mod declare;
 pub mod handles;
 pub mod hip;
+#[cfg(feature = "tools")]
+pub mod links;
 pub mod loader;
 #[cfg(test)]
 mod signature;

@@ -64,6 +64,7 @@ def test_a_plugin_needs_only_the_tags_libraries_and_its_own(host_jobs):
 def test_the_tools_and_the_kernels_are_inside(host_jobs):
     report = host_jobs.command(SCRIPTS / "rocshmem_info")
     assert "gfx" in report and rocshmem4py.__rocshmem_version__ in report
+    assert "Passed with 2 PEs" in host_jobs.command(SCRIPTS / "rocshmem_info", "--check")
     listing = host_jobs.command(sys.executable, "-m", "rocshmem4py")
     folders = dict(re.findall(r"(?m)^(\w+): (.*)", listing))
     for name, file in {

@@ -14,6 +14,8 @@ pub enum Carrier {
     Ofi,
     /// Verbs on the modelled card, with these traits.
     Card(&'static str),
+    /// Verbs in the guest, where the runner cannot signal a PE.
+    SoftRoce,
 }
 
 impl Carrier {
@@ -39,7 +41,8 @@ impl Carrier {
     }
 
     pub fn place(self, job: Job, placement: Placement) -> Job {
-        let backend = if matches!(self, Carrier::Card(_)) { Backend::Gda } else { Backend::Ro };
+        let is_verbs = matches!(self, Carrier::Card(_) | Carrier::SoftRoce);
+        let backend = if is_verbs { Backend::Gda } else { Backend::Ro };
         let job = placement.apply(job, backend);
         match self {
             Carrier::Mpi(mpi) => job.under(Launcher::Recorded(mpi)).set("ROCSHMEM_BACKEND", "ro"),
@@ -50,6 +53,9 @@ impl Carrier {
                 .set("ROCSHMEM_BACKEND", "gda")
                 .set("STANDIN_GUARD", 0)
                 .set(card::TRAITS, traits),
+            Carrier::SoftRoce => {
+                job.in_guest().set("ROCSHMEM_BACKEND", "gda").set("STANDIN_GUARD", 0)
+            }
         }
     }
 }
@@ -66,6 +72,7 @@ impl fmt::Display for Carrier {
             Carrier::Mpi(mpi) => formatter.write_str(mpi.name()),
             Carrier::Ofi => formatter.write_str("ofi"),
             Carrier::Card(traits) => write!(formatter, "card::{traits}"),
+            Carrier::SoftRoce => formatter.write_str("verbs"),
         }
     }
 }

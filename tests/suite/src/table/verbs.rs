@@ -14,13 +14,14 @@ use rocshmem_plugin::FRAME_BYTES;
 
 use super::{Table, failure, faults};
 use crate::card::{counts, on_every_pe};
+use crate::carrier::Carrier;
 use crate::compile::make;
 use crate::job::Job;
 use crate::link;
 use crate::need::Need;
 use crate::outcome::Outcome;
+use crate::placement::Placement;
 use crate::placement::Placement::{Hosts, Isolated};
-use crate::placement::{Backend, Placement};
 use crate::platform::Platform;
 use crate::platform::Platform::{Hip7, Host};
 use crate::program::Program;
@@ -42,6 +43,7 @@ pub fn add(table: &mut Table, platform: Platform) {
         Host => {
             table.needing(&[Need::Guest], add_link_checks);
             add_host_calls(table);
+            add_model(table, platform);
             add_settings(table);
             add_failures(table);
             add_recovery(table, platform, "aabb", "get barrier wait die");
@@ -58,6 +60,9 @@ pub fn add(table: &mut Table, platform: Platform) {
             add_kernels(table, platform, kernels, &["kernels", "barrier", "reduce"]);
             add_kernels(table, platform, kernels, &["collective"]);
             add_device_memory(table, platform);
+            if settings().all {
+                add_model(table, platform);
+            }
             add_recovery(table, platform, "aab", "kernel_barrier die kernel_wait");
         }
         _ => {}
@@ -65,13 +70,10 @@ pub fn add(table: &mut Table, platform: Platform) {
 }
 
 fn place(job: Job, placement: Placement) -> Job {
-    placement
-        .apply(job, Backend::Gda)
-        .in_guest()
-        .set("ROCSHMEM_BACKEND", "gda")
+    Carrier::SoftRoce
+        .place(job, placement)
         .set("ROCSHMEM_HEAP_SIZE", "64M")
         .set("SUITE_LEAVE_OUT", LEFT_OUT)
-        .set("STANDIN_GUARD", 0)
 }
 
 fn cases(platform: Platform, placement: Placement, groups: &[&str]) -> Job {
@@ -152,6 +154,13 @@ fn add_kernels(table: &mut Table, platform: Platform, placement: Placement, grou
     let name = format!("{placement}::device::{}", groups.join("+"));
     let job = Job::new(platform, Program::Device, groups, placement.pes());
     add_job(table, &name, place(job, placement), carried);
+}
+
+fn add_model(table: &mut Table, platform: Platform) {
+    let job = Job::new(platform, Program::Random, &["random_program"], 3);
+    let job = place(job, Hosts("aab")).set("SUITE_SEED", settings().model_seed);
+    let operations = if settings().all { 300 } else { 40 };
+    add_job(table, "aab::model", job.set("SUITE_OPERATIONS", operations), carried);
 }
 
 fn add_host_calls(table: &mut Table) {

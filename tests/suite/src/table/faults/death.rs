@@ -73,6 +73,7 @@ impl Death {
         };
         // The runner's child is then `mpirun`, and only that can end a PE that is in `MPI_Init`.
         let is_direct = !site.spans_nodes() || !site.carrier.is_mpi();
+        let can_kill = is_direct && site.carrier != Carrier::SoftRoce;
         let crashes = [libc::SIGKILL, libc::SIGSEGV, libc::SIGABRT];
         Death {
             seed,
@@ -80,7 +81,7 @@ impl Death {
             phase: if is_direct && below(3, "phase") == 0 { "init" } else { "work" },
             // From 1 to 64 ms, each doubling as likely as the next.
             delay: Duration::from_secs_f64(1e-3 * (below(600, "delay") as f64 / 100.0).exp2()),
-            crash: crashes.get(below(if is_direct { 6 } else { 3 }, "crash")).copied(),
+            crash: crashes.get(below(if can_kill { 6 } else { 3 }, "crash")).copied(),
         }
     }
 

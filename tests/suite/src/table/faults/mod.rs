@@ -16,10 +16,13 @@ use crate::outcome::{Ended, Outcome};
 use crate::placement::Placement;
 use crate::platform::Platform;
 use crate::program::Program;
+use crate::settings::settings;
 
 pub fn add(table: &mut Table, platform: Platform) {
     add_over(table, platform, Carrier::OPEN_MPI);
-    for carrier in Carrier::without_mpi() {
+    // The guest is slow, and `verbs.rs` has a few of these for every run.
+    let has_guest = settings().all && matches!(platform, Platform::Host | Platform::Hip7);
+    for carrier in Carrier::without_mpi().chain(has_guest.then_some(Carrier::SoftRoce)) {
         table.only(&format!("::{carrier}::"), |table| add_over(table, platform, carrier));
     }
 }

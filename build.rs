@@ -13,6 +13,10 @@ use std::{env, fs, io, thread};
 
 use clang::{ADVICE, Choice, Clang};
 
+/// The first revision of gfx1250, which has code objects of its own. Only a ROCm whose compiler
+/// knows this name gives it to a GPU, so no other compiler is said to lack it.
+const STRICT: &str = "gfx1250-strict";
+
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=device");
     for variable in ["ROCSHMEM_CLANG", "ROCSHMEM_GPU_TARGETS", "ROCM_PATH", "HIP_PATH"] {
@@ -53,12 +57,15 @@ fn list_images(out: &Path) -> io::Result<()> {
 
 /// Returns the targets that it has built.
 fn build_images(clang: &Clang, is_named: bool, out: &Path) -> io::Result<Vec<String>> {
-    let (unknown, targets): (Vec<_>, Vec<_>) = clang::targets()
+    let (unknown, mut targets): (Vec<_>, Vec<_>) = clang::targets()
         .into_iter()
         .partition(|target| clang.lacks.contains(target) && !clang::is_demanded(target));
     if !unknown.is_empty() {
         let why = format!("{} does not know them", clang.path.display());
         warn(&format!("the kernels for {}", unknown.join(", ")), &why);
+    }
+    if !clang::is_demanded(STRICT) && clang::try_target(&clang.path, STRICT, out).is_ok() {
+        targets.push(STRICT.into());
     }
     let source = Path::new("device/kernels.hip");
     let build = |target: &str| clang::compile(&clang.path, target, source, &image(out, target));

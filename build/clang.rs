@@ -69,9 +69,7 @@ impl Clang {
             let why = format!("{} is clang {release}, and {OLDEST} is needed", path.display());
             return Err(io::Error::other(why));
         }
-        let source = scratch.join("probe.hip");
-        fs::write(&source, "#include <stdint.h>\n__attribute__((global)) void probe() {}\n")?;
-        let builds = |target: &str| compile(&path, target, &source, &scratch.join("probe.out"));
+        let builds = |target: &str| try_target(&path, target, scratch);
         builds(AMD_TARGETS[0])?;
         let lacks = targets().into_iter().filter(|target| builds(target).is_err()).collect();
         Ok(Clang { path, lacks })
@@ -81,6 +79,13 @@ impl Clang {
     pub fn shortfall(&self) -> usize {
         self.lacks.iter().filter(|&target| target != AMD_TARGETS[5] || is_demanded(target)).count()
     }
+}
+
+/// Builds an empty kernel in `scratch`.
+pub fn try_target(clang: &Path, target: &str, scratch: &Path) -> io::Result<()> {
+    let source = scratch.join("probe.hip");
+    fs::write(&source, "#include <stdint.h>\n__attribute__((global)) void probe() {}\n")?;
+    compile(clang, target, &source, &scratch.join("probe.out"))
 }
 
 /// The AMD targets of `ROCSHMEM_GPU_TARGETS`, or the default ones, and then PTX.

@@ -9,7 +9,7 @@ use super::device::Device;
 use super::driver::handles::{Event, Module, Stream};
 use super::driver::table::Driver;
 use super::driver::vendor::Vendor;
-use super::images::Image;
+use super::images::{Image, check_kernels_for};
 use super::launcher::Launcher;
 use super::memory::DeviceMemory;
 use super::owned::Owned;
@@ -67,7 +67,8 @@ impl Gpu {
             let image = Image::for_architecture(&device.architecture)?;
             stream = Owned::non_blocking(&device, |low, high| vendor.own_priority(low, high))?;
             follower = Owned::blocking(&device)?;
-            module = Owned::load(&device, image)?;
+            module = Owned::load(&device, image)
+                .map_err(|error| check_kernels_for(&device.architecture).err().unwrap_or(error))?;
             launcher = Launcher::new(&device, &module, &stream)?;
             pinned = Pinned::new(&device, pes)?;
             copier =

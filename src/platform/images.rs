@@ -18,8 +18,9 @@ const OLDEST_PTX: u32 = 70;
 pub struct Image(Vec<u64>);
 
 impl Image {
+    /// The runtime may still refuse it, if `check_kernels_for` fails.
     pub fn for_architecture(architecture: &str) -> Result<Image> {
-        let (_, code) = require(IMAGES, architecture)?;
+        let (_, code) = closest(IMAGES, architecture)?;
         let mut words = vec![0; code.len().div_ceil(8) + 1];
         words.as_mut_bytes()[..code.len()].copy_from_slice(code);
         Ok(Image(words))
@@ -63,6 +64,12 @@ fn find(built: &[Built], architecture: &str) -> Option<Built> {
     fitting.max_by_key(|(target, _)| ptx_level(target))
 }
 
+/// For a name with a suffix, such as `gfx1250-strict`, the plain name's kernels are worth a try.
+fn closest(built: &[Built], architecture: &str) -> Result<Built> {
+    let plain = || find(built, architecture.split_once('-')?.0);
+    require(built, architecture).or_else(|error| plain().ok_or(error))
+}
+
 fn require(built: &[Built], architecture: &str) -> Result<Built> {
     find(built, architecture).ok_or_else(|| {
         let targets: Vec<_> = built.iter().map(|&(target, _)| target).collect();
@@ -72,6 +79,11 @@ fn require(built: &[Built], architecture: &str) -> Result<Built> {
         };
         let remedy = match ptx_level(architecture) {
             Some(..OLDEST_PTX) => format!("use a GPU of sm_{OLDEST_PTX} or later"),
+            None if architecture.ends_with("-strict") && !built.is_empty() => {
+                "set HSA_DISABLE_GFX12_STRICT=1 to have ROCm drop the suffix, or rebuild the \
+                 library with ROCSHMEM_CLANG naming that ROCm's clang++"
+                    .to_owned()
+            }
             None if !built.is_empty() => {
                 format!("rebuild it with ROCSHMEM_GPU_TARGETS={architecture}")
             }
@@ -101,4 +113,15 @@ fn a_gpu_without_kernels_is_refused_with_its_remedies() {
         let named = [&format!("for {architecture};"), remedy, "ROCSHMEM_PLATFORM=host"];
         assert!(named.iter().all(|words| line.contains(words)), "{line}");
     }
+}
+
+#[test]
+fn a_name_with_a_suffix_gets_its_own_kernels_or_else_the_plain_ones() {
+    let both: &[Built] = &[("gfx1250", &[]), ("gfx1250-strict", &[])];
+    let chosen = |built, name| closest(built, name).ok().map(|(target, _)| target);
+    assert_eq!(chosen(both, "gfx1250-strict"), Some("gfx1250-strict"));
+    assert_eq!(chosen(both, "gfx1250"), Some("gfx1250"));
+    assert_eq!(chosen(&both[..1], "gfx1250-strict"), Some("gfx1250"));
+    assert_eq!(chosen(&both[1..], "gfx1250"), None);
+    assert_eq!(chosen(both, "gfx1251-strict"), None);
 }

@@ -40,6 +40,9 @@ class _Call:
         if target.startswith("sm"):
             target = "sm_90" if int(target[2:]) >= 90 else "sm_70"
         if target not in _LIBRARIES:
+            # A library names no target, so that of gfx1250 serves gfx1250-strict.
+            target = target.partition("-")[0]
+        if target not in _LIBRARIES:
             built = ", ".join(_LIBRARIES) or "no GPU"
             raise RuntimeError(self.say(f"this package was built for {built}, and not {target}"))
         # On AMD, Triton links a library only if its name is part of an undefined symbol.

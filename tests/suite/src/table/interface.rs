@@ -174,6 +174,15 @@ fn add_devices(table: &mut Table, platform: Platform, pes: usize) {
         let job = smoke.clone().set("STANDIN_ARCH", arch);
         table.job(format!("arch::{arch}"), job, Outcome::passed_quietly);
     }
+    // Like ROCm, the stand-in refuses the plain name's code there.
+    let strict = smoke.set("STANDIN_ARCH", "gfx1250-strict");
+    table.job("ends_job::arch_with_a_suffix", strict, |outcome| {
+        let config = settings().prefix.join("include/rocshmem/rocshmem_config.h");
+        match std::fs::read_to_string(config)?.contains("gfx1250-strict") {
+            true => outcome.passed_quietly(),
+            false => outcome.died_saying(&["not for gfx1250-strict", "HSA_DISABLE_GFX12_STRICT=1"]),
+        }
+    });
 }
 
 fn modules(mut job: Job) -> Result<()> {

@@ -151,7 +151,14 @@ pub fn unfit_clang() -> Result<()> {
     clang("clang++-22", 22, "*-xhip*")?;
     clang("clang++-19", 19, "*=gfx950*")?;
     clang("clang++", 16, "never")?;
-    builds(&[], "gfx90a gfx942 gfx1100 gfx1201 gfx1250 sm_70 sm_90", "the kernels for gfx950")?;
+    let most = "gfx90a gfx942 gfx1100 gfx1201 gfx1250 sm_70 sm_90 gfx1250-strict";
+    builds(&[], most, "the kernels for gfx950")?;
     builds(&["ROCSHMEM_GPU_TARGETS=gfx942:xnack-;gfx90a,gfx942"], "gfx942 gfx90a sm_70 sm_90", "")?;
-    fails(&["ROCSHMEM_GPU_TARGETS=gfx950"], "cannot build for gfx950")
+    fails(&["ROCSHMEM_GPU_TARGETS=gfx950"], "cannot build for gfx950")?;
+
+    // A target with a suffix is missed only by one who has asked for it.
+    builds(&["ROCSHMEM_GPU_TARGETS=gfx1250-strict:xnack-"], "gfx1250-strict sm_70 sm_90", "")?;
+    clang("clang++-19", 19, "*-strict*")?;
+    builds(&[], "gfx90a gfx942 gfx950 gfx1100 gfx1201 gfx1250 sm_70 sm_90", "")?;
+    fails(&["ROCSHMEM_GPU_TARGETS=gfx1250-strict"], "cannot build for gfx1250-strict")
 }

@@ -52,6 +52,9 @@ typedef struct rocshmemApiFuncTable {
 /** Returns the library's table. Works before init. */
 const rocshmemApiFuncTable *RocshmemGetFunctionTable(void);
 
+/** The version under which the table is registered with rocprofiler: 30900 for 3.9.0. */
+uint32_t rocprofiler_register_import_rocshmem(void);
+
 #ifdef __cplusplus
 }
 #endif

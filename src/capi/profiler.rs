@@ -6,7 +6,9 @@ use std::ffi::{c_int, c_void};
 use super::pointer::{ConstPointer, MutPointer};
 use super::stream_entries;
 use super::types::rocshmem_team_t;
+use crate::info::VERSION;
 use crate::platform::Stream;
+use crate::process::rocprofiler;
 
 macro_rules! table {
     ($($entry:ident($($argument:ty),*);)*) => {
@@ -37,7 +39,19 @@ table! {
 
 #[unsafe(no_mangle)]
 extern "C" fn RocshmemGetFunctionTable() -> *const Table {
+    announce();
     &raw mut TABLE
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_register_import_rocshmem() -> u32 {
+    VERSION.iter().fold(0, |number, &part| number * 100 + part as u32)
+}
+
+/// Offers the table to rocprofiler, once. Init does it, so that a stream call has nothing to check.
+pub fn announce() {
+    // SAFETY: the table is static, and `table` allows for a tool's writes.
+    unsafe { rocprofiler::register((&raw mut TABLE).cast(), rocprofiler_register_import_rocshmem) }
 }
 
 /// A copy of the table as it stands.
@@ -45,5 +59,5 @@ extern "C" fn RocshmemGetFunctionTable() -> *const Table {
 pub fn table() -> Table {
     // SAFETY: a profiler changes entries only while no stream call runs, and only to functions that
     // ask no more of their callers.
-    unsafe { RocshmemGetFunctionTable().read() }
+    unsafe { (&raw const TABLE).read() }
 }

@@ -5,13 +5,18 @@ use std::ffi::{c_int, c_uint, c_void};
 use super::arguments::{Call, call};
 use super::boundary::{guard, run, status};
 use super::pointer::{Input, Output};
-use super::report;
 use super::types::*;
+use super::{profiler, report};
 use crate::bootstrap::UniqueId;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::mpi::{Comm, Mpi};
 use crate::process::{self, joining};
+
+/// Ends every init. It has loaded HIP by now, which brings rocprofiler's registry with it.
+fn joined(result: Result<()>) -> Result<()> {
+    result.map(|()| profiler::announce())
+}
 
 /// Joins the job that rocshmem-run, torchrun, mpirun, srun or Flux started, or runs alone if no
 /// launcher did. Under another launcher, the job is `MPI_COMM_WORLD` if the program has MPI.
@@ -20,7 +25,7 @@ use crate::process::{self, joining};
 /// started it, this does. Each init needs a `rocshmem_finalize` of its own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmem_init() {
-    guard("rocshmem_init", joining::by_launcher)
+    guard("rocshmem_init", || joined(joining::by_launcher()))
 }
 
 /// Makes a job of the ranks of an Open MPI communicator, and numbers the PEs as it does.
@@ -30,7 +35,7 @@ pub unsafe extern "C" fn rocshmem_init() {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_init_openmpi(comm: *mut c_void) {
     guard(call!("rocshmem_init", comm), || {
-        joining::by_communicator(Comm::open_mpi(comm), Mpi::loaded(), Ok(()))
+        joined(joining::by_communicator(Comm::open_mpi(comm), Mpi::loaded(), Ok(())))
     })
 }
 
@@ -38,15 +43,17 @@ pub unsafe extern "C" fn rocshmemx_init_openmpi(comm: *mut c_void) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocshmemx_init_mpich(comm: c_int) {
     guard(call!("rocshmem_init", comm), || {
-        joining::by_communicator(Comm::mpich(comm), Mpi::loaded(), Ok(()))
+        joined(joining::by_communicator(Comm::mpich(comm), Mpi::loaded(), Ok(())))
     })
 }
 
 /// `stored` says whether the thread level could be given.
 fn init_thread(call: impl Call, stored: Result<()>, comm: Comm) -> c_int {
-    status(call, || match comm.is_zero() {
-        true => stored.and_then(|()| joining::by_launcher()),
-        false => joining::by_communicator(comm, Mpi::loaded(), stored),
+    status(call, || {
+        joined(match comm.is_zero() {
+            true => stored.and_then(|()| joining::by_launcher()),
+            false => joining::by_communicator(comm, Mpi::loaded(), stored),
+        })
     })
 }
 
@@ -85,7 +92,7 @@ pub unsafe extern "C" fn rocshmem_init_attr(
 ) -> c_int {
     status(call!("rocshmem_init_attr", flags, attr), || {
         let attr = attr.get("attr")?;
-        match flags {
+        joined(match flags {
             ROCSHMEM_INIT_WITH_UNIQUEID => {
                 joining::by_unique_id(&attr.uid.bytes, attr.rank, attr.nranks)
             }
@@ -95,7 +102,7 @@ pub unsafe extern "C" fn rocshmem_init_attr(
                 joining::by_communicator(comm, mpi, Ok(()))
             }
             _ => Err(Error::argument("flags", flags, "is not one of ROCSHMEM_INIT_WITH_*")),
-        }
+        })
     })
 }
 

@@ -8,6 +8,7 @@ mod failure;
 pub mod joining;
 pub mod modules;
 mod mpi_finalize;
+pub mod rocprofiler;
 mod shared_team;
 pub mod trace;
 

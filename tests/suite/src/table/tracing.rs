@@ -1,4 +1,4 @@
-//! What shows a program's calls: the API log, a profiler's ranges and the totals of bytes.
+//! What shows a program's calls: the API log, a profiler's ranges and table, and the totals of bytes.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -42,6 +42,7 @@ pub fn add(table: &mut Table, platform: Platform) {
             })
         });
     }
+    add_rocprofiler(table, &job);
     let missing = job.set("NVTX_INJECTION64_PATH", "/no/such/tool.so");
     let refused = missing.clone().set("ROCSHMEM_PROFILER_RANGES", 0);
     table.job("tracing::switched_off", refused, shows_nothing);
@@ -51,10 +52,40 @@ pub fn add(table: &mut Table, platform: Platform) {
     });
 }
 
+fn add_rocprofiler(table: &mut Table, job: &Job) {
+    let again = Job::cases(job.platform, &["init_after_finalize"], job.pes);
+    for (name, job, status) in
+        [("tool", job, 0), ("no_tool", job, 1), ("too_old", job, 4), ("second_init", &again, 1)]
+    {
+        let job = job.clone().set("SUITE_STATUS", status).set("ROCSHMEM_DEBUG_LEVEL", "warn");
+        table.with_job(format!("tracing::rocprofiler::{name}"), job, move |job| {
+            let registry = preloadable("rocprofiler_register", "librocprofiler-register.so.0")?;
+            job.set("LD_PRELOAD", registry.display()).check(|outcome| is_announced(outcome, status))
+        });
+    }
+}
+
+fn is_announced(outcome: &Outcome, status: i32) -> Result<()> {
+    outcome.passed()?;
+    for (pe, process) in outcome.processes.iter().enumerate() {
+        let call = format!("signal 9 after 8 bytes to {}", (pe + 1) % outcome.processes.len());
+        let wanted = ["rocshmem 30900"].into_iter().chain((status == 0).then_some(&*call));
+        ensure!(after("tool: ", &process.stdout).eq(wanted), "PE {pe} told the tool otherwise");
+        let is_warned = process.stderr.contains("refuses to trace rocSHMEM, with code 4");
+        ensure!(is_warned == (status == 4), "PE {pe} should warn of a refusal, and only of that");
+    }
+    Ok(())
+}
+
 fn profiler(file: &str) -> Result<PathBuf> {
-    let source = settings().source("programs/profiler.c");
+    preloadable("profiler", file)
+}
+
+fn preloadable(program: &str, file: &str) -> Result<PathBuf> {
+    let source = settings().source(&format!("programs/{program}.c"));
     let mut command = Command::new("cc");
     command.args(STRICT_C).args(["-shared", "-fPIC"]).arg(&source);
+    command.arg("-I").arg(settings().prefix.join("include"));
     make(&format!("host/{file}"), &[source], &mut command)
 }
 

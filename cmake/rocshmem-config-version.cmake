@@ -1,5 +1,5 @@
 # Upstream's rule: the same major version, and no older than the one asked for.
-set(PACKAGE_VERSION 3.7.0)
+set(PACKAGE_VERSION 3.9.0)
 
 set(PACKAGE_VERSION_COMPATIBLE FALSE)
 if(PACKAGE_FIND_VERSION_MAJOR EQUAL 3 AND NOT PACKAGE_VERSION VERSION_LESS PACKAGE_FIND_VERSION)

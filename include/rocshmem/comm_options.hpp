@@ -1,5 +1,5 @@
 // A set of options, fixed at compile time, as in `CommOpt{Initiate<false>, Concurrent<false>}`.
-// No call of rocSHMEM 3.7 takes one.
+// No call of rocSHMEM 3.9 takes one.
 #pragma once
 
 #include "gpu_runtime.hpp"

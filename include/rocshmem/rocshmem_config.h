@@ -4,10 +4,10 @@
 
 /* The rocSHMEM release whose interface the library implements. */
 #define ROCSHMEM_VENDOR_MAJOR_VERSION 3
-#define ROCSHMEM_VENDOR_MINOR_VERSION 7
+#define ROCSHMEM_VENDOR_MINOR_VERSION 9
 #define ROCSHMEM_VENDOR_PATCH_VERSION 0
-#define ROCSHMEM_VERSION "3.7.0"
-#define ROCSHMEM_VENDOR_STRING "rocSHMEM_v3.7.0_IPC"
+#define ROCSHMEM_VERSION "3.9.0"
+#define ROCSHMEM_VENDOR_STRING "rocSHMEM_v3.9.0_IPC"
 
 #define ROCSHMEM_GIT_HASH "unknown"
 #define ROCSHMEM_INSTALL_PREFIX "unknown"
@@ -21,3 +21,6 @@
 
 /* PEs reach each other through mapped memory. */
 #define USE_IPC
+
+/* The stream calls are announced to rocprofiler, if the process has it. */
+#define ROCSHMEM_ROCPROFILER_REGISTER 1

@@ -11,8 +11,8 @@ pub use crate::platform::kernel_targets;
 use crate::platform::system_architecture;
 
 /// The rocSHMEM release whose interface the library implements.
-pub const VERSION: [i32; 3] = [3, 7, 0];
-pub const VENDOR_STRING: &str = "rocSHMEM_v3.7.0_IPC";
+pub const VERSION: [i32; 3] = [3, 9, 0];
+pub const VENDOR_STRING: &str = "rocSHMEM_v3.9.0_IPC";
 
 /// Upstream's build switches, which scripts look for.
 const SWITCHES: &str = "PROFILE BUILD_DEBUG_TRACE_HOST BUILD_DEBUG_TRACE_DEVICE BUILD_DEBUG_DEVICE \
@@ -65,7 +65,7 @@ fn build_blocks(system: Option<String>) -> String {
     ]);
     let is_on = |name: &str| {
         let header = include_str!("../../include/rocshmem/rocshmem_config.h");
-        header.lines().any(|line| line.strip_prefix("#define ") == Some(name))
+        header.lines().any(|line| line.split(' ').take(2).eq(["#define", name]))
     };
     let switch = |name| (name, if is_on(name) { "ON" } else { "OFF" }.to_owned());
     rule()

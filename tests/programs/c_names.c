@@ -34,12 +34,13 @@ static void before_init(void) {
   rocshmem_info_get_version(&major, &minor);
   CHECK(major == 1 && minor == 4);
   rocshmem_vendor_get_version_info(&major, &minor, &patch);
-  CHECK(major == 3 && minor == 7 && patch == 0);
+  CHECK(major == 3 && minor == 9 && patch == 0);
   rocshmem_info_get_name(name);
   CHECK(strcmp(name, ROCSHMEM_VENDOR_STRING) == 0);
   rocshmem_query_thread(&level);
   CHECK(level == ROCSHMEM_THREAD_MULTIPLE);
   CHECK(RocshmemGetFunctionTable()->size == sizeof(rocshmemApiFuncTable));
+  CHECK(rocprofiler_register_import_rocshmem() == (uint32_t)(major * 10000 + minor * 100 + patch));
   CHECK(rocshmem_init_thread(level, &level, &level) == ROCSHMEM_ERROR);
   CHECK(rocshmemx_init_thread_mpich(level, &level, 1) == ROCSHMEM_ERROR);
 

@@ -26,11 +26,11 @@ void check_versions() {
   rocshmem_info_get_version(&major, &minor);
   CHECK(major == 1 && minor == 4);
   rocshmem_vendor_get_version_info(&major, &minor, &patch);
-  CHECK(major == 3 && minor == 7 && patch == 0);
+  CHECK(major == 3 && minor == 9 && patch == 0);
   char name[ROCSHMEM_MAX_NAME_LEN];
   std::memset(name, 'x', sizeof name);
   rocshmem_info_get_name(name);
-  CHECK_EQ(std::strncmp(name, "rocSHMEM_v3.7.0_IPC", sizeof name), 0);
+  CHECK_EQ(std::strncmp(name, "rocSHMEM_v3.9.0_IPC", sizeof name), 0);
   CHECK_EQ(std::strcmp(name, ROCSHMEM_VENDOR_STRING), 0);
   rocshmem_query_thread(&level);
   CHECK_EQ(level, ROCSHMEM_THREAD_MULTIPLE);

@@ -186,7 +186,7 @@ fn settings(runtime: &Path) -> Result<()> {
 fn broken_runtime(runtime: &Path) -> Result<()> {
     // The stand-in aborts on a setting that it cannot read.
     let aborted = Report::of(runtime, &[("STANDIN_GUARD", "maybe")])?;
-    aborted.has("rocSHMEM Info", "Version", &["3.7.0"])?;
+    aborted.has("rocSHMEM Info", "Version", &["3.9.0"])?;
     aborted.has("Platforms", "Unknown", &["SIGABRT"])?;
 
     let scratch = Scratch::new()?;

@@ -62,7 +62,7 @@ fn info_blocks() -> Result<()> {
     let ended = run(tool("rocshmem_info", &[]).env("ROCSHMEM_MAX_NUM_TEAMS", "7"))?;
     ended.exited(0)?;
     let text = &ended.stdout;
-    let rows = [("Version", "3.7.0"), ("Vendor String", "rocSHMEM_v3.7.0_IPC"), ("USE_IPC", "ON")];
+    let rows = [("Version", "3.9.0"), ("Vendor String", "rocSHMEM_v3.9.0_IPC"), ("USE_IPC", "ON")];
     for (name, value) in rows {
         let row = format!("# {name:28}: {value:47}#");
         ensure!(text.lines().any(|line| line == row), "no row {row:?} in:\n{text}");

@@ -86,7 +86,7 @@ fn dependencies_and_soname() -> Result<()> {
         ensure_none(&format!("needed by {}", file.display()), needed.iter().filter(foreign))?;
     }
     let version = pkg_config(&settings().prefix, &["--modversion"])?;
-    ensure!(version == ["3.7.0"], "pkg-config gives version {version:?}");
+    ensure!(version == ["3.9.0"], "pkg-config gives version {version:?}");
     Ok(())
 }
 

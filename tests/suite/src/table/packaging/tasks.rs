@@ -67,7 +67,7 @@ fn dist() -> Result<()> {
     let tarball = output_of(xtask("dist").arg("--out").arg(scratch.path.join("out")))?;
     let tarball = tarball.trim();
     output_of(Command::new("tar").arg("-xf").arg(tarball).current_dir(&scratch.path))?;
-    let prefix = scratch.path.join("rocshmem-rs-3.7.0");
+    let prefix = scratch.path.join("rocshmem-rs-3.9.0");
     ensure_manifest(&prefix, 0)?;
 
     let stated = tarball.strip_suffix(".tar.gz").and_then(|name| name.rsplit_once("-glibc2."));

@@ -10,7 +10,19 @@
 #include <sstream>
 #include <string>
 
-enum Step { End, Plain, Through, Atomic, Scalar, WriteBack, WriteBackGpu, Wait, Drop, DropGpu };
+enum Step {
+  End,
+  Plain,
+  Through,
+  Atomic,
+  Scalar,
+  NonTemporal,
+  WriteBack,
+  WriteBackGpu,
+  Wait,
+  Drop,
+  DropGpu
+};
 
 struct Steps {
   Step each[5];
@@ -18,6 +30,7 @@ struct Steps {
 
 #ifdef __gfx90a__
 #define LOAD_SCOPE " glc"
+#define NON_TEMPORAL " glc slc"
 #define STORE_SCOPE ""
 #define ATOMIC_SCOPE ""
 #define SYSTEM_WRITE_BACK "buffer_wbl2"
@@ -26,6 +39,7 @@ struct Steps {
 #define GPU_DROP "buffer_wbinvl1_vol"
 #else
 #define LOAD_SCOPE " sc0 sc1"
+#define NON_TEMPORAL " nt"
 #define STORE_SCOPE " sc0 sc1"
 #define ATOMIC_SCOPE " sc1"
 #define SYSTEM_WRITE_BACK "buffer_wbl2 sc0 sc1"
@@ -68,6 +82,8 @@ __device__ __forceinline__ unsigned take(Steps steps, bool writes, unsigned *dat
       LOAD("", data, seen);
     else if (step == Through)
       LOAD(LOAD_SCOPE, data, seen);
+    else if (step == NonTemporal)
+      LOAD(NON_TEMPORAL, data, seen);
     else if (step == Scalar)
       asm volatile("s_load_dword %0, %1, 0\ns_waitcnt lgkmcnt(0)" : "=s"(seen) : "s"(data));
     else if (step == WriteBack)
@@ -103,10 +119,16 @@ __global__ void reader(Steps steps, Words words) {
 }
 
 Steps parse(const char *text) {
-  const std::map<std::string, Step> names{
-      {"plain", Plain},   {"through", Through},      {"atomic", Atomic},
-      {"scalar", Scalar}, {"write_back", WriteBack}, {"write_back_gpu", WriteBackGpu},
-      {"wait", Wait},     {"invalidate", Drop},      {"invalidate_gpu", DropGpu}};
+  const std::map<std::string, Step> names{{"plain", Plain},
+                                          {"through", Through},
+                                          {"atomic", Atomic},
+                                          {"scalar", Scalar},
+                                          {"write_back", WriteBack},
+                                          {"write_back_gpu", WriteBackGpu},
+                                          {"wait", Wait},
+                                          {"invalidate", Drop},
+                                          {"invalidate_gpu", DropGpu},
+                                          {"non_temporal", NonTemporal}};
   Steps steps{};
   std::istringstream words(text);
   Step *next = steps.each;

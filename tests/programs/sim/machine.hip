@@ -23,6 +23,15 @@ __global__ void unknown_instruction(unsigned *) { asm volatile("s_sethalt 1"); }
 
 __global__ void overrun(unsigned *word) { word[1024] = 1; }
 
+// The launch asks for one word, which is rounded up to 128.
+__global__ void past_the_lds(unsigned *word, unsigned index, bool stores) {
+  extern __shared__ unsigned lds[];
+  if (stores)
+    lds[index] = 1;
+  __syncthreads();
+  *word = lds[stores ? 0 : index];
+}
+
 __global__ void touch(unsigned *word) { *word = 1; }
 
 // counts[0] is how many blocks are here, and counts[1] the most that have been.
@@ -143,6 +152,10 @@ int main(int, char **argv) {
     overrun<<<1, 1>>>(word);
   else if (name == "pageable" || name == "closed_peer")
     touch<<<1, 1>>>(name == "pageable" ? pageable.data() : word);
+  else if (name == "load_of_spare_lds" || name == "store_to_spare_lds")
+    past_the_lds<<<1, 1, 4>>>(word, 127, name == "store_to_spare_lds");
+  else if (name == "load_beyond_lds")
+    past_the_lds<<<1, 1, 4>>>(word, 128, false);
   else if (name == "residency")
     residency();
   else if (name == "first_read")

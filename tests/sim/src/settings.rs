@@ -59,6 +59,8 @@ pub struct Settings {
     pub resident: usize,
     pub links: Links,
     pub dropped: Dropped,
+    /// Each store lands as it is issued, which no document promises but some programs count on.
+    pub stores_keep_order: bool,
     pub report: Option<PathBuf>,
     /// A libLLVM to decode with, where HIP's own is too old.
     pub llvm: Option<PathBuf>,
@@ -97,6 +99,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         resident: number("SIM_RESIDENT", u32::MAX.into(), 1, u32::MAX.into()) as usize,
         links,
         dropped,
+        stores_keep_order: choice("SIM_STORE_ORDER", &[("any", false), ("issue", true)]),
         report: path("SIM_REPORT"),
         llvm: path("SIM_LLVM"),
         visible: visible(),

@@ -28,6 +28,7 @@ pub struct Instruction {
     /// gfx90a's `glc` counts as `sc0`.
     pub sc0: bool,
     pub sc1: bool,
+    pub is_non_temporal: bool,
 
     pub clamp: bool,
     pub unused: Unused,
@@ -94,8 +95,9 @@ impl Instruction {
             // These are read from `word`.
             "vmcnt" | "expcnt" | "lgkmcnt" | "hwreg" | "sendmsg" | "gpr_idx" => {}
             "offset" if value.starts_with("swizzle") => {}
-            // Hints to the caches, and a mode that the operands show.
-            "nt" | "slc" | "offen" => {}
+            // A hint to the L2, and a mode that the operands show.
+            "slc" | "offen" => {}
+            "nt" => self.is_non_temporal = true,
             "gds" if self.name.starts_with("ds_gws_") => {}
             "offset" => self.offset = number(value, 0)?,
             "offset0" => self.offsets[0] = number(value, 0)?,

@@ -47,6 +47,8 @@ pub struct Route {
     writes_through: bool,
     pub owner: Owner,
     pub is_peer: bool,
+    /// No L2 keeps a copy for loads.
+    pub is_uncached: bool,
 }
 
 impl Route {
@@ -62,7 +64,7 @@ impl Route {
             Grain::Uncached if SETTINGS.arch == Arch::Gfx950 => (Level::None, false),
             Grain::Fine | Grain::Uncached => (Level::None, true),
         };
-        Route { level, writes_through, owner, is_peer }
+        Route { level, writes_through, owner, is_peer, is_uncached: grain == Grain::Uncached }
     }
 
     /// Whether a store of that scope leaves its work-group without a write-back.

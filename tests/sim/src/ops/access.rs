@@ -162,6 +162,14 @@ impl Machine<'_> {
         memory.get_mut(start..start + width).ok_or(Fault::Access { address, why })
     }
 
+    /// Whether the bytes lie past the LDS that the block asked for, but within what it is given.
+    /// Programs load from there in lanes whose value they ignore.
+    pub(super) fn is_spare_lds(&self, address: u64, width: usize) -> bool {
+        let granule = if SETTINGS.arch == Arch::Gfx950 { 1280 } else { 512 };
+        let (start, asked) = (address as u32 as usize, self.lds.len());
+        is_lds(address) && start >= asked && start + width <= asked.next_multiple_of(granule)
+    }
+
     /// Counts `bytes` if they cross a link. If the wave `awaits` a peer for them, that is a trip.
     pub(super) fn count(
         &mut self,
@@ -212,7 +220,10 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn issue(&mut self, access: Access) {
+    pub(super) fn issue(&mut self, mut access: Access) {
+        if let Some(effect) = access.effect.take_if(|_| SETTINGS.stores_keep_order) {
+            self.caches.land(effect);
+        }
         self.wave.outstanding.issue_vector(access);
         self.wait_for_vector(MOST_VECTOR);
     }

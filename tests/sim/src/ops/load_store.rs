@@ -5,7 +5,7 @@ use super::bits::signed_field;
 use super::{Machine, Table};
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
-use crate::memory::{Effect, MOVED, Owner, Scope};
+use crate::memory::{Effect, MOVED, Owner, Scope, UNWRITTEN};
 use crate::settings::{Dropped, SETTINGS};
 use crate::traffic::Direction;
 use crate::wave::{LANES, lanes_of};
@@ -88,7 +88,7 @@ fn add_pair(table: &mut Table, [load, store]: [String; 2], family: Family, forma
     table.add(load, move |machine, i| {
         let addresses = Addresses::new(machine.wave, i, family, &i.operands[1], i.offset);
         let mut touched = Touched::default();
-        machine.load(addresses, scope(i), format, &i.operands[0], 0, &mut touched)?;
+        machine.load(addresses, i, format, 0, &mut touched)?;
         machine.finish(family, touched, Some(i.operands[0]));
         Ok(())
     });
@@ -111,7 +111,7 @@ fn add_two_places(table: &mut Table, stem: &str, bytes: usize, stride: usize) {
     table.add(format!("ds_read{stem}_b{}", 8 * bytes), move |machine, i| {
         let (dest, mut touched) = (&i.operands[0], Touched::default());
         for (index, addresses) in places(machine, i, 1).into_iter().enumerate() {
-            machine.load(addresses, Scope::Group, format, dest, index * bytes / 4, &mut touched)?;
+            machine.load(addresses, i, format, index * bytes / 4, &mut touched)?;
         }
         machine.wave.outstanding.issue_lds(Some(*dest));
         Ok(())
@@ -146,16 +146,16 @@ fn load_scalars(machine: &mut Machine, i: &Instruction) -> Result<(), Fault> {
 }
 
 impl Machine<'_> {
-    /// Into the registers of `dest`, from the one `skipped` after its first.
+    /// Into the registers of the destination, from the one `skipped` after its first.
     fn load(
         &mut self,
         mut addresses: Addresses,
-        scope: Scope,
+        i: &Instruction,
         format: Format,
-        dest: &Operand,
         skipped: usize,
         touched: &mut Touched,
     ) -> Result<(), Fault> {
+        let (dest, scope) = (&i.operands[0], scope(i));
         let (width, mut bytes) = (format.bytes, [0; LANES * WIDEST]);
         if let Some(lane) = lanes_of(addresses.lanes).next().filter(|_| scope != Scope::Group) {
             touched.repeats = self.polls_again(addresses.of[lane]);
@@ -164,6 +164,10 @@ impl Machine<'_> {
         while let Some((lane, run)) = addresses.next_run(width) {
             let (mut address, mut to) = (addresses.of[lane], &mut bytes[lane * width..][..run]);
             touched.note(address);
+            if self.is_spare_lds(address, width) {
+                to.fill(UNWRITTEN);
+                continue;
+            }
             if !is_global(address) {
                 to.copy_from_slice(self.on_chip(lane, address, width)?);
                 continue;
@@ -172,7 +176,9 @@ impl Machine<'_> {
                 let (route, length) = self.route(address, to.len())?;
                 let is_spared =
                     SETTINGS.dropped == Dropped::Invalidate && route.owner == Owner::Host;
-                let scope = if is_spared { Scope::System } else { scope };
+                // Such a load always misses the L1. RCCL polls its buffers so.
+                let misses = i.is_non_temporal && route.is_uncached;
+                let scope = if is_spared || misses { Scope::System } else { scope };
                 self.caches.load(address, scope, route, &mut to[..length]);
                 self.count(touched, route, Direction::In, length, true);
                 (address, to) = (address + length as u64, &mut to[length..]);

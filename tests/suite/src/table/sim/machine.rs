@@ -18,6 +18,8 @@ pub fn add(table: &mut Table) {
         ("load_without_wait", ABORTED, ["before the s_waitcnt", "in load_without_wait+"]),
         ("unknown_instruction", CANNOT_SIMULATE, ["`s_sethalt 1`", "at unknown_instruction"]),
         ("overrun", ABORTED, ["Memory access fault", "in overrun+"]),
+        ("load_beyond_lds", ABORTED, ["beyond the block's LDS", "in past_the_lds+"]),
+        ("store_to_spare_lds", ABORTED, ["beyond the block's LDS", "in past_the_lds+"]),
         ("pageable", ABORTED, ["neither device memory nor pinned", "in touch+"]),
         ("closed_peer", ABORTED, ["not been opened to this GPU", "in touch+"]),
     ] {
@@ -25,6 +27,9 @@ pub fn add(table: &mut Table) {
             stops(&machine(scenario)?, status, &pieces)
         });
     }
+    table.test("sim::machine::load_of_spare_lds", || {
+        output(&machine("load_of_spare_lds")?).map(drop)
+    });
     table.test("sim::machine::bad_setting", || {
         let job = machine("order")?.set("SIM_DROP", "fences");
         stops(&job, CANNOT_SIMULATE, &["SIM_DROP=fences", "write-back, invalidate, wait"])

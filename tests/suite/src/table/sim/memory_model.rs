@@ -27,8 +27,18 @@ const GFX942: &[Row] = &[
     ("uncached", "peer", "plain", "invalidate plain", STALE),
     ("uncached", "peer", "plain wait", "plain", STALE),
     ("uncached", "peer", "plain wait", "invalidate scalar", STALE),
+    ("uncached", "peer", "plain wait", "non_temporal", SOUND),
+    ("uncached", "peer", "plain", "non_temporal", STALE),
+    ("fine", "peer", "plain write_back wait", "non_temporal", STALE),
     ("coarse", "same", "plain write_back_gpu wait", "invalidate_gpu plain", SOUND),
     ("coarse", "peer", "plain write_back wait", "invalidate plain", STALE),
+];
+
+/// With `SIM_STORE_ORDER=issue`, which spares the wait and nothing else.
+const IN_ORDER: &[Row] = &[
+    ("uncached", "peer", "plain", "non_temporal", SOUND),
+    ("uncached", "peer", "plain", "plain", STALE),
+    ("fine", "peer", "plain", "invalidate plain", STALE),
 ];
 
 const GFX90A: &[Row] = &[
@@ -45,14 +55,18 @@ pub fn add(table: &mut Table) {
         ensure!(seen == "0 7", "without and with an acquire, the readers saw {seen}");
         Ok(())
     });
-    for (arch, rows) in [("gfx942", GFX942), ("gfx90a", GFX90A)] {
+    for (name, arch, order, rows) in [
+        ("gfx942", "gfx942", "any", GFX942),
+        ("in_order", "gfx942", "issue", IN_ORDER),
+        ("gfx90a", "gfx90a", "any", GFX90A),
+    ] {
         for &(memory, place, writer, reader, expected) in rows {
             let steps = format!("{writer}::{reader}").replace(' ', "+");
             table.test(
-                format!("sim::memory_model::{arch}::{memory}::{place}::{steps}"),
+                format!("sim::memory_model::{name}::{memory}::{place}::{steps}"),
                 move || {
-                    let printed =
-                        output(&plain_hip("litmus", arch, &[memory, place, writer, reader])?)?;
+                    let job = plain_hip("litmus", arch, &[memory, place, writer, reader])?;
+                    let printed = output(&job.set("SIM_STORE_ORDER", order))?;
                     let stale: u32 =
                         printed.strip_suffix(" stale\n").context("no count")?.parse()?;
                     ensure!((stale != 0) == expected, "the reader saw {stale} old values");

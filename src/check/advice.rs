@@ -6,7 +6,6 @@ use std::path::Path;
 use rustix::fs::{Access, access};
 
 use super::machine::{Gpu, Make, PassedOver};
-use super::sysfs::Sysfs;
 use crate::config::{Config, HeapKind};
 use crate::platform::Medium;
 
@@ -28,7 +27,7 @@ pub enum Symptom {
 
 /// For a link of `medium` between `gpus`.
 pub fn for_link(symptom: Symptom, make: Make, medium: Medium, gpus: [&Gpu; 2]) -> Vec<String> {
-    let (sysfs, mut all) = (Sysfs::system(), Vec::new());
+    let mut all = Vec::new();
     let may_be_pcie = matches!(medium, Medium::Pcie | Medium::Unknown);
     let settings = incoherent_settings(make, may_be_pcie);
     if matches!(symptom, Symptom::Atomics | Symptom::Visibility) && !settings.is_empty() {
@@ -37,7 +36,8 @@ pub fn for_link(symptom: Symptom, make: Make, medium: Medium, gpus: [&Gpu; 2]) -
     let mut add = |applies: bool, text: &str| all.extend(applies.then(|| text.to_owned()));
     match symptom {
         Symptom::NoAccess if make == Make::Amd => {
-            let is_large = gpus.iter().all(|gpu| sysfs.has_large_bar(&gpu.bus_id) == Some(true));
+            let is_large =
+                gpus.iter().all(|gpu| gpu.sysfs().has_large_bar(&gpu.bus_id) == Some(true));
             add(
                 may_be_pcie && !is_large,
                 "large BAR: PCIe must see all of each GPU's memory. Turn on Above 4G Decoding and \
@@ -89,7 +89,7 @@ pub fn for_link(symptom: Symptom, make: Make, medium: Medium, gpus: [&Gpu; 2]) -
 }
 
 fn may_be_translated(gpus: &[&Gpu]) -> bool {
-    gpus.iter().any(|gpu| Sysfs::system().is_translated(&gpu.bus_id) != Some(false))
+    gpus.iter().any(|gpu| gpu.sysfs().is_translated(&gpu.bus_id) != Some(false))
 }
 
 /// The settings that keep a GPU's writes from a peer's running kernel.

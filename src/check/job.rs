@@ -117,7 +117,7 @@ impl Job {
         self.together(operation, (0..self.pes).map(|pe| (pe, request.clone())), self.timeout)
     }
 
-    fn stopped(&mut self, operation: &str, stop: &Stop) -> Ended {
+    pub fn stopped(&mut self, operation: &str, stop: &Stop) -> Ended {
         self.fail(format_args!("{operation}: {}", self.describe(&stop.pes, &stop.why)));
         // The library's errors name their own remedies.
         if let (Some(make), false) = (self.machine.make(), matches!(stop.why, Why::Error(_))) {

@@ -86,7 +86,7 @@ fn check(job: &mut Job, pes: Option<usize>) -> Result<usize, Ended> {
     go_on(job)?;
     let slow = speeds::run(job)?;
     job.all("finalize", Request::Finalize)?;
-    job.workers.dismiss();
+    job.workers.dismiss(job.timeout).map_err(|stop| job.stopped("exit", &stop))?;
     Ok(slow)
 }
 
@@ -102,7 +102,7 @@ fn start(job: &mut Job, pes: usize) -> Result<(), Ended> {
 }
 
 fn describe(job: &Job) {
-    let (machine, sysfs) = (&job.machine, Sysfs::system());
+    let machine = &job.machine;
     let rate =
         |rate: Option<f64>, to| rate.map_or(String::new(), |it| format!(", {it:.0} GB/s {to}"));
     match &machine.runtime {
@@ -118,7 +118,7 @@ fn describe(job: &Job) {
         }
     }
     for gpu in machine.gpus.iter().take(job.pes) {
-        let pcie = sysfs.pcie_bandwidth(&gpu.bus_id, None).filter(|_| !machine.is_simulated());
+        let pcie = gpu.sysfs().pcie_bandwidth(&gpu.bus_id, None);
         let rates = rate(pcie, "over PCIe") + &rate(gpu.switch_bandwidth, "to NVSwitch");
         let (name, architecture) = (&gpu.name, &gpu.architecture);
         say(format_args!("GPU {}: {name} ({architecture}) at {}{rates}", gpu.ordinal, gpu.bus_id));
@@ -126,7 +126,7 @@ fn describe(job: &Job) {
     machine.unusable.iter().for_each(|line| say(format_args!("Left out: {line}")));
     let is_found = |id: &str| machine.gpus.iter().any(|gpu| gpu.bus_id.eq_ignore_ascii_case(id));
     let others: Vec<_> =
-        sysfs.gpus().into_iter().map(|it| it.1).filter(|id| !is_found(id)).collect();
+        Sysfs::system().gpus().into_iter().map(|it| it.1).filter(|id| !is_found(id)).collect();
     if !others.is_empty() {
         say(format_args!("GPUs on the bus that are not used: {}", others.join(", ")));
     }

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use serde::{Deserialize, Serialize};
 
+use super::sysfs::Sysfs;
 use crate::config::PlatformKind;
 use crate::error::Result;
 use crate::platform::{DeviceFacts, Links, Medium, check_kernels_for, is_installed, survey};
@@ -91,13 +92,22 @@ impl Machine {
         self.runtime.as_ref().map(|(make, _)| *make)
     }
 
-    /// The simulator's GPUs have this name. Their times say nothing of any hardware.
+    /// Its times would say nothing of any hardware.
     pub fn is_simulated(&self) -> bool {
-        self.gpus.iter().any(|gpu| gpu.name == "Simulated GPU")
+        self.gpus.iter().any(Gpu::is_simulated)
     }
 }
 
 impl Gpu {
+    fn is_simulated(&self) -> bool {
+        self.name == "Simulated GPU"
+    }
+
+    /// A simulated GPU's bus id may be some real device's.
+    pub fn sysfs(&self) -> Sysfs {
+        if self.is_simulated() { Sysfs::empty() } else { Sysfs::system() }
+    }
+
     fn describe(ordinal: usize, facts: DeviceFacts, links: &Links) -> Result<Gpu> {
         let DeviceFacts { name, architecture, bus_id, reaches, .. } = facts;
         check_kernels_for(&architecture)?;

@@ -6,7 +6,6 @@ use super::advice::Symptom;
 use super::job::{Attempt, Ended, Job};
 use super::messages::{Reply, Request};
 use super::say;
-use super::sysfs::Sysfs;
 use crate::config::{Config, HeapKind};
 use crate::platform::Medium;
 
@@ -97,7 +96,7 @@ fn expect(job: &Job, a: usize, b: usize) -> Expected {
     let Some((one, other)) = job.gpu(a).zip(job.gpu(b)).filter(|_| is_on_gpus) else {
         return Expected { link: "host memory".to_owned(), rate: None };
     };
-    let sysfs = Sysfs::system();
+    let sysfs = one.sysfs();
     let (link, rate) = match job.link(a, b).map(|link| link.medium) {
         None => ("same GPU".to_owned(), None),
         Some(Medium::Xgmi { hops }) => (
@@ -113,8 +112,7 @@ fn expect(job: &Job, a: usize, b: usize) -> Expected {
         }
         Some(Medium::Unknown) => ("unknown".to_owned(), None),
     };
-    // A simulated GPU's bus id may be some real device's.
-    Expected { link, rate: rate.filter(|_| !job.machine.is_simulated()) }
+    Expected { link, rate }
 }
 
 fn measure(

@@ -13,6 +13,11 @@ impl Sysfs {
         Sysfs("/sys".into())
     }
 
+    /// One that says nothing.
+    pub fn empty() -> Sysfs {
+        Sysfs("/dev/null".into())
+    }
+
     fn device(&self, bus_id: &str) -> PathBuf {
         self.0.join("bus/pci/devices").join(bus_id.to_lowercase())
     }
@@ -35,7 +40,8 @@ impl Sysfs {
 
     /// Whether an IOMMU translates the GPU's accesses.
     pub fn is_translated(&self, bus_id: &str) -> Option<bool> {
-        text(&self.device(bus_id).join("iommu_group/type")).map(|kind| kind != "identity")
+        let group = self.device(bus_id).canonicalize().ok()?.join("iommu_group");
+        Some(group.exists() && text(&group.join("type"))? != "identity")
     }
 
     /// Whether PCIe sees all of an AMD GPU's memory.
@@ -180,6 +186,23 @@ mod tests {
         assert_eq!([rate("c", Some("d")), rate("c", Some("absent"))], [None, None]);
         let found: Vec<_> = tree.0.gpus().iter().map(|(kind, id)| format!("{kind} {id}")).collect();
         assert_eq!(found, ["hip a", "hip b", "cuda c", "cuda d"]);
+    }
+
+    #[test]
+    fn the_iommu_and_the_bar_are_as_linux_says() {
+        let tree = Tree::new("iommu");
+        tree.write("bus/pci/devices/a/iommu_group/type", "DMA-FQ");
+        tree.write("bus/pci/devices/b/iommu_group/type", "identity");
+        for (gpu, visible) in [("b", "268435456"), ("c", "17163091968")] {
+            tree.write(&format!("bus/pci/devices/{gpu}/mem_info_vis_vram_total"), visible);
+            tree.write(&format!("bus/pci/devices/{gpu}/mem_info_vram_total"), "17163091968");
+        }
+        let gpus = ["a", "b", "c", "absent"];
+        assert_eq!(
+            gpus.map(|it| tree.0.is_translated(it)),
+            [Some(true), Some(false), Some(false), None]
+        );
+        assert_eq!(gpus.map(|it| tree.0.has_large_bar(it)), [None, Some(false), Some(true), None]);
     }
 
     #[test]

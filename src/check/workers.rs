@@ -120,7 +120,10 @@ impl Workers {
                 Ok(Event::Reply(pe, reply)) => (pe, reply),
                 Ok(Event::HungUp(pe)) => {
                     let status = ended(&mut self.all[pe].0, Instant::now() + ENDING);
-                    let status = status.map_or("its status is unknown".into(), |it| it.to_string());
+                    let status = status
+                        .ok()
+                        .flatten()
+                        .map_or("its status is unknown".into(), |it| it.to_string());
                     return Err(Stop { pes: vec![pe], why: Why::Death(status) });
                 }
                 Ok(Event::Signal(signal)) => {
@@ -146,17 +149,26 @@ impl Workers {
     }
 
     /// Lets PEs that have finalized end by themselves.
-    pub fn dismiss(&mut self) {
+    pub fn dismiss(&mut self, limit: Duration) -> Result<(), Stop> {
         self.all.iter().for_each(|(_, socket)| _ = socket.shutdown(Shutdown::Both));
-        let deadline = Instant::now() + ENDING;
-        self.all.retain_mut(|(child, _)| ended(child, deadline).is_none());
+        let deadline = Instant::now() + limit;
+        for (pe, (child, _)) in self.all.iter_mut().enumerate() {
+            let why = match ended(child, deadline) {
+                Ok(None) => Why::Silence(limit),
+                Ok(Some(status)) if !status.success() => Why::Death(status.to_string()),
+                _ => continue,
+            };
+            return Err(Stop { pes: vec![pe], why });
+        }
+        self.all.clear();
+        Ok(())
     }
 
     fn kill(&mut self) {
         self.all.iter_mut().for_each(|(child, _)| _ = child.kill());
         let deadline = Instant::now() + ENDING;
         for (mut child, _) in self.all.drain(..) {
-            if ended(&mut child, deadline).is_none() && matches!(child.try_wait(), Ok(None)) {
+            if matches!(ended(&mut child, deadline), Ok(None)) {
                 super::say(format_args!(
                     "Process {} is killed, but stuck in the kernel",
                     child.id()
@@ -172,12 +184,12 @@ impl Drop for Workers {
     }
 }
 
-/// There is no status either where the shell has had SIGCHLD ignored.
-fn ended(child: &mut Child, deadline: Instant) -> Option<ExitStatus> {
+/// It fails where the shell has had SIGCHLD ignored.
+fn ended(child: &mut Child, deadline: Instant) -> io::Result<Option<ExitStatus>> {
     loop {
-        match child.try_wait().ok()? {
+        match child.try_wait()? {
             None if Instant::now() < deadline => thread::sleep(Duration::from_millis(5)),
-            status => return status,
+            status => return Ok(status),
         }
     }
 }

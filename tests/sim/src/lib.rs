@@ -11,6 +11,7 @@
 //! | `memory` | The address space, and the caches in front of it |
 //! | `traffic` | What a launch asks of the links, and its modelled time |
 
+mod broken_link;
 mod fault;
 mod gpu;
 mod hsa;

@@ -35,6 +35,11 @@ const SIMULATOR_SLOWDOWN: u32 = 3;
 /// Bounds the memory in use, and the number of processes that share a GPU.
 static RUNNING_PES: Slots = Slots::new(16);
 
+/// For PEs that are no `Job`'s.
+pub fn with_room_for<T>(pes: usize, work: impl FnOnce() -> T) -> T {
+    RUNNING_PES.with(pes, work)
+}
+
 type Action = dyn Fn(&mut [Process]) + Send + Sync;
 
 #[derive(Clone)]

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use super::agent::Agent;
 use super::mapping::{self, LARGE_PAGE};
 use super::{Answer, Status, Visitor, slice, visit_all};
+use crate::broken_link::{Damage, damage};
 use crate::gpu::LDS_BYTES;
 use crate::memory::space::{Origin, PAGE, Pinned};
 use crate::memory::{Grain, MOVED, Owner, Pool, SPACE};
@@ -121,6 +122,7 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(
     const ACCESS: u32 = 0;
     const HOPS: u32 = 1;
     const LINK: u32 = 2;
+    const NEVER: u32 = 0;
     const BY_DEFAULT: u32 = 1;
     const ON_REQUEST: u32 = 2;
     const PCIE: u32 = 2;
@@ -128,7 +130,9 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(
     let is_own = agent.owner() == pool.owner();
     let joins_gpus = agent.owner() != Owner::Host && pool.owner() != Owner::Host;
     let is_xgmi = joins_gpus && SETTINGS.links == Links::Xgmi;
+    let damage = agent.gpu().and_then(|gpu| damage(gpu, pool.owner().gpu()));
     match key {
+        ACCESS if damage == Some(Damage::Refused) => answer.give(NEVER),
         ACCESS => answer.give(if is_own { BY_DEFAULT } else { ON_REQUEST }),
         HOPS => answer.give(u32::from(!is_own)),
         LINK => answer.give(Link {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::broken_link;
 use crate::fault::Fault;
 
 pub const PAGE: u64 = 4096;
@@ -15,6 +16,12 @@ pub const PAGE: u64 = 4096;
 pub enum Owner {
     Host,
     Gpu(usize),
+}
+
+impl Owner {
+    pub fn gpu(self) -> Option<usize> {
+        if let Owner::Gpu(gpu) = self { Some(gpu) } else { None }
+    }
 }
 
 /// HIP's kinds of allocation.
@@ -154,6 +161,7 @@ impl Space {
     /// The pages around `address` that are alike, if `gpu` may touch them.
     pub fn translate(&self, gpu: usize, address: u64) -> Result<(Range<u64>, Pool), Fault> {
         if let Some((base, region)) = self.region(address) {
+            broken_link::cross(gpu, region.pool.owner.gpu(), address)?;
             return match region.open_to >> gpu & 1 {
                 1 => Ok((base..base + region.bytes, region.pool)),
                 _ => Err(Fault::Access { address, why: "has not been opened to this GPU" }),

@@ -5,6 +5,7 @@ use half::{bf16, f16};
 use super::access::{Addresses, Family, Touched, is_global};
 use super::float::{max, min};
 use super::{Machine, Table};
+use crate::broken_link::{Damage, damage};
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand};
 use crate::memory::{Atomic, Scope, Update};
@@ -122,6 +123,9 @@ impl Machine<'_> {
                 continue;
             }
             let (route, _) = self.route(address, width)?;
+            let is_dropped =
+                damage(self.launch.gpu, route.owner.gpu()) == Some(Damage::DropsAtomics);
+            let update = if is_dropped { |old, _, _| old } else { update };
             let atomic = Atomic { address, width, operands, update, scope, route };
             // Only what could be a flag lands late, since each late one slows every other access.
             if is_alone && !returns {

@@ -3,6 +3,7 @@
 use super::access::{Addresses, Family, Touched, is_global, scope};
 use super::bits::signed_field;
 use super::{Machine, Table};
+use crate::broken_link::deliver;
 use crate::fault::Fault;
 use crate::isa::{Instruction, Operand, Place};
 use crate::memory::{Effect, MOVED, Owner, Scope, UNWRITTEN};
@@ -228,7 +229,8 @@ impl Machine<'_> {
             while !from.is_empty() {
                 let (route, length) = self.route(address, from.len())?;
                 let passes = route.passes(scope);
-                self.caches.store(address, route, &from[..length], passes.then_some(&mut passing));
+                let arrived = deliver(self.launch.gpu, route.owner.gpu(), &from[..length]);
+                self.caches.store(address, route, &arrived, passes.then_some(&mut passing));
                 self.count(&mut touched, route, Direction::Out, length, passes);
                 (address, from) = (address + length as u64, &from[length..]);
             }

@@ -10,6 +10,7 @@ mod amd;
 mod assembly;
 mod bitcode;
 mod card;
+mod check;
 mod clients;
 mod containers;
 mod device;
@@ -99,6 +100,7 @@ impl Table {
         self.needing(&[Need::Cargo], |table| rust::add(table, platform));
         self.needing(&[Need::Archive], |table| linking::add(table, platform));
         info::add(self, platform);
+        check::add(self, platform);
         clients::add(self, platform);
         startup::add(self, platform);
         leaks::add(self, platform);

@@ -80,6 +80,10 @@ fn dist() -> Result<()> {
     let needed = minors.max();
     ensure!(needed == Some(stated) && stated <= 34, "2.{stated} is stated, and {needed:?} needed");
 
+    let mut check = Command::new(prefix.join("bin/rocshmem_info"));
+    let report = output_of(check.arg("--check").env("ROCSHMEM_PLATFORM", "host"))?;
+    ensure!(report.contains("Passed with 2 PEs"), "the check has not passed:\n{report}");
+
     let (program, mut command) = (scratch.path.join("ring"), compiler("cc"));
     link_library(command.arg(source("ring.c")).arg("-o").arg(&program), &prefix)?;
     output_of(&mut command)?;

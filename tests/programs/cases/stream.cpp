@@ -156,6 +156,23 @@ CASE(stream, signal_operations) {
   CHECK_MEMORY(dest.at(), pattern(size, left(), 0));
 }
 
+// Upstream's test of the stream's wait sends its data to the signal's own address.
+CASE(stream, a_signal_acts_on_data_at_its_own_address) {
+  const Stream stream;
+  const Signals words(3);
+  store(words[2], noise(me, 0, 0));
+  rocshmem_barrier_all();
+  for (const int op : {ROCSHMEM_SIGNAL_SET, ROCSHMEM_SIGNAL_ADD}) {
+    uint64_t *word = words[op == ROCSHMEM_SIGNAL_ADD];
+    rocshmem_putmem_signal_on_stream(word, words[2], sizeof *word, word, me + 1, op, right(),
+                                     stream);
+  }
+  stream.sync();
+  rocshmem_barrier_all();
+  CHECK_EQ(load(words[0]), uint64_t(left() + 1));
+  CHECK_EQ(load(words[1]), noise(left(), 0, 0) + left() + 1);
+}
+
 CASE(stream, each_comparison_holds_the_stream_until_it_is_true) {
   // A signed or 32-bit comparison would order these differently.
   constexpr uint64_t low = 0x1'0000'0009, middle = 0x2'0000'0005, high = 0xF000'0000'0000'0001;

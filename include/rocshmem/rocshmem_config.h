@@ -22,5 +22,8 @@
 /* PEs reach each other through mapped memory. */
 #define USE_IPC
 
+/* Every HIP that the library runs on has hipDeviceMallocUncached. */
+#define HAVE_DEVICE_MALLOC_UNCACHED
+
 /* The stream calls are announced to rocprofiler, if the process has it. */
 #define ROCSHMEM_ROCPROFILER_REGISTER 1

@@ -63,7 +63,7 @@ fn info_blocks() -> Result<()> {
     ended.exited(0)?;
     let text = &ended.stdout;
     let rows = [("Version", "3.9.0"), ("Vendor String", "rocSHMEM_v3.9.0_IPC"), ("USE_IPC", "ON")];
-    for (name, value) in rows {
+    for (name, value) in rows.into_iter().chain([("HAVE_DEVICE_MALLOC_UNCACHED", "ON")]) {
         let row = format!("# {name:28}: {value:47}#");
         ensure!(text.lines().any(|line| line == row), "no row {row:?} in:\n{text}");
     }

@@ -119,6 +119,11 @@ fn driver_log(make: Make) -> String {
     format!("the {driver} driver's faults and resets: `dmesg | grep {mark}`")
 }
 
+/// For a runtime that crashes or hangs before it has named its GPUs.
+pub fn for_broken_runtime() -> Vec<String> {
+    vec!["the GPU runtime and its driver: `rocminfo` or `nvidia-smi`, and `dmesg`".to_owned()]
+}
+
 /// For a runtime that finds no GPU.
 pub fn for_no_gpu(platform: &PassedOver) -> Vec<String> {
     let (make, file) = (platform.make, device_file(platform.make));
@@ -130,7 +135,8 @@ pub fn for_no_gpu(platform: &PassedOver) -> Vec<String> {
              --device /dev/kfd --device /dev/dri"
         }
         (Make::Amd, true) if !is_open => {
-            "/dev/kfd, which this user cannot open: join its group, usually render, and log in again"
+            "/dev/kfd, which this user cannot open: join its group, usually render, and log in \
+             again"
         }
         (Make::Amd, true) => {
             "`rocminfo`, which lists what ROCm sees. The user must also be able to open \

@@ -63,7 +63,8 @@ fn check(job: &mut Job, pes: Option<usize>) -> Result<usize, Ended> {
     let left =
         || Duration::from_secs(1 + deadline.saturating_duration_since(Instant::now()).as_secs());
     start(job, 1)?;
-    let found = job.together("looking for GPUs", [(0, Request::Survey)], left())?.pop();
+    let found = job.together("looking for GPUs", [(0, Request::Survey)], left());
+    let found = found.inspect_err(|_| job.advise(advice::for_broken_runtime()))?.pop();
     let Some((_, Reply::Machine(machine))) = found else { unreachable!("{found:?} is no machine") };
     job.pes = pes.unwrap_or(machine.gpus.len().clamp(2, MOST_PES));
     job.machine = machine;

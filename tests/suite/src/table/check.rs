@@ -210,7 +210,9 @@ fn gpu_that_cannot_be_used() -> Result<()> {
     let report = check()?.set("STANDIN_ARCH", "gfx900").exits(1)?;
     report.has(&["GPU 0", "ROCSHMEM_GPU_TARGETS=gfx900"], 1)?;
     // The stand-in aborts on a setting that it cannot read.
-    check()?.set("STANDIN_GUARD", "maybe").exits(1)?.has(&["looking for GPUs", "SIGABRT"], 1)
+    let report = check()?.set("STANDIN_GUARD", "maybe").exits(1)?;
+    report.has(&["looking for GPUs", "SIGABRT"], 1)?;
+    report.has(&["- ", "rocminfo"], 1)
 }
 
 fn broken_link((damage, operation, said, advice): (&str, &str, &str, &str)) -> Result<()> {

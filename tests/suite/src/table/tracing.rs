@@ -1,4 +1,4 @@
-//! What shows a program's calls: the API log, a profiler's ranges and table, and the totals of bytes.
+//! What shows a program's calls: the API log, rocprofiler, ranges and the totals of bytes.
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -75,6 +75,18 @@ __global__ void read_for_the_first_time(unsigned *word, unsigned *flag, unsigned
   }
 }
 
+// Counts the lanes that differ from the first, while the host keeps changing the word.
+__global__ void load_together(const unsigned *word, unsigned *torn) {
+  for (int turn = 0; turn < 2000; turn++) {
+    int seen;
+    asm volatile("global_load_dword %0, %1, off sc0 sc1\ns_waitcnt vmcnt(0)"
+                 : "=v"(seen)
+                 : "v"(word));
+    if (seen != __builtin_amdgcn_readfirstlane(seen))
+      atomicAdd(torn, 1);
+  }
+}
+
 __global__ void to_all_at_once(Peers peers) {
 #pragma unroll
   for (int peer = 1; peer < GPUS; peer++)
@@ -125,6 +137,16 @@ void first_read() {
   std::printf("%u %u", fetch(seen + 1), fetch(seen + 2));
 }
 
+void one_word() {
+  unsigned *word = nullptr, *torn = allocate<unsigned>(0, 1);
+  MUST(hipHostMalloc(&word, sizeof *word, hipHostMallocCoherent));
+  load_together<<<1, 64>>>(word, torn);
+  while (hipStreamQuery(nullptr) == hipErrorNotReady)
+    for (int turn = 0; turn < 100000; turn++)
+      __atomic_fetch_add(word, 1, __ATOMIC_RELAXED);
+  std::printf("%u", fetch(torn));
+}
+
 void traffic() {
   Peers peers{};
   for (int peer = 1; peer < GPUS; peer++) {
@@ -160,6 +182,8 @@ int main(int, char **argv) {
     residency();
   else if (name == "first_read")
     first_read();
+  else if (name == "one_word")
+    one_word();
   else if (name == "order")
     order();
   else

@@ -80,6 +80,12 @@ impl Addresses {
         self.lanes.count_ones() as usize <= GPUS && width <= 8
     }
 
+    /// The first lane, if all have its address of global memory.
+    pub fn lane_for_all(&self) -> Option<usize> {
+        let first = lanes_of(self.lanes).next().filter(|&lane| is_global(self.of[lane]))?;
+        lanes_of(self.lanes).all(|lane| self.of[lane] == self.of[first]).then_some(first)
+    }
+
     /// Takes the next lanes off `lanes`: the first, and as many more as continue its `width` bytes
     /// of global memory. Gives the first, and the bytes of all.
     pub fn next_run(&mut self, width: usize) -> Option<(usize, usize)> {

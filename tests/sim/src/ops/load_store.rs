@@ -162,6 +162,7 @@ impl Machine<'_> {
             touched.repeats = self.polls_again(addresses.of[lane]);
             touched.access.trips = self.launch.traffic.step_of_flag(addresses.of[lane]);
         }
+        let (lanes, lane_for_all) = (addresses.lanes, addresses.lane_for_all());
         while let Some((lane, run)) = addresses.next_run(width) {
             let (mut address, mut to) = (addresses.of[lane], &mut bytes[lane * width..][..run]);
             touched.note(address);
@@ -184,6 +185,11 @@ impl Machine<'_> {
                 self.count(touched, route, Direction::In, length, true);
                 (address, to) = (address + length as u64, &mut to[length..]);
             }
+        }
+        // The word may have changed between two lanes, but LLVM takes such a load for uniform.
+        if let Some(first) = lane_for_all {
+            let value = first * width..(first + 1) * width;
+            lanes_of(lanes).for_each(|lane| bytes.copy_within(value.clone(), lane * width));
         }
         let exec = self.wave.exec();
         let registers = &mut self.wave.vectors_mut(dest)[skipped..][..width.div_ceil(4)];

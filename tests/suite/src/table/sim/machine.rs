@@ -30,6 +30,11 @@ pub fn add(table: &mut Table) {
     table.test("sim::machine::load_of_spare_lds", || {
         output(&machine("load_of_spare_lds")?).map(drop)
     });
+    table.test("sim::machine::lanes_that_load_one_word_agree", || {
+        let torn = output(&machine("one_word")?)?;
+        ensure!(torn == "0", "{torn} lanes differed from the first");
+        Ok(())
+    });
     table.test("sim::machine::bad_setting", || {
         let job = machine("order")?.set("SIM_DROP", "fences");
         stops(&job, CANNOT_SIMULATE, &["SIM_DROP=fences", "write-back, invalidate, wait"])

@@ -84,11 +84,10 @@ extern rocshmem_ctx_t ROCSHMEM_HOST_CTX_DEFAULT;
 #ifdef ROCSHMEM_DETAIL_DEVICE_API
 #if defined(ROCSHMEM_HOST_ONLY) && defined(__HIP__)
 #include "detail/host_only.hpp"
+#elif defined(RCCL_DEVICE_LINKER) && defined(__HIP__) && !defined(__CLANG_RDC__) &&                \
+    !defined(ROCSHMEM_DETAIL_DEVICE_PASS)
+#include "detail/device_linker.hpp"
 #else
-#ifdef RCCL_DEVICE_LINKER
-// Its files would register device code that they lack, and init would miss the real variables.
-#warning "Configure RCCL with -DENABLE_DEVICE_LINKER=OFF to use it with rocshmem-rs"
-#endif
 #include "detail/module.hpp"
 #endif
 #include "detail/wrapper.hpp"

@@ -2,19 +2,7 @@
 // Part of rocshmem_common.hpp.
 #pragma once
 
-#include "../device/generated/abi.h"
-
-#ifndef ROCSHMEM_DETAIL_RTC
-#include <stdlib.h>
-#endif
-
-namespace rocshmem::detail {
-#ifdef ROCSHMEM_ONE_NODE
-constexpr uint32_t MODULE_LAYOUT = DEVICE_LAYOUT | ONE_NODE_CODE;
-#else
-constexpr uint32_t MODULE_LAYOUT = DEVICE_LAYOUT;
-#endif
-} // namespace rocshmem::detail
+#include "enrolment.hpp"
 
 #if !defined(__CUDACC__) || defined(ROCSHMEM_DETAIL_RTC)
 
@@ -106,7 +94,6 @@ using ::ROCSHMEM_TEAM_WORLD;
 // The functions are static because each must speak for its own file's variables.
 namespace rocshmem::detail::enrolment {
 
-using Resolver = int (*)(void **addresses);
 void enrol(uint32_t layout, Resolver resolve) __asm__("rocshmemx_module_enrol");
 void withdraw(Resolver resolve) __asm__("rocshmemx_module_withdraw");
 
@@ -178,15 +165,7 @@ static void on_load() {
 static void on_load() { enrol_file(); }
 #endif
 
-// A static constructor would run before the compiler's own, which registers the variables with the
-// GPU runtime. A later subsection puts `on_load` after it.
-__attribute__((used)) static void schedule_on_load() {
-  __asm__(".pushsection .init_array, \"aw\"\n"
-          ".subsection 1\n"
-          ".balign 8\n"
-          ".quad %c0\n"
-          ".popsection" ::"i"(on_load));
-}
+ROCSHMEM_DETAIL_ON_LOAD(on_load)
 
 } // namespace rocshmem::detail::enrolment
 #endif

@@ -1,5 +1,6 @@
 //! The device library as LLVM bitcode, for compilers that cannot include a header.
 
+mod discardable;
 mod entries;
 mod portable;
 
@@ -23,6 +24,9 @@ const FLAGS: &str = "--cuda-device-only -nogpuinc -nogpulib -fgpu-rdc \
     -O2 -Xclang -disable-llvm-passes -Xclang -disable-lifetime-markers -emit-llvm";
 const AMD_FLAGS: &str = "-xhip --no-gpu-bundle-output -Xclang -mcode-object-version=none";
 const NVIDIA_FLAGS: &str = "-xcuda --cuda-feature=+ptx78 -Wno-unknown-cuda-version";
+/// From text to bitcode, unchanged.
+const ASSEMBLER_FLAGS: &str =
+    "--target=amdgcn-amd-amdhsa -nogpulib -xir -c -emit-llvm -Xclang -disable-llvm-passes";
 
 struct Library<'a> {
     file: String,
@@ -91,10 +95,12 @@ fn compile(clang: &Path, Library { file, target, source }: &Library, folder: &Pa
     let command = cmd!(sh, "{clang} {flags...} --offload-arch={target} -Iinclude -I{folder}");
     let (command, path) = (command.arg(source).quiet(), folder.join(file));
     let building = || format!("building {file}");
-    if file.ends_with(".bc") {
-        return command.args(["-c", "-o"]).arg(path).run().with_context(building);
-    }
     let text = command.args(["-S", "-o", "-"]).read().with_context(building)?;
+    if file.ends_with(".bc") {
+        let flags = ASSEMBLER_FLAGS.split_whitespace();
+        let command = cmd!(sh, "{clang} {flags...} -mcpu={target} - -o {path}").quiet();
+        return command.stdin(discardable::rewrite(&text)).run().with_context(building);
+    }
     let partial = path.with_extension(std::process::id().to_string());
     sh.write_file(&partial, portable::rewrite(&text))?;
     Ok(fs::rename(partial, path)?)

@@ -20,7 +20,7 @@ pub use plugins::{Plugins, cargo_on_verbs, for_mpi, for_ofi, for_verbs, require_
 pub use tree::Tree;
 
 const SONAME: &str = "librocshmem.so.3";
-const SHARED_LIBRARY: &str = "librocshmem.so.3.7.0";
+const SHARED_LIBRARY: &str = "librocshmem.so.3.9.0";
 
 /// What `include` reaches of `device`, but no program includes.
 const PRIVATE: [&str; 3] = ["bitcode", "kernels.hip", "platform/cpu.hpp"];
@@ -122,6 +122,7 @@ pub fn contents(compiler: Choice, parts: &Parts, prefix: Option<&Path>) -> Resul
     plugins::add(&mut tree, &parts.plugins, &mut left_out)?;
     tree.copy("lib/pkgconfig", &root.join("pkgconfig"))?;
     tree.copy("lib/cmake/rocshmem", &root.join("cmake"))?;
+    tree.copy("share/rocshmem/CMakeLists.txt", &root.join("xtask/src/install/checkout.cmake"))?;
     for tool in ["rocshmem_info", "rocshmem-run"] {
         tree.copy(format!("bin/{tool}"), &built.join(tool))?;
     }

@@ -1,5 +1,7 @@
 //! What clients need of the install tree besides a library that runs.
 
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -10,6 +12,7 @@ use super::install::{self, bitcode, prefix, source};
 use super::recipes::with_headers;
 use crate::compile::make;
 use crate::job::Job;
+use crate::need::Need;
 use crate::outcome::Outcome;
 use crate::platform::Platform::{self, Host, Sim};
 use crate::process::output_of;
@@ -28,13 +31,22 @@ pub fn add(table: &mut Table) {
     table.test("clients::rccl::defines_the_host_functions_itself::g++", || {
         fakes("plain", Command::new("c++"))
     });
-    table.test("clients::rccl::defines_the_host_functions_itself::host_only_hip", || {
-        let mut command = host_only_hip();
-        command.arg("-DROCSHMEM_HOST_ONLY");
-        fakes("hip", command)
-    });
-    table.test("clients::rccl::its_device_linker_gets_a_warning", device_linker_gets_a_warning);
+    for (name, flag) in
+        [("host_only_hip", "-DROCSHMEM_HOST_ONLY"), ("device_linker", "-DRCCL_DEVICE_LINKER")]
+    {
+        table.test(
+            format!("clients::rccl::defines_the_host_functions_itself::{name}"),
+            move || {
+                let mut command = Command::new(settings().hipcc());
+                command.args(["--offload-host-only", "-no-hip-rt", "-O0", flag]);
+                fakes(name, command)
+            },
+        );
+    }
     table.test("clients::rccl::bitcode_defines_what_was_only_declared", links_declared_functions);
+    table.needing(&[Need::CMake], |table| {
+        table.test("clients::triton_distributed::installs_the_tree_as_a_checkout", as_checkout)
+    });
     table.test("clients::mojo::finds_c_names_but_a_thread_is_no_pe", mojo);
 }
 
@@ -60,12 +72,6 @@ fn links(client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn host_only_hip() -> Command {
-    let mut command = Command::new(settings().hipcc());
-    command.args(["--offload-host-only", "-no-hip-rt", "-O0"]);
-    command
-}
-
 fn fakes(variant: &str, mut command: Command) -> Result<()> {
     let source = source("rccl/fakes.cpp");
     with_headers(&mut command)?.arg("-std=c++17").arg(&source);
@@ -73,24 +79,13 @@ fn fakes(variant: &str, mut command: Command) -> Result<()> {
     Job::new(Host, Program::At(program), &[], 1).check(Outcome::passed_quietly)
 }
 
-fn device_linker_gets_a_warning() -> Result<()> {
-    let mut command = host_only_hip();
-    with_headers(&mut command)?
-        .args(["-DRCCL_DEVICE_LINKER", "-Werror=#warnings", "-E"])
-        .arg(source("rccl/fakes.cpp"));
-    let said = output_of(&mut command).err().map(|error| error.to_string()).unwrap_or_default();
-    ensure!(said.contains("ENABLE_DEVICE_LINKER=OFF"), "the compiler said: {said}");
-    Ok(())
-}
-
 /// The file goes to the device linker beside objects of the compiler's own code object version.
+/// That must drop what the kernel does not reach, since compiling it all would take many minutes.
 fn links_declared_functions() -> Result<()> {
-    let exports = source("rccl/declared.map");
-    let inputs = [source("rccl/declared.hip"), bitcode(&prefix()?, Sim.arch()), exports];
+    let inputs = [source("rccl/declared.hip"), bitcode(&prefix()?, Sim.arch())];
     let mut command = Command::new(settings().hipcc());
     command.args(["-fgpu-rdc", "-fPIC", "-shared", &format!("--offload-arch={}", Sim.arch())]);
     command.arg(&inputs[0]).arg("-Xoffload-linker").arg(&inputs[1]);
-    command.arg("-Xoffload-linker").arg(format!("--version-script={}", inputs[2].display()));
     make("clients/libdeclared.so", &inputs, &mut command).map(drop)
 }
 
@@ -103,6 +98,25 @@ pub fn triton_module(platform: Platform) -> Result<PathBuf> {
     command.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O3", &format!("-mcpu={target}")]);
     command.args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang"]).arg(&inputs[1]).arg(&inputs[0]);
     make(&format!("clients/{target}/triton.co"), &inputs, &mut command)
+}
+
+/// Its script runs CMake on a link to upstream's sources, and takes what that installs.
+fn as_checkout() -> Result<()> {
+    let (tree, folder) = (prefix()?, install::fresh_folder("checkout")?);
+    fs::create_dir(&folder)?;
+    symlink(tree.join("share/rocshmem"), folder.join("rocshmem"))?;
+    let configure =
+        "-S rocshmem/ -B build -DUSE_IPC=ON --no-warn-unused-cli -DCMAKE_INSTALL_PREFIX=to";
+    for step in [configure, "--build build --parallel", "--install build"] {
+        output_of(Command::new("cmake").current_dir(&folder).args(step.split(' ')))?;
+    }
+    let copy = folder.join("to");
+    let manifest = fs::read_to_string(copy.join("share/rocshmem/manifest"))?;
+    for (_, file) in manifest.lines().filter_map(|line| line.split_once("  ")) {
+        ensure!(fs::read(copy.join(file))? == fs::read(tree.join(file))?, "{file} differs");
+    }
+    ensure!(copy.join("lib/librocshmem.so").is_symlink(), "a link became a file");
+    output_of(Command::new(copy.join("bin/rocshmem-run")).arg("--help")).map(drop)
 }
 
 fn mojo() -> Result<()> {

@@ -77,16 +77,21 @@ impl Library {
 
 /// What libfabric and its libraries read only from the environment, as they load.
 fn set_defaults() {
+    let set = |name| {
+        if env::var_os(name).is_none() {
+            // SAFETY: only a `getenv` on another thread could clash, this once.
+            unsafe { env::set_var(name, "1") };
+        }
+    };
     // Debian's libfabric brings in PSM's library, which would take SIGINT, SIGTERM and the signals
     // of a crash, and exit with 1 on each.
-    let quiet_psm = ["IPATH_NO_BACKTRACE"].as_slice();
+    set("IPATH_NO_BACKTRACE");
     // Before Linux 5.13, efa would abort the process at a fork. It refuses this beside huge pages.
-    let safe_fork = ["FI_EFA_FORK_SAFE", "FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].as_slice();
-    for names in [quiet_psm, safe_fork] {
-        if names.iter().all(|name| env::var_os(name).is_none()) {
-            // SAFETY: only a `getenv` on another thread could clash, this once.
-            unsafe { env::set_var(names[0], "1") };
-        }
+    let is_on = |word: String| ["1", "true", "yes", "on"].contains(&word.to_lowercase().as_str());
+    if !env::var("FI_EFA_USE_HUGE_PAGE").is_ok_and(is_on)
+        && env::var_os("RDMAV_HUGEPAGES_SAFE").is_none()
+    {
+        set("FI_EFA_FORK_SAFE");
     }
 }
 

@@ -67,6 +67,7 @@ pub struct Engine {
     pub(super) lost: Option<usize>,
     /// As in `Stamp::is_announced`, on the user's word.
     pub(super) all_puts_are_announced: bool,
+    pub(super) host_fences: u32,
     /// Of all frames and writes.
     pub(super) sent_bytes: u64,
     pub(super) events: Vec<Event>,
@@ -103,6 +104,7 @@ impl Engine {
             mail: HashMap::new(),
             lost: None,
             all_puts_are_announced: false,
+            host_fences: 0,
             sent_bytes: 0,
             events: Vec::new(),
             queuing: Vec::new(),

@@ -61,9 +61,6 @@ use stamp::Stamp;
 /// News of a PE's leaving comes by another way than its frames, and may be this far ahead of them.
 const FLIGHT: Duration = Duration::from_secs(1);
 
-/// The host's count of fences starts above any of the kernels'.
-const FIRST_HOST_FENCE: u64 = 1 << 32;
-
 /// A far PE, and the context whose quiet completes an operation for it.
 #[derive(Clone, Copy)]
 pub struct Destination {
@@ -81,10 +78,9 @@ impl From<usize> for Destination {
 
 struct Open {
     engine: Engine,
-    /// The host's operations, the ticket that its next one gets, and its fences.
+    /// The host's operations, and the ticket that its next one gets.
     ledger: Ledger,
     ticket: u64,
-    fences: u64,
     /// `None` on the host platform. It comes after the engine, which keeps parts of it.
     ring: Option<Ring>,
     /// The frames. It comes after the link that uses it.
@@ -140,7 +136,7 @@ fn retire(open: &mut Result<Open>, why: Error) {
 impl Open {
     fn new(engine: Engine, ring: Option<Ring>, arena: Segment) -> Open {
         let ledger = Ledger::new(engine.heaps.len());
-        Open { engine, ledger, ticket: 0, fences: FIRST_HOST_FENCE, ring, _arena: arena }
+        Open { engine, ledger, ticket: 0, ring, _arena: arena }
     }
 
     /// True if anything moved.
@@ -167,7 +163,8 @@ impl Open {
         operation: Operation<'static>,
         is_announced: bool,
     ) -> Result<u64> {
-        let stamp = Stamp { fences: self.fences, is_announced, ..Stamp::default() };
+        let fences = stamp::fences(self.engine.host_fences, None);
+        let stamp = Stamp { fences, is_announced, ..Stamp::default() };
         let number = self.engine.take(to.pe, operation, stamp)?;
         if !matches!(operation, Operation::Mail { .. }) {
             self.ledger.add(self.ticket, to.context, to.pe, number);
@@ -441,7 +438,7 @@ impl Network {
         let mut posted = None;
         self.wait_for_peers(|open| {
             let end = *posted.get_or_insert_with(|| open.end_of_posted());
-            open.fences += 1;
+            open.engine.host_fences = open.engine.host_fences.wrapping_add(1);
             Ok(open.ring.as_ref().is_none_or(|ring| ring.has_taken(end)).then_some(()))
         })
     }

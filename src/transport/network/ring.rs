@@ -24,7 +24,7 @@ use super::local::{LocalMut, OwnedBytes};
 use super::operation::Operation;
 use super::ring_memory::RingMemory;
 use super::slots::{Progress, Slots};
-use super::stamp::Stamp;
+use super::stamp::{self, Stamp};
 use crate::abi::{
     CHUNK_BYTES, DEFAULT_CONTEXT, Phase, REQUEST_CONTEXT_SHIFT, Request, RequestKind as Kind,
 };
@@ -169,7 +169,7 @@ impl Ring {
         let stamp = Stamp {
             ticket,
             overlaps_until: ticket + u64::from(request.overlapping),
-            fences: request.fences.into(),
+            fences: stamp::fences(engine.host_fences, Some(request.fences)),
             is_announced: matches!(kind, Kind::PutBeforeSignal),
         };
         let number = engine.take(pe, operation, stamp)?;

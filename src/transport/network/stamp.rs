@@ -11,3 +11,10 @@ pub struct Stamp {
     /// It is a put whose target learns of it by a later signal, and not by its data.
     pub is_announced: bool,
 }
+
+/// `Stamp::fences` after so many of the host's. A kernel's operation also has the kernels' count.
+/// The host cannot read that, so its own operations never have a kernel's number.
+#[inline]
+pub fn fences(by_host: u32, by_kernels: Option<u32>) -> u64 {
+    u64::from(by_host) << 33 | by_kernels.map_or(1 << 32, u64::from)
+}

@@ -6,12 +6,12 @@
 
 namespace {
 
-enum class Flag { Signal, Atomic, HostsSignal };
+enum class Flag { Signal, Atomic, HostsSignal, SignalAfterFence };
 
 KERNEL void put_with_signals(uint8_t *inbox, const uint8_t *outbox, size_t bytes, unsigned puts,
                              uint64_t *signal, Flag flag) {
   for (unsigned i = thread_id(); i < puts; i += thread_count()) {
-    if (flag == Flag::Signal) {
+    if (flag != Flag::Atomic) {
       rocshmem_putmem_signal_nbi(inbox + i * bytes, outbox + i * bytes, bytes, signal, 1,
                                  ROCSHMEM_SIGNAL_ADD, 1);
     } else {
@@ -20,6 +20,8 @@ KERNEL void put_with_signals(uint8_t *inbox, const uint8_t *outbox, size_t bytes
     }
   }
 }
+
+KERNEL void add_nothing(uint64_t *word) { rocshmem_uint64_atomic_add(word, 0, 1); }
 
 // The PEs meet by files, so that the card counts nothing else. Gives the target's count of trips.
 uint64_t send_and_check(size_t bytes, unsigned puts, Flag flag = Flag::Signal) {
@@ -35,6 +37,10 @@ uint64_t send_and_check(size_t bytes, unsigned puts, Flag flag = Flag::Signal) {
   if (me == 0) {
     await_post(named("waiting").c_str());
     card_restart_counts(true);
+    if (flag == Flag::SignalAfterFence) {
+      run(add_nothing, 1, {1}, signal[0]);
+      rocshmem_fence();
+    }
     if (flag == Flag::HostsSignal)
       rocshmem_putmem_signal(inbox.at(), outbox.at(), bytes, signal[0], 1, ROCSHMEM_SIGNAL_ADD, 1);
     else
@@ -69,4 +75,10 @@ CASE(card_trips, a_put_with_a_signal_is_one) {
     CHECK_EQ(send_and_check(bytes, 1), me);
     CHECK_EQ(send_and_check(bytes, 1, Flag::HostsSignal), me);
   }
+}
+
+// The data waits until the target has confirmed the atomic.
+CASE(card_trips, a_fence_of_the_host_orders_two_kernels) {
+  const uint64_t trips = send_and_check(300 << 10, 1, Flag::SignalAfterFence);
+  CHECK(me == 0 || trips >= 3);
 }

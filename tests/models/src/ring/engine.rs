@@ -27,13 +27,14 @@ pub struct Engine {
     /// By PE, with the data of a `PutCopy`.
     queues: [VecDeque<(Operation, Vec<u64>)>; 2],
     pub ended: [u64; 2],
+    pub host_fences: u32,
     /// How many operations PE 0 gets.
     stalled_for: u64,
 }
 
 impl Engine {
     pub fn new(heap: &[Cell<u64>], stalled_for: u64) -> Engine {
-        Engine { heap, queues: Default::default(), ended: [0; 2], stalled_for }
+        Engine { heap, queues: Default::default(), ended: [0; 2], host_fences: 0, stalled_for }
     }
 
     pub unsafe fn kernel_buffer(&self, address: usize, bytes: usize, _on_host: bool) -> Local {

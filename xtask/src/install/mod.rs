@@ -19,6 +19,17 @@ use left_out::LeftOut;
 pub use plugins::{Plugins, cargo_on_verbs, for_mpi, for_ofi, for_verbs, require_network_plugins};
 pub use tree::Tree;
 
+/// With the pages that it links to.
+const MANUAL: [&str; 7] = [
+    "LICENSE",
+    "README.md",
+    "CHANGELOG.md",
+    "docs",
+    "benches/README.md",
+    "tests/support/card/README.md",
+    "tests/support/standin/README.md",
+];
+
 const SONAME: &str = "librocshmem.so.3";
 const SHARED_LIBRARY: &str = "librocshmem.so.3.9.0";
 
@@ -142,9 +153,9 @@ pub fn contents(compiler: Choice, parts: &Parts, prefix: Option<&Path>) -> Resul
             left_out.add("the bitcode", why);
         }
     }
-    tree.copy("share/doc/rocshmem/LICENSE", &root.join("LICENSE"))?;
-    tree.copy("share/doc/rocshmem/README.md", &root.join("README.md"))?;
-    tree.copy("share/doc/rocshmem/docs", &root.join("docs"))?;
+    for name in MANUAL {
+        tree.copy(Path::new("share/doc/rocshmem").join(name), &root.join(name))?;
+    }
     // By their endings, since users build in that folder.
     for example in sh.read_dir("examples")? {
         let kind = example.extension().and_then(|kind| kind.to_str());

@@ -22,6 +22,9 @@ const LAUNCHER_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
+/// Init would refuse a larger job, but only once all its processes had started.
+const MOST_PES: i64 = 4096;
+
 const DETAILS: &str = "\
 Each PE gets the variables that torchrun sets: RANK, LOCAL_RANK, WORLD_SIZE,
 MASTER_ADDR, MASTER_PORT and their kin. Only PE 0 reads the standard input.
@@ -42,7 +45,7 @@ fn command_line() -> Command {
         .value_name("N")
         .help("How many PEs to start")
         .required(true)
-        .value_parser(value_parser!(u16).range(1..));
+        .value_parser(value_parser!(u16).range(1..=MOST_PES));
     let keep_going = Arg::new("keep-going")
         .short('k')
         .long("keep-going")

@@ -121,7 +121,8 @@ fn bad_command_lines() -> Result<()> {
     let ended = run(&mut tool("rocshmem-run", &["-n", "2", "./no-such-program"]))?;
     ended.exited(127)?;
     ensure!(ended.stderr.contains("no-such-program"), "the program is not named: {ended}");
-    for arguments in [&["-n", "0", "true"][..], &["-n", "x", "true"], &["-n", "2"], &["true"]] {
+    let counts = ["0", "4097", "x"].map(|count| ["-n", count, "true"]);
+    for arguments in counts.iter().map(|it| &it[..]).chain([&["-n", "2"][..], &["true"]]) {
         let ended = run(&mut tool("rocshmem-run", arguments))?;
         ended.exited(2)?;
         ensure!(!ended.stderr.is_empty(), "{arguments:?} is refused in silence");

@@ -58,7 +58,7 @@ def share(options: argparse.Namespace, traits: str, flag: str, slowdown: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", type=Path, default=TARGET / "stage-filtered")
-    parser.add_argument("--work", type=Path, default=TARGET / "suite")
+    parser.add_argument("--work", type=Path, default=TARGET / "suite-filtered")
     parser.add_argument("--standin", type=Path, default=TARGET / "standin")
     parser.add_argument("--traits", nargs="+", default=["", "pollara", "thor"])
     parser.add_argument("--slowdowns", type=int, nargs="+", default=[1000, 300, 100])

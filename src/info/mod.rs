@@ -25,7 +25,7 @@ const CONFIG_HEADER: &str = "include/rocshmem/rocshmem_config.h";
 
 /// A titled block in upstream's columns, since scripts read them. It has no rule above it.
 fn block(title: &str, rows: impl IntoIterator<Item = (impl Display, String)>) -> String {
-    let row = |(name, value)| format!("# {name:28}: {value:47}#\n");
+    let row = |(name, value)| format!("# {:77}#\n", format!("{name:28}: {value}"));
     format!("#{title:^78}#\n{}{}{}", rule(), rows.into_iter().map(row).collect::<String>(), rule())
 }
 

@@ -85,7 +85,62 @@ KERNEL void normal(signed char *inbox, const signed char *tokens, const signed c
   destroy(&ctx);
 }
 
-// DeepEP's launches are cooperative, which on AMD takes another queue than the stream's.
+constexpr unsigned WORDS = TOKEN / sizeof(int);
+
+DEVICE int word_of(unsigned from, unsigned to, unsigned round, unsigned index) {
+  return from << 24 | to << 20 | round << 16 | index;
+}
+
+// A load that only misses the L1, which is enough for uncached memory.
+DEVICE int load_once(const int *word) {
+#ifdef __GFX9__
+  return __builtin_nontemporal_load(word);
+#else
+  return *static_cast<const volatile int *>(word);
+#endif
+}
+
+// The block waits without the library, and so with no acquire.
+DEVICE void poll(const volatile long *flag, long least) {
+  while (thread_id() == 0 && *flag < least)
+    relax();
+  sync_block();
+}
+
+// A block for each PE, with one slot that every round uses again. The whole block fills the
+// token, one wave sends it and another raises the flag, and there is no fence on either side.
+KERNEL void exchange(int *outbox, int *inbox, long *tails, long *heads, uint64_t near) {
+  const int self = my_pe(), peer = block_id();
+  SHARED rocshmem_ctx_t ctx;
+  rocshmem_wg_ctx_create(0, &ctx);
+  for (unsigned round = 0; round < ROUNDS; round++) {
+    // The waves of a combine do not end together.
+    if (round == ROUNDS - 1)
+      destroy(&ctx);
+    poll(heads + peer, round);
+    for (unsigned i = thread_id(); i < WORDS; i += thread_count())
+      outbox[peer * WORDS + i] = word_of(self, peer, round, i);
+    sync_block();
+    if (wave_id() == 1)
+      put_by_wave(ctx, reinterpret_cast<signed char *>(inbox + self * WORDS),
+                  reinterpret_cast<signed char *>(outbox + peer * WORDS), TOKEN, peer);
+    sync_block();
+    if (thread_id() == 0 && (near >> peer & 1) != 0)
+      rocshmem_ctx_long_p(ctx, tails + self, round + 1, peer);
+    else if (thread_id() == 0)
+      rocshmem_ctx_long_atomic_add(ctx, tails + self, 1, peer);
+
+    poll(tails + peer, round + 1);
+    for (unsigned i = thread_id(); i < WORDS; i += thread_count())
+      DEVICE_CHECK_EQ(load_once(inbox + peer * WORDS + i), word_of(peer, self, round, i));
+    sync_block();
+    if (thread_id() == 0)
+      rocshmem_ctx_long_atomic_add(ctx, heads + self, 1, peer);
+  }
+  poll(heads + peer, ROUNDS);
+}
+
+// Some of DeepEP's launches are cooperative, which on AMD takes another queue than the stream's.
 template <class... Parameters, class... Arguments>
 void run_together(void (*kernel)(Parameters...), unsigned blocks, unsigned threads,
                   Arguments... arguments) {
@@ -195,6 +250,26 @@ SCENARIO(deep_ep_beside_another_library) { share_the_process("deep_ep", "pytorch
 SCENARIO(deep_ep_another_wave_raises_the_flag) { pass_tokens(low_latency); }
 
 SCENARIO(deep_ep_an_atomic_follows_a_put) { pass_tokens(normal); }
+
+SCENARIO(deep_ep_no_side_makes_a_fence) {
+  join();
+  {
+    const Buffer outbox(npes * TOKEN), inbox(npes * TOKEN);
+    const Signals tails(npes), heads(npes);
+    const char *nodes = std::getenv("SUITE_NODES");
+    uint64_t near = 0;
+    for (int pe = 0; pe < npes; pe++) {
+      const bool is_near = rocshmem_ptr(inbox.at(), pe) != nullptr;
+      CHECK_EQ(is_near, nodes == nullptr || nodes[pe] == nodes[me]);
+      near |= uint64_t{is_near} << pe;
+    }
+    run(exchange, npes, {128}, outbox.at<int>(), inbox.at<int>(),
+        reinterpret_cast<long *>(tails[0]), reinterpret_cast<long *>(heads[0]), near);
+    for (int pe = 0; pe < npes; pe++)
+      CHECK_EQ(load(tails[pe]), ROUNDS);
+  }
+  rocshmem_finalize();
+}
 
 SCENARIO(deep_ep_goes_on_with_the_invalid_context) {
   expect_line("raise ROCSHMEM_MAX_NUM_CONTEXTS");

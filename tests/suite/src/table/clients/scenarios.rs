@@ -7,9 +7,12 @@ use super::client::{
     TRITON_DISTRIBUTED, loaded, portable,
 };
 use super::{install, tree};
+use crate::card;
+use crate::carrier::Carrier;
 use crate::job::Job;
 use crate::launcher::Launcher;
 use crate::outcome::Outcome;
+use crate::placement::Placement::Hosts;
 use crate::platform::Platform::{self, Cuda, Hip, Sim};
 use crate::settings::settings;
 use crate::table::Table;
@@ -49,6 +52,10 @@ pub fn add(table: &mut Table, platform: Platform) {
     let node = if platform == Sim { 8 } else { few };
     all.add(Kernels, "another_wave_raises_the_flag", node, pool(144));
     all.add(Kernels, "an_atomic_follows_a_put", few, pool(64));
+    all.add(Kernels, "no_side_makes_a_fence", few, Ok);
+    for carrier in [Carrier::Ofi, Carrier::Card(card::THOR)] {
+        all.across(carrier, "no_side_makes_a_fence");
+    }
     all.add(Kernels, "goes_on_with_the_invalid_context", 2, pool(1));
     all.add(Kernels, "references_reach_device_functions", few + 2, Ok);
 
@@ -128,12 +135,32 @@ impl Scenarios<'_> {
         pes: usize,
         prepare: impl FnOnce(Job) -> Result<Job> + Send + 'static,
     ) {
+        let job = self.client.job(self.platform, name, pes).under(launcher);
+        self.with_job(needs, name, job, prepare);
+    }
+
+    /// A scenario with kernels, on two nodes.
+    fn across(&mut self, carrier: Carrier, name: &str) {
+        let nodes = Hosts("aab");
+        let job = carrier.place(self.client.job(self.platform, name, nodes.pes()), nodes);
+        self.with_job(Kernels, &format!("{name}::{carrier}::{nodes}"), job, |job| {
+            // An embedded archive finds the plugins by it.
+            Ok(job.set("ROCSHMEM_DIR", settings().prefix.display()))
+        });
+    }
+
+    fn with_job(
+        &mut self,
+        needs: Needs,
+        name: &str,
+        job: Job,
+        prepare: impl FnOnce(Job) -> Result<Job> + Send + 'static,
+    ) {
         let Scenarios { platform, client, .. } = *self;
         let as_built = has_own_flags(platform);
         if !(as_built || needs == Kernels || needs == HostCalls && platform == Cuda) {
             return;
         }
-        let job = client.job(platform, name, pes).under(launcher);
         let run = move |job| {
             let job = if as_built { loaded(job, &[client]) } else { portable(job) };
             let job = prepare(job?)?;

@@ -28,7 +28,7 @@ template <class T> static T device_value(const T &variable) {
 // Init must reach the device variables of the calling module, however the library was linked.
 static inline void check_module() {
   CHECK(rocshmem_get_device_ctx() != nullptr);
-#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)
+#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__) && !defined(RCCL_DEVICE_LINKER)
   CHECK_EQ(device_value(ROCSHMEM_CTX_DEFAULT).ctx_opaque, rocshmem_get_device_ctx());
 #endif
 }

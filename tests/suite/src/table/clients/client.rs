@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::install::{self, Once, source};
-use super::recipes;
+use super::{device_linker, recipes};
 use crate::job::Job;
 use crate::need::Need::{self, CMake, MpiHeaders, VerbsLibraries};
 use crate::platform::Platform;
@@ -28,6 +28,8 @@ pub static PRIMUS_TURBO: Client =
     Client::new("primus_turbo", recipes::primus_turbo, false, &[MpiHeaders, VerbsLibraries]);
 pub static PYTORCH: Client = Client::new("pytorch", recipes::pytorch, false, &[CMake]);
 pub static RCCL: Client = Client::new("rccl", recipes::rccl, true, &[CMake, VerbsLibraries]);
+pub static RCCL_DEVICE_LINKER: Client =
+    Client::new("rccl_device_linker", device_linker::library, true, &[]);
 pub static TRITON_DISTRIBUTED: Client = Client::new(
     "triton_distributed",
     recipes::triton_distributed,

@@ -8,6 +8,7 @@
 //! stand-in.
 
 mod client;
+mod device_linker;
 mod install;
 mod recipes;
 mod scenarios;

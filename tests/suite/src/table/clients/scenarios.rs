@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::client::{
-    Client, DEEP_EP, PRIMUS_TURBO, PYTORCH, RCCL, ROCSHMEM4PY, SEISSOL, TRANSFORMER_ENGINE,
-    TRITON_DISTRIBUTED, loaded, portable,
+    Client, DEEP_EP, PRIMUS_TURBO, PYTORCH, RCCL, RCCL_DEVICE_LINKER, ROCSHMEM4PY, SEISSOL,
+    TRANSFORMER_ENGINE, TRITON_DISTRIBUTED, loaded, portable,
 };
 use super::{install, tree};
 use crate::card;
@@ -81,6 +81,11 @@ pub fn add(table: &mut Table, platform: Platform) {
     all.add(Kernels, "one_block_of_several_makes_the_all_to_all", few, |job| {
         Ok(job.unset("ROCSHMEM_HEAP_SIZE"))
     });
+
+    all.client = &RCCL_DEVICE_LINKER;
+    if platform.arch().starts_with("gfx") {
+        all.add(OwnFlags, "a_function_of_another_file_makes_the_all_to_all", few, Ok);
+    }
 
     all.client = &TRITON_DISTRIBUTED;
     let backend =

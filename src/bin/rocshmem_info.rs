@@ -31,7 +31,7 @@ signals and each collective protocol between all pairs, and measures the links.
 If something fails, it says where and what to look at, and exits with status 1.
 
   -n PES             Start so many PEs, which take the GPUs in turn
-  --timeout SECONDS  When a step counts as hung: 10, and 30 more for start-up
+  --timeout SECONDS  When a step counts as hung: 10, and longer for start-up
 ";
 
 fn main() -> ExitCode {

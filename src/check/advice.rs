@@ -17,6 +17,8 @@ const IOMMU: &str = "the IOMMU, which should not translate for the GPUs: boot wi
 #[derive(Clone, Copy)]
 pub enum Symptom {
     NoAccess,
+    /// The runtime fails a query about the link.
+    Unreadable,
     /// A put or a get is wrong, crashes or hangs.
     Transfer,
     Atomics,
@@ -48,12 +50,13 @@ pub fn for_link(symptom: Symptom, make: Make, medium: Medium, gpus: [&Gpu; 2]) -
                 "the amdgpu driver, which needs CONFIG_HSA_AMD_P2P, amdgpu.pcie_p2p=1, and a \
                  chipset over which Linux allows peer-to-peer DMA",
             );
-            add(true, "`rocm-smi --showtopo`. HIP_VISIBLE_DEVICES chooses GPUs that have access");
+            add(true, "`amd-smi topology`. HIP_VISIBLE_DEVICES chooses GPUs that have access");
         }
         Symptom::NoAccess => add(
             true,
             "`nvidia-smi topo -p2p r`. CUDA_VISIBLE_DEVICES chooses GPUs that have access",
         ),
+        Symptom::Unreadable => return for_broken_runtime(),
         Symptom::Transfer => {
             add(may_be_translated(&gpus), IOMMU);
             add(may_be_pcie, ACS);
@@ -78,7 +81,11 @@ pub fn for_link(symptom: Symptom, make: Make, medium: Medium, gpus: [&Gpu; 2]) -
         }
     }
     match medium {
-        Medium::Xgmi { .. } => all.push("the xGMI link: `rocm-smi --showxgmierr`".into()),
+        Medium::Xgmi { .. } => all.push(
+            "the xGMI link: `amd-smi xgmi --link-status`, and XGMI_WAFL in \
+             `amd-smi metric --ecc-blocks`"
+                .into(),
+        ),
         Medium::NvLink => {
             all.push("the NVLink: `nvidia-smi nvlink -s`, and `-e` for errors".into())
         }
@@ -119,7 +126,7 @@ fn driver_log(make: Make) -> String {
     format!("the {driver} driver's faults and resets: `dmesg | grep {mark}`")
 }
 
-/// For a runtime that crashes or hangs before it has named its GPUs.
+/// For a runtime that crashes, hangs or fails as it describes its GPUs.
 pub fn for_broken_runtime() -> Vec<String> {
     vec!["the GPU runtime and its driver: `rocminfo` or `nvidia-smi`, and `dmesg`".to_owned()]
 }

@@ -36,8 +36,8 @@ impl Job {
     }
 
     /// `None` within one GPU, and on the host.
-    pub fn link(&self, from: usize, to: usize) -> Option<Link> {
-        self.gpu(from)?.links[self.gpu(to)?.ordinal]
+    pub fn link(&self, from: usize, to: usize) -> Option<&Link> {
+        self.gpu(from)?.links[self.gpu(to)?.ordinal].as_ref()
     }
 
     pub fn name(&self, pe: usize) -> String {

@@ -5,15 +5,18 @@ use std::time::{Duration, Instant};
 
 use super::advice::{self, Symptom};
 use super::job::{Attempt, Ended, Job};
-use super::machine::{Machine, PassedOver};
+use super::machine::{Machine, Make, PassedOver};
 use super::messages::{Reply, Request};
 use super::sysfs::Sysfs;
 use super::workers::Workers;
 use super::{MOST_PES, Options, say, speeds, trials};
 use crate::config::{Config, PlatformKind, Unreadable};
 
-/// Beyond a step's time. NVIDIA's driver takes ten seconds to compile the kernels at a first init.
+/// Beyond a step's time.
 const START_UP: Duration = Duration::from_secs(30);
+
+/// At a machine's first init, NVIDIA's driver compiles the kernels in every PE.
+const COMPILING: Duration = Duration::from_secs(15);
 
 /// Prints what it finds. A link that is only slow does not fail it.
 pub fn run(options: Options) -> ExitCode {
@@ -81,7 +84,9 @@ fn check(job: &mut Job, pes: Option<usize>) -> Result<usize, Ended> {
         (rank, Request::Join { id: id.clone(), rank, size: job.pes, gpu })
     };
     let joins: Vec<_> = (0..job.pes).map(join).collect();
-    job.together("init", joins, left())?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let turns = if job.machine.make() == Some(Make::Nvidia) { job.pes.div_ceil(cores) } else { 0 };
+    job.together("init", joins, left() + COMPILING * turns as u32)?;
 
     trials::run(job)?;
     go_on(job)?;
@@ -124,7 +129,7 @@ fn describe(job: &Job) {
         let (name, architecture) = (&gpu.name, &gpu.architecture);
         say(format_args!("GPU {}: {name} ({architecture}) at {}{rates}", gpu.ordinal, gpu.bus_id));
     }
-    machine.unusable.iter().for_each(|line| say(format_args!("Left out: {line}")));
+    machine.unsupported.iter().for_each(|line| say(format_args!("Left out: {line}")));
     let is_found = |id: &str| machine.gpus.iter().any(|gpu| gpu.bus_id.eq_ignore_ascii_case(id));
     let others: Vec<_> =
         Sysfs::system().gpus().into_iter().map(|it| it.1).filter(|id| !is_found(id)).collect();
@@ -137,6 +142,10 @@ fn describe(job: &Job) {
 /// The host platform stands in only where there is no sign of a GPU, or it has been asked for.
 fn require_gpus(job: &mut Job, wanted: Option<PlatformKind>) {
     if job.machine.runtime.is_some() {
+        for line in std::mem::take(&mut job.machine.faulty) {
+            job.fail(format_args!("to ask about {line}"));
+            job.advise(advice::for_broken_runtime());
+        }
         if job.machine.gpus.is_empty() {
             job.fail("to find a GPU: the library can use none of these");
         }
@@ -164,15 +173,18 @@ fn require_gpus(job: &mut Job, wanted: Option<PlatformKind>) {
 
 /// Init would refuse these too, but name only the first.
 fn require_access(job: &mut Job) {
+    const NOT_OFFERED: &str = "the runtime does not offer it";
     let gpus = job.machine.gpus.len();
     for (a, b) in job.pairs().into_iter().filter(|&(_, b)| b < gpus) {
         for (from, to) in [(a, b), (b, a)] {
-            let (operation, symptom) = match job.link(from, to) {
-                Some(link) if !link.has_access => ("peer access", Symptom::NoAccess),
-                Some(link) if !link.has_atomics => ("atomics", Symptom::Atomics),
-                _ => continue,
+            let Some(link) = job.link(from, to) else { continue };
+            let (operation, symptom, what) = match (link.has_access, link.has_atomics.clone()) {
+                (false, _) => ("peer access", Symptom::NoAccess, NOT_OFFERED.to_owned()),
+                (_, Ok(false)) => ("atomics", Symptom::Atomics, NOT_OFFERED.to_owned()),
+                (_, Err(why)) => ("asking about the link", Symptom::Unreadable, why),
+                (_, Ok(true)) => continue,
             };
-            job.blame(Attempt { from, to, operation, symptom }, "the runtime does not offer it");
+            job.blame(Attempt { from, to, operation, symptom }, &what);
         }
     }
 }

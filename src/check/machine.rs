@@ -15,8 +15,10 @@ pub struct Machine {
     pub runtime: Option<(Make, String)>,
     /// Those that the library can use.
     pub gpus: Vec<Gpu>,
-    /// A line for each of the rest.
-    pub unusable: Vec<String>,
+    /// A line for each that the library has no kernels for, such as one within the CPU.
+    pub unsupported: Vec<String>,
+    /// A line for each about which the runtime has failed a query.
+    pub faulty: Vec<String>,
     pub passed_over: Vec<PassedOver>,
 }
 
@@ -46,11 +48,11 @@ pub struct Gpu {
     pub links: Vec<Option<Link>>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Link {
     pub medium: Medium,
     pub has_access: bool,
-    pub has_atomics: bool,
+    pub has_atomics: std::result::Result<bool, String>,
 }
 
 impl Make {
@@ -77,9 +79,10 @@ impl Machine {
             };
             let links = Links::open(kind)?;
             for (ordinal, facts) in found.devices.into_iter().enumerate() {
-                match facts.and_then(|facts| Gpu::describe(ordinal, facts, &links)) {
-                    Ok(gpu) => machine.gpus.push(gpu),
-                    Err(why) => machine.unusable.push(format!("GPU {ordinal}: {why}")),
+                match facts.map(|facts| (check_kernels_for(&facts.architecture), facts)) {
+                    Ok((Ok(()), facts)) => machine.gpus.push(Gpu::describe(ordinal, facts, &links)),
+                    Ok((Err(why), _)) => machine.unsupported.push(format!("GPU {ordinal}: {why}")),
+                    Err(why) => machine.faulty.push(format!("GPU {ordinal}: {why}")),
                 }
             }
             machine.runtime = Some((make, found.runtime));
@@ -108,23 +111,22 @@ impl Gpu {
         if self.is_simulated() { Sysfs::empty() } else { Sysfs::system() }
     }
 
-    fn describe(ordinal: usize, facts: DeviceFacts, links: &Links) -> Result<Gpu> {
+    fn describe(ordinal: usize, facts: DeviceFacts, links: &Links) -> Gpu {
         let DeviceFacts { name, architecture, bus_id, reaches, .. } = facts;
-        check_kernels_for(&architecture)?;
         let device = ordinal as c_int;
-        let link = |peer, has_access| {
-            let has_atomics = has_access && links.carries_atomics(device, peer)?;
-            Ok(Link { medium: links.medium(device, peer), has_access, has_atomics })
+        let link = |peer, has_access| Link {
+            medium: links.medium(device, peer),
+            has_access,
+            has_atomics: links.carries_atomics(device, peer).map_err(|why| why.to_string()),
         };
-        let all = (0..).zip(reaches).map(|(peer, can)| can.map(|can| link(peer, can)).transpose());
-        Ok(Gpu {
+        Gpu {
             ordinal,
             name,
             architecture,
             bus_id,
             takes_turns: links.takes_turns(device),
             switch_bandwidth: links.switch_bandwidth(device),
-            links: all.collect::<Result<_>>()?,
-        })
+            links: (0..).zip(reaches).map(|(peer, can)| can.map(|can| link(peer, can))).collect(),
+        }
     }
 }

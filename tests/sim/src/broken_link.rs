@@ -17,17 +17,20 @@ pub enum Damage {
     DropsAtomics,
     /// The runtime says that there is no access.
     Refused,
-    /// The runtime says that there is, but any use is a fault.
+    /// The runtime cannot say what kind of link it is.
+    Unreadable,
+    /// The runtime says that there is access, but any use is a fault.
     Faults,
     /// The GPU never gets beyond its first use.
     Stalls,
 }
 
-const DAMAGES: [(&str, Damage); 6] = [
+const DAMAGES: [(&str, Damage); 7] = [
     ("loses-stores", Damage::LosesStores),
     ("corrupts-stores", Damage::CorruptsStores),
     ("drops-atomics", Damage::DropsAtomics),
     ("refused", Damage::Refused),
+    ("unreadable", Damage::Unreadable),
     ("faults", Damage::Faults),
     ("stalls", Damage::Stalls),
 ];

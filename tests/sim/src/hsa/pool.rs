@@ -134,6 +134,7 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(
     match key {
         ACCESS if damage == Some(Damage::Refused) => answer.give(NEVER),
         ACCESS => answer.give(if is_own { BY_DEFAULT } else { ON_REQUEST }),
+        HOPS if damage == Some(Damage::Unreadable) => Status::ERROR,
         HOPS => answer.give(u32::from(!is_own)),
         LINK => answer.give(Link {
             latencies_and_bandwidths: [0; 4],

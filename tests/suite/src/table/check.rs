@@ -24,11 +24,12 @@ const SHORT_PATIENCE: &str = "10";
 
 /// The damage to the link from GPU 2 to GPU 1, the operation that shows it first, what is said of
 /// that, and what to look at on PCIe.
-const BROKEN_LINKS: [(&str, &str, &str, &str); 6] = [
+const BROKEN_LINKS: [(&str, &str, &str, &str); 7] = [
     ("loses-stores", "put", "5001 of 5001 words are wrong", "iommu=pt"),
     ("corrupts-stores", "put", "of 5001 words are wrong", "ACS"),
     ("drops-atomics", "atomics", "words are wrong", "PCIe atomics"),
     ("refused", "peer access", "does not offer", "large BAR"),
+    ("unreadable", "asking about the link", "hipDeviceGetP2PAttribute failed", "rocminfo"),
     ("faults", "put", "SIGABRT", "iommu=pt"),
     ("stalls", "put", "no answer from GPU 2 in", "iommu=pt"),
 ];
@@ -221,7 +222,7 @@ fn broken_link((damage, operation, said, advice): (&str, &str, &str, &str)) -> R
     let report = check.set("SIM_BROKEN_LINK", &format!("2,1,{damage}")).exits(1)?;
     report.blames("GPU 2 -> GPU 1")?;
     report.has(&[&format!("GPU 1, {operation}: "), said], 1)?;
-    for other in ["iommu=pt", "ACS", "PCIe atomics", "large BAR"] {
+    for other in ["iommu=pt", "ACS", "PCIe atomics", "large BAR", "rocminfo"] {
         let fits = other == advice || (operation == "put" && ["iommu=pt", "ACS"].contains(&other));
         report.has(&["- ", other], fits.into())?;
     }

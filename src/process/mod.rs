@@ -189,9 +189,10 @@ pub fn init(placement: Placement, finalize_mode: FinalizeMode) -> Result<()> {
         World::start(config, placement, finalize_mode, job_error_mode(), modules::survey())?;
     install_hooks();
     let enrolled = modules::enrolled();
+    // A file of nvcc's takes its copy for the host as its module is filled.
+    shared_team::set(crate::world::shared_team(&world.pe.teams));
     complete(&world.pe, &placement)?;
     bootstrap::occupy(placement.rank, placement.size);
-    shared_team::set(crate::world::shared_team(&world.pe.teams));
     holders.count = 1;
     FORKED.store(false, Relaxed);
     WORLDS.fetch_add(1, Relaxed);
@@ -207,13 +208,19 @@ pub fn init(placement: Placement, finalize_mode: FinalizeMode) -> Result<()> {
     Ok(())
 }
 
+/// Also the copies that nvcc's files have of the shared team.
+fn clear_modules(me: &Pe) {
+    shared_team::set(crate::team::SHARED);
+    modules::clear(me);
+}
+
 /// The last round of start-up, which fails on all PEs or on none.
 fn complete(me: &Pe, placement: &Placement) -> Result<()> {
     let has_called_mpi = placement.communicator != 0;
     let hook = || hook_finalize(mpi_finalize::await_the_others, placement.size, has_called_mpi);
     let shared = me.rounds.lock().share(modules::fill(me).map(|()| hook()));
     let hooked = shared.inspect_err(|error| {
-        modules::clear(me);
+        clear_modules(me);
         me.job.drop_out(error);
     })?;
     mpi_finalize::set_hooked(hooked);
@@ -241,7 +248,7 @@ pub fn finalize(is_caught: bool) -> Result<()> {
         return Ok(());
     }
     // SAFETY: see the module.
-    let finished = unsafe { (*world).finish(modules::clear) };
+    let finished = unsafe { (*world).finish(clear_modules) };
     let returns = job_error_mode() == ErrorMode::Return;
     if finished.is_err() && !is_caught && !returns {
         // The world stays, so that the job can be ended.

@@ -53,7 +53,9 @@ pub fn add(table: &mut Table, platform: Platform) {
     all.add(Kernels, "another_wave_raises_the_flag", node, pool(144));
     all.add(Kernels, "an_atomic_follows_a_put", few, pool(64));
     all.add(Kernels, "no_side_makes_a_fence", few, Ok);
-    for carrier in [Carrier::Ofi, Carrier::Card(card::THOR)] {
+    // The modelled card cannot reach a real GPU's memory.
+    let card = (!platform.is_real_gpu()).then_some(Carrier::Card(card::THOR));
+    for carrier in [Carrier::Ofi].into_iter().chain(card) {
         all.across(carrier, "no_side_makes_a_fence");
     }
     all.add(Kernels, "goes_on_with_the_invalid_context", 2, pool(1));
